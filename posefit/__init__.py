@@ -1,0 +1,36 @@
+"""Fit a camera's pose to a photo, and see whether the answer can be trusted.
+
+Names load on first use, so that `import posefit` and `posefit --help` stay instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from posefit.errors import FitError as FitError
+    from posefit.errors import InputError as InputError
+    from posefit.geometry.camera import Camera as Camera
+    from posefit.geometry.pose import Pose as Pose
+    from posefit.scene.result import Result as Result
+    from posefit.scene.scene import Scene as Scene
+
+_HOMES = {
+    "FitError": "errors",
+    "InputError": "errors",
+    "Camera": "geometry.camera",
+    "Pose": "geometry.pose",
+    "Result": "scene.result",
+    "Scene": "scene.scene",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'posefit' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"posefit.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The `posefit` command, one module for each subcommand."""

@@ -1,0 +1,41 @@
+"""Array types, and the one door through which users' arrays come in."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posefit.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Struct = Any
+"""One element of a structured array. Its arrays have fixed shapes, which kernels compile in."""
+
+_FLOAT = np.dtype(np.float64)
+
+
+def as_floats(place: str, values: Any) -> Floats:
+    """`values` as the one array type that kernels are compiled for: float64, C order, writable."""
+    if type(values) is np.ndarray and values.dtype is _FLOAT and values.flags.carray:
+        return values
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("complex numbers")
+        return np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            place, "is not a regular array of real numbers. Give rows of equal length, with no text."
+        ) from error
+
+
+def as_rows(place: str, values: Any, width: int) -> Floats:
+    """`values` with shape (n, width). OpenCV's (n, 1, width) and a single row are taken too."""
+    array = as_floats(place, values)
+    shape = array.shape
+    if len(shape) == 2 and shape[1] == width:
+        return array
+    if array.size == 0 or (shape[-1:] == (width,) and array.squeeze().ndim <= 2):
+        return array.reshape(-1, width)
+    raise InputError(place, f"has shape {shape}. Give one row of {width} numbers for each point.")

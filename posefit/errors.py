@@ -1,0 +1,46 @@
+"""The errors that posefit raises, and the checks of input that every layer shares."""
+
+import math
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class InputError(ValueError):
+    """Bad input. `place` is the argument, key or file; `problem` gives the cause and the mend."""
+
+    def __init__(self, place: str, problem: str) -> None:
+        super().__init__(place, problem)
+        self.place = place
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.problem}"
+
+
+class FitError(RuntimeError):
+    """A call that returns no verdict, such as `refine_pose`, could not find its answer."""
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """The mend for an unknown name: the nearest known one, or else all of them."""
+    names = list(known)
+    nearest = get_close_matches(str(word).lower(), names, n=1, cutoff=0.7)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Use one of: {', '.join(names)}."
+
+
+def finite_number(place: str, value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if isinstance(value, bool) or not math.isfinite(number):
+        raise InputError(place, f"{value!r} is not a finite number. Give a number, such as 1.5.")
+    return number
+
+
+def positive_number(place: str, value: Any) -> float:
+    number = finite_number(place, value)
+    if number <= 0:
+        raise InputError(place, f"{number:g} is not positive. Give a number above 0.")
+    return number

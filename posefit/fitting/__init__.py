@@ -1,0 +1,1 @@
+"""Poses from observations: starts, refinement, outliers, uncertainty and verdicts."""

@@ -1,0 +1,1 @@
+"""Rotations, poses, lenses and cameras."""

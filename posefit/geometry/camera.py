@@ -1,0 +1,203 @@
+"""`Camera`: a lens model, its terms and the image's size."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from posefit.engine.arrays import Floats, as_floats, as_rows
+from posefit.engine.compiled import kernel
+from posefit.errors import InputError, finite_number, positive_number, suggestion
+from posefit.geometry import brown
+from posefit.geometry.brown import DISTORTION, LINEAR, MODELS, TERMS
+from posefit.geometry.vectors import store_vector, vector_at
+
+FILM_DIAGONAL_MM = math.hypot(36, 24)
+
+
+class Camera:
+    """Maps points in the camera's frame to pixels. Terms are attributes: `camera.fx`, `camera.k1`.
+
+    Without a `model`, it is the smallest that holds the terms given. Give the focal length as `fx`
+    and `fy`, or as `f`; as `focal_35mm`, which is only nominal; or not at all, to have it fitted.
+    A missing principal point is the image's centre, and other missing terms are 0.
+    """
+
+    model: str
+    size: tuple[int, int] | None
+    focal: str
+    """How well the focal length is known: "known", "nominal" or "unknown"."""
+    lens: Floats
+    """The terms as kernels take them. Never change it."""
+
+    def __init__(self, model: str | None = None, size: ArrayLike | None = None, **terms: float) -> None:
+        for name in terms:
+            if name not in (known := (*TERMS, "f", "focal_35mm")):
+                raise InputError(name, f"is not a lens term. {suggestion(name, known)}")
+        values = {name: finite_number(name, value) for name, value in terms.items()}
+        checked_size = _checked_size(size)
+        focal, fx, fy = _focal_lengths(values, checked_size)
+        values |= {"fx": fx, "fy": fy, **_principal_point(values, checked_size)}
+        lens = np.array([*(values.get(name, 0.0) for name in TERMS), 0.0])
+        lens[brown.FIELD] = brown.widest_field(lens)
+        vars(self).update(model=_model_for(model, values), size=checked_size, focal=focal, lens=lens)
+
+    @classmethod
+    def from_opencv(
+        cls,
+        K: ArrayLike,
+        dist: ArrayLike | None = None,
+        size: ArrayLike | None = None,
+    ) -> Self:
+        matrix = as_floats("K", K)
+        if matrix.shape != (3, 3) or matrix[1, 0] != 0 or matrix[2].tolist() != [0, 0, 1]:
+            raise InputError("K", "is not a camera matrix. Give [[fx, skew, cx], [0, fy, cy], [0, 0, 1]].")
+        distortion = as_floats("dist", [] if dist is None else dist).ravel()
+        if distortion.size not in MODELS.values():
+            raise InputError("dist", f"has {distortion.size} terms. Give 4, 5, 8, 12 or 14, as OpenCV does.")
+        (fx, skew, cx), (_, fy, cy) = matrix[:2]
+        terms = dict(zip(DISTORTION, distortion, strict=False))
+        return cls(None, size, fx=fx, fy=fy, cx=cx, cy=cy, skew=skew, **terms)
+
+    def to_opencv(self) -> tuple[Floats, Floats]:
+        """(K, dist). OpenCV's own functions ignore the skew in K."""
+        fx, fy, cx, cy, skew = self._complete_lens()[: len(LINEAR)]
+        distortion = self.lens[brown.K1 : brown.K1 + max(4, MODELS[self.model])]
+        return np.array([[fx, skew, cx], [0, fy, cy], [0, 0, 1]]), distortion.copy()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The model's terms."""
+        return LINEAR + DISTORTION[: MODELS[self.model]]
+
+    @property
+    def terms(self) -> dict[str, float]:
+        """The model's terms by name. An unknown focal length is left out."""
+        pairs = zip(self.names, self.lens.tolist(), strict=False)
+        return {name: value for name, value in pairs if not math.isnan(value)}
+
+    def replace(self, **terms: float) -> "Camera":
+        """A copy with some terms changed."""
+        replaced = {"fx", "fy"} if terms.keys() & {"f", "focal_35mm"} else set()
+        kept = {name: value for name, value in self.terms.items() if name not in replaced}
+        return Camera(self.model, self.size, **(kept | terms))
+
+    def project(self, points_in_cam: ArrayLike) -> Floats:
+        """Pixels, (..., 2). NaN for a point behind the camera, or past where the lens folds back."""
+        points = as_floats("points", points_in_cam)
+        pixels = _project(self._complete_lens(), _all_rows("points", points, 3))
+        return pixels.reshape(*points.shape[:-1], 2) if points.size else pixels
+
+    def unproject(self, pixels: ArrayLike) -> Floats:
+        """Unit rays, (..., 3). NaN for a pixel that no ray reaches."""
+        array = as_floats("pixels", pixels)
+        rays = _unproject(self._complete_lens(), _all_rows("pixels", array, 2))
+        return rays.reshape(*array.shape[:-1], 3) if array.size else rays
+
+    def _complete_lens(self) -> Floats:
+        if self.focal == "unknown":
+            raise InputError("camera", "has no focal length. Give fx and fy, or use the fitted camera.")
+        return self.lens
+
+    def __getattr__(self, name: str) -> float:
+        if name not in TERMS and name != "f":
+            raise AttributeError(f"a camera has no {name!r}")
+        return float(self.lens[TERMS.index("fx" if name == "f" else name)])
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a camera does not change; use camera.replace({name}=...) for a copy")
+
+    def _identity(self) -> tuple[Any, ...]:
+        return self.model, self.size, self.focal, self.lens.tobytes()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Camera) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        terms = ", ".join(f"{name}={value:.10g}" for name, value in self.terms.items())
+        return f"Camera({self.model!r}, size={self.size}, {terms})"
+
+
+def _checked_size(size: ArrayLike | None) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    sides = as_floats("size", size).ravel().tolist()
+    if len(sides) != 2 or not all(side >= 1 and side.is_integer() for side in sides):
+        raise InputError("size", f"is {size}. Give the image's width and height in whole pixels.")
+    return int(sides[0]), int(sides[1])
+
+
+def _focal_lengths(values: Mapping[str, float], size: tuple[int, int] | None) -> tuple[str, float, float]:
+    given = [name for name in ("f", "fx", "fy", "focal_35mm") if name in values]
+    for name in given:
+        if values[name] <= 0:
+            raise InputError(
+                name,
+                f"a focal length of {values[name]:g} is impossible. Give it in pixels, above 0, "
+                "or leave it out to have it fitted.",
+            )
+    if given == ["fx", "fy"] or given == ["f"]:
+        return "known", values[given[0]], values[given[-1]]
+    if not given:
+        return "unknown", math.nan, math.nan
+    if given != ["focal_35mm"]:
+        raise InputError(
+            given[0],
+            f"the focal length is given as {' and '.join(given)}. Give fx and fy, or f, or focal_35mm.",
+        )
+    if size is None:
+        raise InputError("focal_35mm", "needs the image's size to become pixels. Add size: [width, height].")
+    pixels = positive_number("focal_35mm", values["focal_35mm"] * math.hypot(*size) / FILM_DIAGONAL_MM)
+    return "nominal", pixels, pixels
+
+
+def _principal_point(values: Mapping[str, float], size: tuple[int, int] | None) -> dict[str, float]:
+    missing = [(name, side) for side, name in enumerate(("cx", "cy")) if name not in values]
+    if size is not None:
+        return {name: (size[side] - 1) / 2 for name, side in missing}
+    if missing:
+        raise InputError(
+            missing[0][0], "is missing. Give cx and cy, or size: [width, height] to use the image's centre."
+        )
+    return {}
+
+
+def _model_for(model: str | None, values: Mapping[str, float]) -> str:
+    needed = max((index + 1 for index, name in enumerate(DISTORTION) if name in values), default=0)
+    smallest = next(name for name, count in MODELS.items() if count >= needed)
+    if model is None:
+        return smallest
+    if not isinstance(model, str) or model not in MODELS:
+        raise InputError("model", f"{model!r} is not a lens model. {suggestion(model, MODELS)}")
+    for name in DISTORTION[MODELS[model] :]:
+        if values.get(name):
+            raise InputError(name, f"is not a term of the {model} model. Remove it, or use {smallest}.")
+    return model
+
+
+def _all_rows(place: str, array: Floats, width: int) -> Floats:
+    return array.reshape(-1, width) if array.shape[-1:] == (width,) else as_rows(place, array, width)
+
+
+@kernel
+def _project(lens: Floats, points: Floats) -> Floats:
+    pixels = np.empty((len(points), 2))
+    terms = brown.terms_of(lens)
+    for i in range(len(points)):
+        u, v, _, _, seen = brown.image_of(terms, vector_at(points[i], 0), True)
+        pixels[i, 0], pixels[i, 1] = (u, v) if seen else (math.nan, math.nan)
+    return pixels
+
+
+@kernel
+def _unproject(lens: Floats, pixels: Floats) -> Floats:
+    rays = np.empty((len(pixels), 3))
+    terms, extended = brown.terms_of(lens), brown.is_extended(lens)
+    for i in range(len(pixels)):
+        store_vector(rays[i], 0, brown.ray_through(terms, pixels[i, 0], pixels[i, 1], extended, 1e-13))
+    return rays

@@ -1,0 +1,68 @@
+"""3-vectors and 3×3 matrices as tuples, which kernels keep in registers."""
+
+import math
+from typing import Any
+
+from posefit.engine.compiled import formula
+
+Vector = tuple[float, float, float]
+Matrix = tuple[Vector, Vector, Vector]  # rows
+
+
+@formula
+def vector_at(array: Any, first: int) -> Vector:
+    return array[first], array[first + 1], array[first + 2]
+
+
+@formula
+def store_vector(array: Any, first: int, v: Vector) -> None:
+    array[first], array[first + 1], array[first + 2] = v
+
+
+@formula
+def dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@formula
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@formula
+def scaled(factor: float, v: Vector) -> Vector:
+    return factor * v[0], factor * v[1], factor * v[2]
+
+
+@formula
+def plus(a: Vector, factor: float, b: Vector) -> Vector:
+    """a + factor·b"""
+    return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
+
+
+@formula
+def unit(v: Vector) -> Vector:
+    return scaled(1.0 / math.sqrt(dot(v, v)), v)
+
+
+@formula
+def axis(index: int) -> Vector:
+    return 1.0 if index == 0 else 0.0, 1.0 if index == 1 else 0.0, 1.0 if index == 2 else 0.0
+
+
+@formula
+def times(m: Matrix, v: Vector) -> Vector:
+    return dot(m[0], v), dot(m[1], v), dot(m[2], v)
+
+
+@formula
+def transposed(m: Matrix) -> Matrix:
+    (a, b, c), (d, e, f), (g, h, i) = m
+    return (a, d, g), (b, e, h), (c, f, i)
+
+
+@formula
+def symmetric_inverse(m: Matrix) -> Matrix:
+    first = cross(m[1], m[2])
+    factor = 1.0 / dot(m[0], first)
+    return scaled(factor, first), scaled(factor, cross(m[2], m[0])), scaled(factor, cross(m[0], m[1]))

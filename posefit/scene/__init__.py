@@ -1,0 +1,1 @@
+"""What a fit is given (`Scene`) and what it gives back (`Result`)."""

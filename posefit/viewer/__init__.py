@@ -1,0 +1,1 @@
+"""Pictures of a result: the overlay, the window and the HTML report."""
