@@ -1,0 +1,5 @@
+"""`python -m posefit`"""
+
+from posefit.cli.main import main
+
+main()

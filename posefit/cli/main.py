@@ -1,0 +1,55 @@
+"""The `posefit` command. Each command imports its heavy libraries only once it runs."""
+
+import logging
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from posefit.cli.terminal import printable
+from posefit.errors import InputError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"posefit {version('posefit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _posefit(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Fit a camera's pose to a photo, and see whether the answer can be trusted."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command and exit with its status. What the user can mend gets a message, not a traceback."""
+    logging.basicConfig(format="%(message)s")
+    try:
+        app(args=arguments, prog_name="posefit")
+    except InputError as error:
+        _stop(BAD_INPUT, f"Error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        cause = error.strerror or error
+        _stop(FAILED, f"Error: {place}{cause}. Check that the folder can be written to and has room.")
+    except MemoryError:
+        _stop(FAILED, "Error: out of memory. Close other programs, or split the input.")
+    except SystemExit as leaving:
+        if leaving.code == INTERRUPTED:  # how Typer passes on Ctrl-C
+            _stop(INTERRUPTED, "Interrupted.")
+        raise
+
+
+def _stop(status: int, message: str) -> NoReturn:
+    print(printable(message), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,125 @@
+"""Photos, upright as a viewer shows them, and what their EXIF tags tell of the lens."""
+
+import math
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.ExifTags import IFD
+from PIL.ExifTags import Base as Tag
+from pillow_heif import register_heif_opener
+
+from posefit.errors import InputError
+from posefit.formats.text import checked_size
+from posefit.geometry.camera import FILM_DIAGONAL_MM
+
+MOST_PIXELS = 300_000_000
+_FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "JPEG2000", "AVIF", "HEIF"]
+_SIDEWAYS = (5, 6, 7, 8)
+_MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
+
+register_heif_opener()
+# Pillow's own limit would refuse a 200-megapixel phone's photos.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
+
+
+@dataclass(frozen=True)
+class PhotoInfo:
+    size: tuple[int, int]  # width and height, upright
+    orientation: int  # EXIF's, 1 to 8: how the sensor's layout is turned upright; 1 where there is no tag
+    focal_35mm: float | None
+
+
+def photo_info(path: Path) -> PhotoInfo:
+    with _opened(path) as image:
+        exif = image.getexif()
+        # The HEIF reader turns the photo itself, and moves the tag aside.
+        orientation = image.info.get("original_orientation") or exif.get(Tag.Orientation, 1)
+        return PhotoInfo(
+            size=_upright_size(image),
+            orientation=int(orientation) if orientation in range(1, 9) else 1,
+            focal_35mm=_focal_35mm({**exif, **exif.get_ifd(IFD.Exif)}),
+        )
+
+
+def read_photo(path: Path, longest_side: int | None = None) -> NDArray[np.uint8]:
+    """Upright RGB, (height, width, 3). A photo larger than `longest_side` is shrunk to it, edge to edge."""
+    with _opened(path) as image:
+        upright_size = _upright_size(image)
+        scale = min(1.0, longest_side / max(image.size)) if longest_side else 1.0
+        # A JPEG decodes several times faster at 1/2, 1/4 or 1/8 of its size.
+        image.draft(None, _scaled(image.size, scale))
+        ImageOps.exif_transpose(image, in_place=True)
+        shown = _as_rgb(image).resize(_scaled(upright_size, scale), Image.Resampling.BILINEAR)
+        return np.array(shown)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    checked_size(path)
+    Image.init()
+    try:
+        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError:
+        problem = f"has more than the limit of {MOST_PIXELS // 10**6} megapixels. Use a smaller copy."
+        raise InputError(str(path), problem) from None
+    except UnidentifiedImageError:
+        problem = "is not a photo that can be read. Save it as JPEG, PNG, TIFF, WebP or HEIC."
+        raise InputError(str(path), problem) from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+        raise InputError(str(path), f"cannot be read ({error}). Copy or export the photo again.") from None
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    # The TIFF reader already gives the upright size.
+    sideways = image.getexif().get(Tag.Orientation) in _SIDEWAYS and image.format != "TIFF"
+    return (image.height, image.width) if sideways else image.size
+
+
+def _scaled(size: tuple[int, int], scale: float) -> tuple[int, int]:
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_eight_bits(np.nan_to_num(np.asarray(image, dtype=np.float32))))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _eight_bits(grey: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """White is the top of the bits in use, since 10- and 12-bit sensors write 16-bit files."""
+    white = 2 ** max(1, math.ceil(math.log2(max(float(grey.max()), 0.0) + 1))) - 1
+    return np.asarray(np.rint(grey.clip(0) * (255 / white)), dtype=np.uint8)
+
+
+def _focal_35mm(tags: Mapping[int, Any]) -> float | None:
+    """The tag for it, or else the true focal length against the sensor's diagonal."""
+    if (stated := _positive(tags.get(Tag.FocalLengthIn35mmFilm))) > 0:
+        return stated
+    sensor_diagonal_mm = _MM_PER_RESOLUTION_UNIT.get(tags.get(Tag.FocalPlaneResolutionUnit, 2), math.nan) * (
+        math.hypot(
+            _positive(tags.get(Tag.ExifImageWidth)) / _positive(tags.get(Tag.FocalPlaneXResolution)),
+            _positive(tags.get(Tag.ExifImageHeight)) / _positive(tags.get(Tag.FocalPlaneYResolution)),
+        )
+    )
+    focal = _positive(tags.get(Tag.FocalLength)) * FILM_DIAGONAL_MM / sensor_diagonal_mm
+    return focal if focal > 0 else None
+
+
+def _positive(tag: Any) -> float:
+    """NaN for a tag that is missing, malformed or 0, which is how EXIF says "unknown"."""
+    try:
+        return float(tag) if 0 < float(tag) < math.inf else math.nan
+    except (TypeError, ValueError, ZeroDivisionError):
+        return math.nan
