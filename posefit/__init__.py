@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from posefit.errors import FitError as FitError
     from posefit.errors import InputError as InputError
+    from posefit.formats.result_file import load_result as load_result
     from posefit.geometry.camera import Camera as Camera
     from posefit.geometry.pose import Pose as Pose
     from posefit.scene.result import Result as Result
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "FitError": "errors",
     "InputError": "errors",
+    "load_result": "formats.result_file",
     "Camera": "geometry.camera",
     "Pose": "geometry.pose",
     "Result": "scene.result",

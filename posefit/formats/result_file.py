@@ -1,0 +1,157 @@
+"""result.json: a result, and under `scene` all that viewing it needs. `docs/result.md` has the keys."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from posefit.engine.record import Record
+from posefit.errors import InputError
+from posefit.formats.text import read_text, replacing, write_atomically
+from posefit.geometry.camera import Camera
+from posefit.scene.geodesy import Origin
+from posefit.scene.result import FORMAT, Result, pose_of
+from posefit.scene.scene import Frame, Scene
+
+FILE_NAME = "result.json"
+_BACKDROPS = "backdrops"
+_LONG_LIST = 20
+_LISTS = ("poses", "cameras", "points", "iterations", "starts", "frozen", "undetermined", "outliers")
+_on_one_line = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+_compactly = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
+
+
+def save_result(result: Result, folder: str | os.PathLike[str]) -> Path:
+    """Write result.json, and a copy of each photo, to `folder`. Gives the path of result.json."""
+    path = Path(folder) / FILE_NAME
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, result_json(result))
+    for photo, name in _backdrop_names(result.scene).items():
+        (path.parent / _BACKDROPS).mkdir(exist_ok=True)
+        with replacing(path.parent / name) as draft:
+            shutil.copyfile(photo, draft)
+    return path
+
+
+def result_json(result: Result) -> str:
+    """The text of result.json."""
+    keys = [f'  "{key}": {_laid_out(value, "  ")}' for key, value in result.document.items()]
+    keys.append(f'  "scene": {_compactly(_saved_scene(result.scene))}')
+    return "{\n" + ",\n".join(keys) + "\n}\n"
+
+
+def load_result(path: str | os.PathLike[str]) -> Result:
+    """A saved result, from its result.json or its folder.
+
+    Its scene has the points, observations and photos, and the camera as fitted, but no settings.
+    """
+    file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
+    document = _read_document(file)
+    try:
+        result = Result(_loaded_scene(document.pop("scene"), document, file.parent), document)
+        _check_whole(result)
+    except (LookupError, AttributeError, TypeError, ValueError) as error:
+        cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
+        raise InputError(str(file), f"is damaged ({cause}). Run the fit again to write it anew.") from None
+    return result
+
+
+def is_saved_result(path: Path) -> bool:
+    """Whether `path` is for `load_result`. A scene may be JSON too, but has no verdict."""
+    return path.is_dir() or (path.suffix.lower() == ".json" and '"verdict"' in read_text(path))
+
+
+def _laid_out(value: Any, indent: str) -> str:
+    """JSON to read, yet quick to write: `json`'s own indenting is ten times slower."""
+    parts = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+    if not any(isinstance(part, dict) for part in parts):
+        return _on_one_line(value)
+    inner = indent + "  "
+    if isinstance(value, dict):
+        lines = [f"{_on_one_line(key)}: {_laid_out(part, inner)}" for key, part in value.items()]
+    else:
+        lines = [_on_one_line(part) if len(parts) > _LONG_LIST else _laid_out(part, inner) for part in parts]
+    opening, closing = "{}" if isinstance(value, dict) else "[]"
+    return f"{opening}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{closing}"
+
+
+def _backdrop_names(scene: Scene) -> dict[Path, str]:
+    photos = dict.fromkeys(frame.image for frame in scene.frames if frame.image is not None)
+    return {photo: f"{_BACKDROPS}/{number}{photo.suffix.lower()}" for number, photo in enumerate(photos)}
+
+
+def _saved_scene(scene: Scene) -> dict[str, Any]:
+    backdrops = _backdrop_names(scene)
+    return {
+        "file": scene.path.name if scene.path else None,
+        "point_names": scene.point_names,
+        "points": scene.points.ravel().tolist(),
+        "edges": np.ravel(scene.edges).tolist(),
+        "views": [
+            {
+                "frame": frame.name,
+                "camera": scene.camera_name,
+                "image": backdrops[frame.image] if frame.image else None,
+                "point_idx": frame.point_idx.tolist(),
+                "pixels": frame.pixels.ravel().tolist(),
+            }
+            for frame in scene.frames
+        ],
+    }
+
+
+def _read_document(file: Path) -> Record:
+    try:
+        document = json.loads(read_text(file), object_hook=Record)
+    except json.JSONDecodeError as error:
+        problem = f"is not whole JSON ({error.msg}). Give the result.json that a fit wrote, or its folder."
+        raise InputError(f"{file}, line {error.lineno}", problem) from None
+    if not isinstance(document, Record) or not isinstance(document.get("format"), int):
+        raise InputError(str(file), "is not a result. Give the result.json that a fit wrote, or its folder.")
+    if document.format > FORMAT:
+        raise InputError(str(file), f"has format {document.format}, from a later release. Upgrade posefit.")
+    return document
+
+
+def _loaded_scene(saved: Record, document: Record, folder: Path) -> Scene:
+    entry = document["cameras"][0]
+    names = Camera(entry["model"], cx=0, cy=0).names
+    return Scene(
+        camera=Camera(entry["model"], entry["size"], **{name: entry[name] for name in names}),
+        camera_name=entry["name"],
+        point_names=tuple(saved["point_names"]),
+        points=np.array(saved["points"], dtype=np.float64).reshape(len(saved["point_names"]), 3),
+        frames=tuple(_loaded_frame(view, folder) for view in saved["views"]),
+        edges=tuple(zip(saved["edges"][::2], saved["edges"][1::2], strict=True)),
+        origin=Origin(**document.origin) if document.get("origin") else None,
+        path=Path(saved["file"]) if saved["file"] else None,
+    )
+
+
+def _loaded_frame(view: Mapping[str, Any], folder: Path) -> Frame:
+    # Only the folder's own photos are shown; a result.json that travelled alone has none.
+    photo = folder / _BACKDROPS / Path(view["image"]).name if view["image"] else None
+    return Frame(
+        name=view["frame"],
+        point_idx=np.array(view["point_idx"], dtype=np.int64),
+        pixels=np.array(view["pixels"], dtype=np.float64).reshape(len(view["point_idx"]), 2),
+        image=photo if photo and photo.is_file() else None,
+    )
+
+
+def _check_whole(result: Result) -> None:
+    """Touch what a viewer will, so that damage is found here, where the file can be named."""
+    for key in ("verdict", "stop_reason", "rms_px", "warnings", "skipped", *_LISTS):
+        if key not in result.document:
+            raise KeyError(key)
+    rows = [np.ravel(result.scene.edges), *(frame.point_idx for frame in result.scene.frames)]
+    if not np.isin(np.concatenate(rows), np.arange(len(result.scene.points))).all():
+        raise ValueError("it refers to points that it does not hold")
+    if [pose["frame"] for pose in result.poses] != [frame.name for frame in result.scene.frames]:
+        raise ValueError("its poses and its views differ")
+    for pose in result.poses:
+        pose_of(pose)

@@ -1,0 +1,30 @@
+"""The head of a picture: the verdict, the main figures and the advice."""
+
+from matplotlib.figure import Figure
+
+from posefit.viewer import look
+from posefit.viewer.canvas import shortened, wrapped, write_at
+from posefit.viewer.shot import Story
+
+MARGIN = 0.25  # inches
+_LINE = 0.205
+_LETTERS_PER_INCH = 12.6
+
+
+class Header:
+    def __init__(self, story: Story, width: float, most_lines: int) -> None:
+        self._story = story
+        letters = int((width - 2 * MARGIN) * _LETTERS_PER_INCH)
+        self._advice = wrapped(story.advice, letters, most_lines)
+        self.height = 0.98 + _LINE * len(self._advice)
+
+    def draw(self, figure: Figure) -> None:
+        story, verdict = self._story, self._story.verdict
+        badge = {"boxstyle": "round,pad=0.4,rounding_size=0.35", "facecolor": verdict.colour, "linewidth": 0}
+        title = write_at(figure, MARGIN + 0.08, 0.38, verdict.title, va="center", weight="bold", bbox=badge)
+        title.set(color="white", size=14)
+        after_badge = MARGIN + 0.36 + title.get_window_extent().width / figure.dpi
+        write_at(figure, after_badge, 0.38, verdict.meaning, size=13, va="center")
+        write_at(figure, MARGIN, 0.69, f"{shortened(story.title, 40)} · {story.summary()}", color=look.FAINT)
+        for number, line in enumerate(self._advice):
+            write_at(figure, MARGIN, 0.93 + _LINE * number, line)

@@ -1,0 +1,50 @@
+"""Colours and words that the window, the pictures and the page share.
+
+The marks' colours follow Okabe and Ito's palette for colour-blind readers, lightened to stand out on
+a darkened photo. Each kind of mark also has a shape of its own.
+"""
+
+from typing import NamedTuple
+
+INK, FAINT, RULE, PAPER, ACCENT = "#1b2430", "#5d6877", "#dde2e9", "#ffffff", "#0072b2"
+STAGE = "#151b24"
+"""Behind the points. A photo is blended with it, so that marks show on white walls too."""
+PHOTO_OPACITY = 0.55
+
+MARKS = {
+    "observed": "#5cc8ff",
+    "expected": "#ffb000",
+    "residual": "#f5e94b",
+    "outlier": "#ff7ac6",
+    "wire": "#f2f5f9",
+}
+AXES = {"x": "#ff7043", "y": "#22d3a0", "z": "#8c9eff"}
+STATES = {"frozen": "#0072b2", "dropped": "#b84a00", "undetermined": "#94407a"}
+
+
+class Verdict(NamedTuple):
+    title: str
+    meaning: str
+    colour: str
+
+
+VERDICTS = {
+    "good": Verdict("Good", "The points line up and the data fix the pose: it can be used.", "#007a5a"),
+    "ambiguous": Verdict("Ambiguous", "Another pose explains the data about as well.", "#966300"),
+    "undetermined": Verdict("Undetermined", "The data leave part of the pose open.", "#94407a"),
+    "poor_fit": Verdict("Poor fit", "The points do not line up: do not use this pose.", "#b84a00"),
+    "not_converged": Verdict("Not converged", "The fit stopped before it had settled.", "#b84a00"),
+}
+
+
+def pixels_text(value: float) -> str:
+    """A distance in the image, to three digits or so."""
+    return f"{value:,.0f} px" if 100 <= value < 1e7 else f"{value:.3g} px"
+
+
+def rms_text(rms_px: float | None) -> str:
+    return "points behind the camera" if rms_px is None else f"RMS {pixels_text(rms_px)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

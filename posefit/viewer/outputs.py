@@ -1,0 +1,27 @@
+"""The pictures and the page that a fit leaves behind."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from posefit.formats.text import replacing
+from posefit.scene.result import Result
+from posefit.viewer.sheet import contact_sheet
+from posefit.viewer.shot import Shot, Story
+
+
+def write_pictures(result: Result, folder: Path) -> list[Path]:
+    """Write overlay.png to `folder`, and give its path."""
+    story = Story(result)
+    overlay = folder / "overlay.png"
+    save_figure(contact_sheet(Shot(story, story.frame_index(None))), overlay)
+    return [overlay]
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """As PNG or SVG, whatever the user's own Matplotlib settings for saving."""
+    quickly: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if path.suffix.lower() == ".png" else {}
+    with replacing(path) as draft, rc_context({"savefig.bbox": None, "savefig.transparent": False}):
+        figure.savefig(draft, dpi="figure", facecolor=figure.get_facecolor(), **quickly)

@@ -1,0 +1,115 @@
+"""`Overlay`: expected and observed points over the photo, joined by their residuals."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+
+from posefit.engine.arrays import Floats, Ints
+from posefit.engine.record import Record
+from posefit.viewer import look
+from posefit.viewer.canvas import HALO, Photo, Stage, add_marks, scale_marks, set_lines, write
+from posefit.viewer.shot import MOST_DRAWN, Shot, round_magnification
+
+_MOST_NAMED = 16
+_MOST_OUTLIER_LINES = 30
+
+
+class WorldAxes:
+    """The world's x, y and z as three labelled lines."""
+
+    def __init__(self, axes: Axes, suffix: str = "", dashes: Literal["-", ":"] = "-") -> None:
+        self._parts = [
+            (
+                axes.add_line(Line2D([], [], color=colour, linewidth=2, linestyle=dashes)),
+                write(axes, 0, 0, name + suffix, color=colour, weight="bold", ha="center", va="center"),
+            )
+            for name, colour in look.AXES.items()
+        ]
+        for _, label in self._parts:
+            label.set(path_effects=HALO, clip_on=True, visible=False)
+
+    def show(self, lines: Floats | None, margin: float) -> None:
+        """`lines` as from `Shot.axes`; each label stands `margin` pixels past its tip."""
+        for axis, (line, label) in enumerate(self._parts):
+            vertices = np.full((2, 2), np.nan) if lines is None else lines[axis]
+            line.set_data(*vertices.T)
+            direction = vertices[-1] - vertices[-2]
+            place = vertices[-1] + margin * direction / (np.linalg.norm(direction) or 1.0)
+            label.set(visible=bool(np.isfinite(place).all()), position=tuple(np.nan_to_num(place)))
+
+
+class Overlay:
+    shot: Shot
+    rows: Ints  # the observations that are drawn
+    expected: Floats  # (len(rows), 2)
+    magnification: int
+
+    def __init__(self, axes: Axes, shot: Shot, photo: Photo | None) -> None:
+        self.stage = Stage(axes)
+        self._wire = add_marks(axes, "wire")
+        self._world = WorldAxes(axes)
+        self._outlier_lines = add_marks(axes, "residual")
+        self._outlier_lines.set(color=look.MARKS["outlier"], linewidth=0.9, linestyle=":")
+        self._marks = {
+            kind: add_marks(axes, kind) for kind in ("outlier", "observed", "residual", "expected")
+        }
+        self._names: list[Text] = []
+        self.set_shot(shot, photo)
+
+    def set_shot(self, shot: Shot, photo: Photo | None) -> None:
+        self.shot = shot
+        self.stage.set_scene(photo, shot.image_box, shot.focus)
+
+    def show(self, entry: Record) -> None:
+        shot, view = self.shot, self.stage.view
+        rows = shot.priority
+        if len(rows) > MOST_DRAWN:
+            rows = rows[view.holds(shot.observed[rows])][:MOST_DRAWN]
+        self.rows, self.expected = rows, shot.expected(entry, rows)
+        self.magnification = round_magnification(shot.visible_magnification(entry) / self.stage.zoom)
+        observed, used = shot.observed[rows], shot.inliers[rows]
+        tips = self.expected + self.magnification * (observed - self.expected)
+        joined = used if (~used).sum() > _MOST_OUTLIER_LINES else np.full(len(rows), True)
+
+        self._marks["observed"].set_data(*observed[used].T)
+        self._marks["outlier"].set_data(*observed[~used].T)
+        self._marks["expected"].set_data(*self.expected[joined].T)
+        set_lines(self._marks["residual"], np.stack([self.expected, tips], axis=1)[used])
+        set_lines(self._outlier_lines, np.stack([self.expected, observed], axis=1)[joined & ~used])
+        set_lines(self._wire, shot.wireframe(entry))
+        self._world.show(shot.axes(entry), self.label_margin)
+        self._scale_marks(int(view.holds(observed).sum()))
+
+    def show_names(self) -> None:
+        """Name the points in view, if they are few."""
+        for label in self._names:
+            label.remove()
+        rows = self.rows[self.stage.view.holds(self.shot.observed[self.rows])]
+        self._names = [
+            self.stage.label(self.shot.observed[row], self.shot.point_name(row))
+            for row in (rows.tolist() if len(rows) <= _MOST_NAMED else [])
+        ]
+
+    @property
+    def label_margin(self) -> float:
+        """A tenth of an inch, in the image's pixels."""
+        return 0.1 * self.stage.view.width / self._inches
+
+    @property
+    def _inches(self) -> float:
+        return float(self.stage.axes.bbox.width / self.stage.axes.figure.dpi)
+
+    def _scale_marks(self, count: int) -> None:
+        """The more marks in an inch, the smaller."""
+        scale = min(max(2.1 * self._inches / math.sqrt(count + 1), 0.25), 1.0)
+        for kind, marks in self._marks.items():
+            scale_marks(marks, kind, max(scale, 0.6) if kind == "outlier" and count < 500 else scale)
+
+
+def legend_labels(shot: Shot, residual: str) -> dict[str, str]:
+    labels = {"observed": "observed", "expected": "expected", "residual": residual}
+    return labels if shot.inliers.all() else labels | {"outlier": "outlier"}

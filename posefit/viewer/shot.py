@@ -1,0 +1,221 @@
+"""`Shot`: what one camera saw in one frame, and where the fit expects it at each iteration.
+
+Everything in the viewer draws from a `Shot`, and only `Shot.project` knows which lens and pose see
+the points. An `entry` is any entry of the result that holds a pose: an iteration, a rival or the answer.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Ints
+from posefit.engine.record import Record
+from posefit.errors import InputError, suggestion
+from posefit.formats.photo import photo_info
+from posefit.scene.result import Result, pose_of
+from posefit.viewer.look import VERDICTS, counted, rms_text
+
+MAGNIFICATIONS = (1, 5, 10, 20, 50, 100)
+MOST_DRAWN = 3000
+"""More marks than this in one picture hide one another."""
+_PIECES = 8  # of a line, so that it bends with the lens and ends where it passes behind the camera
+
+
+class Box(NamedTuple):
+    """A rectangle in pixels."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @classmethod
+    def around(cls, pixels: Floats) -> "Box":
+        return cls(*pixels.min(axis=0).tolist(), *pixels.max(axis=0).tolist())
+
+    @classmethod
+    def of_image(cls, size: tuple[int, int]) -> "Box":
+        return cls(-0.5, -0.5, size[0] - 0.5, size[1] - 0.5)
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    @property
+    def span(self) -> float:
+        return max(self.width, self.height)
+
+    def padded(self, across: float, down: float) -> "Box":
+        return Box(self.left - across, self.top - down, self.right + across, self.bottom + down)
+
+    def moved(self, across: float, down: float) -> "Box":
+        return Box(self.left + across, self.top + down, self.right + across, self.bottom + down)
+
+    def widened_to(self, aspect: float) -> "Box":
+        """The smallest box around this one whose width / height is `aspect`."""
+        width = max(self.width, self.height * aspect)
+        return self.padded((width - self.width) / 2, (width / aspect - self.height) / 2)
+
+    def slid_into(self, outer: "Box") -> "Box":
+        """Moved so that it lies in `outer`; along a side where it is too large, centred on it."""
+
+        def shift(before: float, after: float) -> float:
+            return (before + after) / 2 if before > after else min(max(0.0, before), after)
+
+        across = shift(outer.left - self.left, outer.right - self.right)
+        return self.moved(across, shift(outer.top - self.top, outer.bottom - self.bottom))
+
+    def holds(self, pixels: Floats) -> np.ndarray:
+        return np.asarray(((pixels >= self[:2]) & (pixels <= self[2:])).all(axis=-1))
+
+
+class Story:
+    """A result, made ready to show."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        self.title = result.scene.path.name if result.scene.path else "pose"
+        self.verdict = VERDICTS[result.verdict]
+        self.advice: list[str] = [warning.message for warning in result.warnings]
+
+    @cached_property
+    def points(self) -> Floats:
+        """The scene's points, with those that were fitted in their new places."""
+        row_of = {name: row for row, name in enumerate(self.result.scene.point_names)}
+        points = self.result.scene.points.copy()
+        for fitted in self.result.points:
+            points[row_of[fitted.point]] = fitted.x, fitted.y, fitted.z
+        return points
+
+    @cached_property
+    def frames_worst_first(self) -> list[int]:
+        badness = list(VERDICTS).index
+        poses = self.result.poses
+        return sorted(range(len(poses)), key=lambda i: (-badness(poses[i].verdict), -(poses[i].rms_px or 0)))
+
+    def frame_index(self, name: str | int | None) -> int:
+        """The frame of that name, or else the one most in need of a look."""
+        if name is None:
+            return self.frames_worst_first[0]
+        return frame_index([pose.frame for pose in self.result.poses], str(name))
+
+    def summary(self) -> str:
+        """The fit's main figures in one line."""
+        result = self.result
+        seen = sum(len(frame.pixels) for frame in result.scene.frames)
+        parts = [rms_text(result.rms_px), counted(seen, "observation")]
+        parts += [counted(len(result.outliers), "outlier")] if result.outliers else []
+        parts += [counted(len(result.poses), "frame")] if len(result.poses) > 1 else []
+        return " · ".join([*parts, counted(max(len(result.iterations) - 1, 0), "iteration")])
+
+
+class Shot:
+    def __init__(self, story: Story, frame_idx: int) -> None:
+        result = story.result
+        frame = result.scene.frames[frame_idx]
+        self.story, self.frame_idx, self.name, self.photo = story, frame_idx, frame.name, frame.image
+        self.point_idx, self.observed = frame.point_idx, frame.pixels
+        self.points = story.points[frame.point_idx]
+        self.inliers = result.inliers(frame_idx)
+        self.answer: Record = result.poses[frame_idx]
+        self.iterations: list[Record] = self.answer.iterations
+        self.rivals: list[Record] = self.answer.alternatives
+
+    def project(self, entry: Record, points_in_world: Floats) -> Floats:
+        """Pixels, (n, 2); NaN where a point cannot be seen."""
+        return self.story.result.camera_at(entry).project(pose_of(entry).apply(points_in_world))
+
+    def expected(self, entry: Record, rows: Ints | slice = slice(None)) -> Floats:
+        return self.project(entry, self.points[rows])
+
+    def point_name(self, row: int) -> str:
+        return self.story.result.scene.point_names[int(self.point_idx[row])]
+
+    def wireframe(self, entry: Record, most_vertices: int = 20_000) -> Floats:
+        """(edges, vertices, 2)"""
+        edges = np.array(self.story.result.scene.edges[: most_vertices // 2], dtype=np.int64).reshape(-1, 2)
+        pieces = min(_PIECES, most_vertices // max(len(edges), 1) - 1)
+        return self._lines(entry, self.story.points[edges], pieces)
+
+    def axes(self, entry: Record) -> Floats:
+        """(3, vertices, 2): the world's x, y and z."""
+        return self._lines(entry, self.axes_in_world, _PIECES)
+
+    @cached_property
+    def axes_in_world(self) -> Floats:
+        """(3, 2, 3). They stand at the origin if that is among the points, and otherwise amid them."""
+        low, high = self.points.min(axis=0), self.points.max(axis=0)
+        extent = float((high - low).max()) or 1.0
+        origin_is_near = (low <= 0.25 * extent).all() and (high >= -0.25 * extent).all()
+        root = np.zeros(3) if origin_is_near else (low + high) / 2
+        nearness = float(np.linalg.norm(root - pose_of(self.answer).position))
+        return np.stack([np.tile(root, (3, 1)), root + 0.28 * min(extent, nearness) * np.eye(3)], axis=1)
+
+    def _lines(self, entry: Record, ends: Floats, pieces: int) -> Floats:
+        along = np.linspace(0, 1, pieces + 1)[:, None]
+        vertices = ends[:, :1] + along * (ends[:, 1:] - ends[:, :1])
+        return self.project(entry, vertices.reshape(-1, 3)).reshape(len(ends), pieces + 1, 2)
+
+    @cached_property
+    def priority(self) -> Ints:
+        """Rows in the order in which to draw them, if not all: the worst inliers, then a fair sample."""
+        if len(self.observed) <= MOST_DRAWN:
+            return np.arange(len(self.observed))
+        errors = np.linalg.norm(self.observed - self.expected(self.answer), axis=1)
+        keys = np.random.default_rng(0).random(len(errors))
+        keys[np.argsort(-np.nan_to_num(errors) * self.inliers)[:20]] = -1
+        return np.argsort(keys)
+
+    @cached_property
+    def image_box(self) -> Box | None:
+        size = photo_info(self.photo).size if self.photo else self.story.result.camera.size
+        return Box.of_image(size) if size else None
+
+    @cached_property
+    def focus(self) -> Box:
+        """What to show: the points and their way there, or the whole image if they fill much of it."""
+        seen = Box.around(self.observed)
+        span = seen.span or self.story.result.camera.fx / 10
+        entries = [self.iterations[0], self.answer, *self.rivals]
+        others = [self.expected(entry, self.priority[:MOST_DRAWN]) for entry in entries]
+        nearby = np.concatenate([*others, *(self.axes(entry)[:, -1] for entry in entries[1:])])
+        nearby = nearby[seen.padded(0.7 * span, 0.7 * span).holds(nearby)]
+        box = Box.around(np.concatenate([self.observed, nearby])).padded(0.12 * span, 0.12 * span)
+        image = self.image_box
+        if image is None or not image.holds(self.observed).all():
+            return box.widened_to(4 / 3)
+        box = box.widened_to(image.width / image.height)
+        return image if box.width > 0.8 * image.width else box.slid_into(image)
+
+    def visible_magnification(self, entry: Record) -> float:
+        """The factor that makes a typical residual easy to see in `focus`, short of its neighbours."""
+        room = self.focus.span * min(0.04, 0.35 / math.sqrt(min(len(self.observed), MOST_DRAWN)))
+        return 1.0 if entry.rms_px is None else min(room / max(entry.rms_px, 1e-300), 1e6)
+
+    def rival_caption(self, rival: Record) -> str:
+        angle = pose_of(rival).angle_to(pose_of(self.answer))
+        return f"{rms_text(rival.rms_px)}, turned {angle:.0f}° from the answer"
+
+
+def frame_index(names: list[str], name: str) -> int:
+    if name not in names:
+        raise InputError("frame", f"there is no frame {name!r}. {suggestion(name, names[:20])}")
+    return names.index(name)
+
+
+def round_magnification(factor: float) -> int:
+    return max(step for step in MAGNIFICATIONS if step <= max(factor, 1))
+
+
+def chosen_iterations(count: int, most: int) -> list[int]:
+    """All of `count` iterations, or else `most` from first to last: densest early, where most changes."""
+    if count <= most:
+        return list(range(count))
+    skipped = np.geomspace(1, count - most + 1, most) - 1
+    return [place + round(gap) for place, gap in enumerate(skipped.tolist())]
