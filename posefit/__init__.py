@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from posefit.errors import FitError as FitError
     from posefit.errors import InputError as InputError
     from posefit.formats.result_file import load_result as load_result
+    from posefit.formats.scene_file import load as load
     from posefit.geometry.camera import Camera as Camera
     from posefit.geometry.pose import Pose as Pose
     from posefit.scene.result import Result as Result
@@ -19,6 +20,7 @@ _HOMES = {
     "FitError": "errors",
     "InputError": "errors",
     "load_result": "formats.result_file",
+    "load": "formats.scene_file",
     "Camera": "geometry.camera",
     "Pose": "geometry.pose",
     "Result": "scene.result",

@@ -38,7 +38,7 @@ class PhotoInfo:
 
 def photo_info(path: Path) -> PhotoInfo:
     with _opened(path) as image:
-        exif = image.getexif()
+        exif = _exif(image)
         # The HEIF reader turns the photo itself, and moves the tag aside.
         orientation = image.info.get("original_orientation") or exif.get(Tag.Orientation, 1)
         return PhotoInfo(
@@ -79,9 +79,14 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(str(path), f"cannot be read ({error}). Copy or export the photo again.") from None
 
 
+def _exif(image: Image.Image) -> Image.Exif:
+    """The tags in the header. The PNG reader's own method would decode every pixel in search of more."""
+    return Image.Image.getexif(image)
+
+
 def _upright_size(image: Image.Image) -> tuple[int, int]:
     # The TIFF reader already gives the upright size.
-    sideways = image.getexif().get(Tag.Orientation) in _SIDEWAYS and image.format != "TIFF"
+    sideways = _exif(image).get(Tag.Orientation) in _SIDEWAYS and image.format != "TIFF"
     return (image.height, image.width) if sideways else image.size
 
 

@@ -49,6 +49,11 @@ def read_text(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
+def shortened(text: str, most: int = 60) -> str:
+    """A user's text, cut to fit in a message."""
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write, with the same suffix, which takes the place of `path` once it is whole."""

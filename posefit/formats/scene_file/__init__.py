@@ -1,0 +1,6 @@
+"""scene.yaml, with the tables and photos that it names. `docs/scene.md` describes the format."""
+
+from posefit.formats.scene_file.reader import load, read_scene
+from posefit.formats.scene_file.source import SceneFile
+
+__all__ = ["SceneFile", "load", "read_scene"]

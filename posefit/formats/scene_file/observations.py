@@ -1,0 +1,144 @@
+"""A scene's `observations`, as frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Ints, Mask
+from posefit.formats.scene_file.points import Points
+from posefit.formats.scene_file.source import SceneFile, some_of
+from posefit.formats.table import Table
+from posefit.formats.yaml_file import Number, Pair
+from posefit.scene.scene import Frame
+
+UNNAMED_FRAME = "0"
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Observations as given: m rows, each of one point in one frame."""
+
+    frame_names: list[str]
+    frame_idx: Ints  # (m,)
+    point_names: list[str]
+    name_idx: Ints  # (m,) into `point_names`
+    pixels: Floats  # (m, 2); NaN where the point is unseen
+    sigma: Floats | None = None  # (m,)
+
+
+def read_frames(file: SceneFile, points: Points, sigma: float | None, needed: bool) -> list[Frame]:
+    """One or more frames, without starts or photos. Unless `needed`, they may observe nothing."""
+    given = file.at("observations")
+    if not isinstance(given, str):
+        rows = _from_yaml(file, points)
+    elif needed or file.resolve(given).exists():
+        rows = _from_table(file, sigma)
+    else:
+        rows = _in_one_frame({})
+    seen = ~np.isnan(rows.pixels[:, 0])
+    if needed and not seen.any():
+        raise file.error(
+            "there are none. Give each point's pixel as [u, v], or click them with `posefit pick`.",
+            "observations",
+        )
+    point_idx = np.array([points.row_of.get(name, -1) for name in rows.point_names], np.int64)[rows.name_idx]
+    used = seen & (point_idx >= 0)
+    if strangers := [rows.point_names[index] for index in np.unique(rows.name_idx[seen & ~used])]:
+        if not used.any():
+            raise file.error(
+                f"their names ({some_of(strangers)}) match no point ({some_of(points.names)}). "
+                "Use the same names in both.",
+                "observations",
+            )
+        _leave_out(file, strangers)
+    return _split_by_frame(rows, point_idx, np.flatnonzero(used))
+
+
+def _from_yaml(file: SceneFile, points: Points) -> _Rows:
+    if not file.at("observations"):
+        return _in_one_frame({})
+    if isinstance(file.at("observations"), dict):
+        return _in_one_frame(file.read(dict[str, Pair[Number] | None], "observations"))
+    pixels = file.read(list[Pair[Number] | None], "observations")
+    if len(pixels) != len(points.names):
+        raise file.error(
+            f"there are {len(pixels)} observations for {len(points.names)} points. "
+            "Give one for each point, in the same order, with null for a point that is not seen.",
+            "observations",
+        )
+    return _in_one_frame(dict(zip(points.names, pixels, strict=True)))
+
+
+def _in_one_frame(pixel_of: dict[str, list[float] | None]) -> _Rows:
+    pixels = np.reshape([pixel or [np.nan, np.nan] for pixel in pixel_of.values()], (-1, 2))
+    return _Rows(
+        [UNNAMED_FRAME], np.zeros(len(pixels), np.int64), list(pixel_of), np.arange(len(pixels)), pixels
+    )
+
+
+def _from_table(file: SceneFile, scene_sigma: float | None) -> _Rows:
+    table = Table(file.file_at("observations"), [("point", "u", "v")], optional=["frame", "camera", "sigma"])
+    if not len(table):
+        return _in_one_frame({})
+    _check_camera_column(file, table)
+    point_names, name_idx = table.names("point")
+    if "frame" in table:
+        frame_names, frame_idx = table.names("frame")
+        mend = "A frame sees each point once: keep one of the two rows."
+    else:
+        frame_names, frame_idx = [UNNAMED_FRAME], np.zeros_like(name_idx)
+        mend = "Keep one of the two rows, or add a column called frame if they are from different photos."
+    pixels = table.numbers(["u", "v"], may_be_empty=True)
+    empty = np.isnan(pixels)
+    for column, half_given in zip("uv", (empty & ~empty[:, ::-1]).T, strict=True):
+        table.refuse(
+            half_given, column, "is empty. Give both u and v, or neither for a point that is not seen."
+        )
+    table.refuse_repeats(frame_idx * len(point_names) + name_idx, "point", mend)
+    sigma = _sigma_column(table, scene_sigma, seen=~empty[:, 0]) if "sigma" in table else None
+    return _Rows(frame_names, frame_idx, point_names, name_idx, pixels, sigma)
+
+
+def _check_camera_column(file: SceneFile, table: Table) -> None:
+    if "camera" in table:
+        names, indices = table.names("camera")
+        table.refuse(
+            indices > 0, "camera", "is a second camera. Rigs are not supported: fit each on its own."
+        )
+        if (cameras := file.at("cameras")) and names[0] not in cameras:
+            raise table.error(0, "camera", f"is not under cameras. Use {some_of(list(cameras))}.")
+
+
+def _sigma_column(table: Table, scene_sigma: float | None, seen: Mask) -> Floats | None:
+    sigma = table.numbers(["sigma"], may_be_empty=True)[:, 0]
+    table.refuse(sigma <= 0, "sigma", "is not positive. Give the observation's noise in pixels, above 0.")
+    if np.isnan(sigma).all():
+        return None
+    if scene_sigma is not None:
+        return np.nan_to_num(sigma, nan=scene_sigma)
+    table.refuse(
+        np.isnan(sigma) & seen, "sigma", "is empty. Fill it in, or give sigma in the scene for such rows."
+    )
+    return sigma
+
+
+def _leave_out(file: SceneFile, names: list[str]) -> None:
+    message = (
+        f"Observed but not among the points, so left out: {some_of(names)}. Add them, or mend the names."
+    )
+    file.warnings.append(("unknown_points", message))
+    file.skipped += [(f"point {name}", "it is observed, but not among the points") for name in names]
+
+
+def _split_by_frame(rows: _Rows, point_idx: Ints, used_rows: Ints) -> list[Frame]:
+    """Numbered frames come in the order of their numbers, and others as first met."""
+    frame_idx = rows.frame_idx[used_rows]
+    ends = np.bincount(frame_idx, minlength=len(rows.frame_names)).cumsum()
+    groups = np.split(used_rows[np.argsort(frame_idx, kind="stable")], ends[:-1])
+    frames = [
+        Frame(name, point_idx[group], rows.pixels[group], None if rows.sigma is None else rows.sigma[group])
+        for name, group in zip(rows.frame_names, groups, strict=True)
+    ]
+    if all(name.isdecimal() for name in rows.frame_names):
+        frames.sort(key=lambda frame: float(frame.name))
+    return frames

@@ -1,0 +1,102 @@
+"""A scene's `points`, `point_sigma` and `edges`."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from posefit.engine.arrays import Floats
+from posefit.formats.scene_file.source import SceneFile, mend_for_name
+from posefit.formats.table import Table
+from posefit.formats.yaml_file import Key, NotNegative, Number, Pair, Triple
+from posefit.scene.geodesy import Origin
+
+GEODETIC = ("lat", "lon", "height")
+DEGREE_RANGES = {"lat": (-90, 90), "lon": (-180, 360)}
+
+_FORMS = [("point", "x", "y", "z"), ("point", *GEODETIC), ("point", "x", "y")]
+_Point = Annotated[list[Number], Field(min_length=2, max_length=3)]
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    names: list[str]
+    coordinates: Floats  # (n, 3)
+    sigma: Floats | None = None  # (n, 3)
+    origin: Origin | None = None
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.names)}
+
+
+def read_points(file: SceneFile) -> Points:
+    points = _from_table(file) if isinstance(file.at("points"), str) else _from_yaml(file)
+    if not points.names:
+        raise file.error("there are none. Give a list of [x, y, z], a mapping or a CSV file.", "points")
+    sigma = np.broadcast_to(_point_sigma(file), points.coordinates.shape)
+    if points.sigma is not None:
+        sigma = np.where(np.isnan(points.sigma), sigma, points.sigma)
+    return replace(points, sigma=sigma.copy() if sigma.any() else None)
+
+
+def read_edges(file: SceneFile, points: Points) -> tuple[tuple[int, int], ...]:
+    if file.at("edges") is None:
+        return ()
+    edges = file.read(list[Pair[str]], "edges")
+    for index, edge in enumerate(edges):
+        for name in edge:
+            if name not in points.row_of:
+                raise file.error(
+                    f"{name!r} is not a point. {mend_for_name(name, points.names)}", "edges", index
+                )
+    return tuple((points.row_of[one], points.row_of[other]) for one, other in edges)
+
+
+def not_degrees(name: str) -> str:
+    low, high = DEGREE_RANGES[name]
+    return f"is not from {low} to {high}. Give decimal degrees, and check that lat and lon are not swapped."
+
+
+def _from_yaml(file: SceneFile) -> Points:
+    rows: dict[Key, list[float]]
+    if isinstance(file.at("points"), list):
+        rows = dict(enumerate(file.read(list[_Point], "points")))
+    else:
+        rows = file.read(dict[str, _Point] | None, "points") or {}
+    width = max(map(len, rows.values()), default=3)
+    for key, row in rows.items():
+        if len(row) < width:
+            raise file.error("has 2 numbers, but other points have 3. Add its z.", "points", key)
+    return Points([str(key) for key in rows], _with_z(np.reshape(list(rows.values()), (-1, width))))
+
+
+def _from_table(file: SceneFile) -> Points:
+    table = Table(file.file_at("points"), _FORMS, optional=["sigma"])
+    columns = table.form[1:]
+    if len(columns) == 2 and (others := [*table.ignored, *(name for name in GEODETIC if name in table)]):
+        raise table.header_error(
+            f"there is no column z, but one called {others[0]!r}. Name it z, or add a z of 0 for flat points."
+        )
+    names, coordinates = table.unique_names("point"), _with_z(table.numbers(columns))
+    sigma = None
+    if "sigma" in table:
+        sigma = table.numbers(["sigma"], may_be_empty=True)
+        table.refuse(sigma[:, 0] < 0, "sigma", "is negative. Give how far the point may be off, or 0.")
+    if columns != GEODETIC or not names:
+        return Points(names, coordinates, sigma)
+    for (name, (low, high)), degrees in zip(DEGREE_RANGES.items(), coordinates.T, strict=False):
+        table.refuse((degrees < low) | (degrees > high), name, not_degrees(name))
+    origin = Origin.amid(coordinates)
+    return Points(names, origin.to_local(coordinates), sigma, origin)
+
+
+def _with_z(coordinates: Floats) -> Floats:
+    return np.pad(coordinates, [(0, 0), (0, 3 - coordinates.shape[1])])
+
+
+def _point_sigma(file: SceneFile) -> Floats:
+    schema = Triple[NotNegative] if isinstance(file.at("point_sigma"), list) else NotNegative | None
+    return np.array(file.read(schema, "point_sigma") or 0.0)

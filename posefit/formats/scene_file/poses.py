@@ -1,0 +1,150 @@
+"""A scene's `pose`, `poses` and `priors`, in the names that the fit takes: the seven, or the place."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from posefit.errors import InputError, suggestion
+from posefit.formats.scene_file.points import DEGREE_RANGES, GEODETIC, Points, not_degrees
+from posefit.formats.scene_file.source import SceneFile, some_of
+from posefit.formats.table import Table
+from posefit.formats.yaml_file import Number, Positive, Section, Triple
+from posefit.geometry.pose import PLACE, SEVEN
+from posefit.geometry.rotation import quaternion_from_rvec
+from posefit.scene.geodesy import Origin
+
+Start = dict[str, float]
+
+_VECTORS = {name: tuple(f"{name}_{axis}" for axis in "xyz") for name in ("rvec", "tvec")}
+_RVEC, _TVEC = _VECTORS.values()
+_FORMS = (SEVEN, (*_RVEC, *_TVEC), PLACE, (*GEODETIC, *PLACE[3:]))
+_COLUMNS = tuple(dict.fromkeys(name for form in _FORMS for name in form))
+_KEYS = (*SEVEN, *_VECTORS, *PLACE, *GEODETIC)
+_AXIS_OF = {"lon": "x", "lat": "y", "height": "z"}
+
+
+class _Prior(Section):
+    value: Number
+    sigma: Positive
+
+
+def read_starts(file: SceneFile, points: Points, frame_names: Sequence[str]) -> list[Start]:
+    """A start for each frame: its row of `poses`, or else `pose`. Either may be partial or empty."""
+    shared = _from_yaml(file, points) if file.at("pose") is not None else {}
+    own = _from_table(file, points) if file.at("poses") is not None else {}
+    observed = set(frame_names)
+    if own and observed.isdisjoint(own):
+        raise file.error(
+            f"its frames ({some_of(list(own))}) match none that is observed ({some_of(frame_names)}). "
+            "Use the same names in both.",
+            "poses",
+        )
+    file.skipped += [
+        (f"frame {name}", "it has a pose, but no observations") for name in own if name not in observed
+    ]
+    return [own.get(name) or shared for name in frame_names]
+
+
+def read_priors(file: SceneFile, points: Points) -> dict[str, dict[str, float]]:
+    if file.at("priors") is None:
+        return {}
+    priors = file.read(dict[str, _Prior], "priors")
+    with file.placing("priors"):
+        values = _in_local_axes({name: prior.value for name, prior in priors.items()}, points)
+    names = local_names(priors, points.origin)
+    return {
+        name: {"value": values[name], "sigma": prior.sigma}
+        for name, prior in zip(names, priors.values(), strict=True)
+    }
+
+
+def local_names(names: Iterable[str], origin: Origin | None) -> tuple[str, ...]:
+    """In a world of latitude and longitude, `lon`, `lat` and `height` are other names for x, y and z."""
+    return tuple(_AXIS_OF.get(name, name) if origin else name for name in names)
+
+
+def _from_yaml(file: SceneFile, points: Points) -> Start:
+    values: Start = {}
+    for key in file.read(dict[str, object], "pose"):
+        if key not in _KEYS:
+            raise file.error(f"is not part of a pose. {suggestion(key, _KEYS)}", "pose", key)
+        if key in _VECTORS:
+            vector = file.read(Triple[Number], "pose", key)
+            values.update(zip(_VECTORS[key], vector, strict=True))
+        else:
+            values[key] = file.read(Number, "pose", key)
+    if not any(values.keys() <= set(form) for form in _FORMS):
+        raise file.error(
+            f"mixes forms: {', '.join(file.at('pose'))}. Give qw qx qy qz tx ty tz, or rvec and tvec, "
+            "or x y z heading pitch roll (with lat lon height for x y z, if the points have them).",
+            "pose",
+        )
+    with file.placing("pose"):
+        return _as_start(values, points)
+
+
+def _from_table(file: SceneFile, points: Points) -> dict[str, Start]:
+    headers = [("frame", *form) for form in _FORMS] + [("frame", name) for name in _COLUMNS]
+    table = Table(file.file_at("poses"), headers)
+    columns = max(([name for name in form if name in table] for form in _FORMS), key=len)
+    # A table may repeat a whole pose in another form, but what is partial has no room for strays.
+    strays = [*table.ignored, *(name for name in _COLUMNS if name in table and name not in columns)]
+    if strays and tuple(columns) not in _FORMS:
+        raise table.header_error(
+            f"the column {strays[0]!r} does not go with {', '.join(columns)}. "
+            "Give the columns of one form of pose, and remove or rename the others."
+        )
+    starts = {}
+    rows = table.numbers(columns, may_be_empty=True).tolist()
+    for row, frame in enumerate(table.unique_names("frame")):
+        values = {
+            name: value for name, value in zip(columns, rows[row], strict=True) if not math.isnan(value)
+        }
+        try:
+            starts[frame] = _as_start(values, points)
+        except InputError as error:
+            raise table.error(row, error.place if error.place in table else "frame", error.problem) from None
+    return starts
+
+
+def _as_start(values: Start, points: Points) -> Start:
+    if all(values.get(name) == 0 for name in SEVEN[:4]):
+        raise InputError("qw", "makes a quaternion of length 0. For no rotation, give qw = 1.")
+    start = {name: value for name, value in values.items() if name not in (*_RVEC, *_TVEC)}
+    if _has_all(values, _RVEC):
+        x, y, z = (values[name] for name in _RVEC)
+        start.update(zip(SEVEN[:4], quaternion_from_rvec((x, y, z)), strict=True))
+    start.update({name: values[part] for name, part in zip(SEVEN[4:], _TVEC, strict=True) if part in values})
+    return _in_local_axes(start, points)
+
+
+def _in_local_axes(values: Mapping[str, float], points: Points) -> Start:
+    """`values` with lat, lon and height as y, x and z. A height alone is taken at the origin."""
+    given = [name for name in GEODETIC if name in values]
+    if not given:
+        return dict(values)
+    if points.origin is None:
+        raise InputError(given[0], "needs points that are given as lat, lon and height. Use x, y and z.")
+    for name in given:
+        low, high = DEGREE_RANGES.get(name, (-math.inf, math.inf))
+        if not low <= values[name] <= high:
+            raise InputError(name, not_degrees(name))
+        if _AXIS_OF[name] in values:
+            raise InputError(name, f"is given as well as {_AXIS_OF[name]}. Keep one of the two.")
+    if _has_all(values, GEODETIC[:2]):
+        height = values["height"] if "height" in values else points.coordinates[:, 2].mean()
+        position = points.origin.to_local(np.array([[values["lat"], values["lon"], height]]))[0]
+        local = dict(zip("xyz", position.tolist(), strict=True))
+    else:
+        local = {"z": values["height"]}
+    others = {name: value for name, value in values.items() if name not in given}
+    return others | {_AXIS_OF[name]: local[_AXIS_OF[name]] for name in given}
+
+
+def _has_all(values: Mapping[str, float], names: Sequence[str]) -> bool:
+    """For names that mean nothing apart."""
+    given = [name for name in names if name in values]
+    if given and len(given) < len(names):
+        raise InputError(given[0], f"is not enough. Give {' and '.join(names)} together.")
+    return bool(given)

@@ -1,0 +1,33 @@
+"""A scene file while it is read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from posefit.errors import suggestion
+from posefit.formats.text import shortened
+from posefit.formats.yaml_file import YamlFile
+
+_FEW_NAMES = 5
+_MOST_SUGGESTED_FROM = 30
+
+
+class SceneFile(YamlFile):
+    """Gathers what the reader had to leave out or doubt, for the result to tell."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.warnings: list[tuple[str, str]] = []  # (code, message)
+        self.skipped: list[tuple[str, str]] = []  # (input, reason)
+
+    def refuse_both(self, one: str, other: str) -> None:
+        if self.at(one) is not None and self.at(other) is not None:
+            raise self.error(f"is given as well as {one}. Keep one of the two.", other)
+
+
+def some_of(names: Sequence[str]) -> str:
+    shown = ", ".join(repr(shortened(name)) for name in names[:_FEW_NAMES])
+    return shown if len(names) <= _FEW_NAMES else f"{shown} and {len(names) - _FEW_NAMES:,} more"
+
+
+def mend_for_name(name: str, known: Sequence[str]) -> str:
+    return suggestion(name, known) if len(known) <= _MOST_SUGGESTED_FROM else f"Use one of {some_of(known)}."

@@ -1,0 +1,38 @@
+"""The camera of a photo that its EXIF tag turns on its side."""
+
+import math
+
+from posefit.errors import InputError
+from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
+
+SIDEWAYS = {5: (1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
+"""EXIF orientation → (a, b), where the upright photo's axes are x' = a·y and y' = b·x."""
+
+
+def turned_upright(camera: Camera, orientation: int) -> Camera:
+    """`camera` is for the sensor's layout; the result sees the same rays in the upright photo."""
+    assert camera.size is not None
+    if camera.skew or camera.tau_x or camera.tau_y:
+        raise InputError(
+            "size",
+            "is that of the photo on its side, and a camera with skew or a tilted sensor cannot be turned. "
+            "Remove the photo's EXIF orientation, and give the pixels in the sensor's layout.",
+        )
+    (a, b), (width, height) = SIDEWAYS[orientation], camera.size
+    turned = {
+        "fx": camera.fy,
+        "fy": camera.fx,
+        "cx": camera.cy if a > 0 else height - 1 - camera.cy,
+        "cy": camera.cx if b > 0 else width - 1 - camera.cx,
+        "p1": b * camera.p2,
+        "p2": a * camera.p1,
+        "s1": a * camera.s3,
+        "s2": a * camera.s4,
+        "s3": b * camera.s1,
+        "s4": b * camera.s2,
+    }
+    terms = {name: turned.get(name, value) for name, value in camera.terms.items()}
+    if camera.focal == "nominal":
+        del terms["fx"], terms["fy"]
+        terms["focal_35mm"] = camera.fx * FILM_DIAGONAL_MM / math.hypot(width, height)
+    return Camera(camera.model, (height, width), **terms)
