@@ -1,17 +1,22 @@
 """The `posefit` command. Each command imports its heavy libraries only once it runs."""
 
+import io
 import logging
 import sys
 from typing import Annotated, NoReturn
 
 import typer
 
+from posefit.cli.example import example
+from posefit.cli.run import run
 from posefit.cli.terminal import printable
 from posefit.errors import InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(run)
+app.command()(example)
 
 
 def _print_version(asked: bool) -> None:
@@ -34,6 +39,8 @@ def _posefit(
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit with its status. What the user can mend gets a message, not a traceback."""
     logging.basicConfig(format="%(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every letter of a name
     try:
         app(args=arguments, prog_name="posefit")
     except InputError as error:

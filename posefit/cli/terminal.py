@@ -1,6 +1,32 @@
 """Text for the terminal."""
 
+import shutil
+import textwrap
+from collections.abc import Sequence
+
+_WIDEST = 100
+
 
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that a name from a file cannot steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def paragraph(text: str, bullet: str = "") -> str:
+    width = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
+    indent = " " * (len(bullet) or 2)
+    return textwrap.fill(
+        printable(text),
+        max(width, 40),
+        initial_indent=bullet,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+    )
+
+
+def columns(rows: Sequence[Sequence[str]], alignments: str) -> str:
+    """A table, with `<` or `>` for each column. No cell is ever cut to fit, since most are numbers."""
+    cells = [[printable(cell) for cell in row] + [""] * (len(alignments) - len(row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    specs = [f"{side}{width}" for side, width in zip(alignments, widths, strict=True)]
+    return "\n".join(("  " + "  ".join(map(format, row, specs))).rstrip() for row in cells)

@@ -1,0 +1,72 @@
+"""The flags that every fitting command shares."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from posefit.engine.options import CHOICES, OPTION_NAMES, Options
+from posefit.errors import InputError
+
+_NAMES_HELP = "Parameters or groups to {}, with commas between them."
+
+Freeze = Annotated[list[str] | None, typer.Option(metavar="NAMES", help=_NAMES_HELP.format("hold"))]
+Free = Annotated[list[str] | None, typer.Option(metavar="NAMES", help=_NAMES_HELP.format("fit as well"))]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where to write. By default, a new numbered folder in posefit-out."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print result.json in place of the summary.")]
+NoReport = Annotated[bool, typer.Option("--no-report", help="Skip the pictures and the page.")]
+
+_SOLVER_FLAGS = {  # name → (type, metavar, help)
+    "method": (str, "NAME", "How steps are chosen"),
+    "rank_loss": (str, "NAME", "What to do with dependent columns"),
+    "outliers": (str, "NAME", "Whether wrong matches are set aside"),
+    "max_error": (float, "PX", "An inlier threshold in pixels"),
+    "loss": (str, "NAME", "How residuals are weighed"),
+    "restarts": (str, "N", "How many other starts to try: auto, or a count"),
+    "uncertainty": (bool, None, "Whether standard deviations are computed"),
+    "max_iterations": (int, "N", "The most iterations from one start"),
+    "seed": (int, "N", "The seed of all sampling"),
+}
+
+
+def names_in(flags: list[str] | None) -> list[str]:
+    """`--freeze a,b --freeze c` is a, b and c."""
+    return [name.strip() for flag in flags or [] for name in flag.split(",") if name.strip()]
+
+
+def with_solver_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each solver option. Those that were typed arrive as its `**solver`."""
+
+    @wraps(command)
+    def flagged(**arguments: Any) -> None:
+        if (arguments["restarts"] or "").isdecimal():
+            arguments["restarts"] = int(arguments["restarts"])
+        untyped = [name for name in OPTION_NAMES if arguments[name] is None]
+        command(**{name: value for name, value in arguments.items() if name not in untyped})
+
+    *own, _ = inspect.signature(command).parameters.values()
+    vars(flagged)["__signature__"] = inspect.Signature([*own, *map(_solver_flag, OPTION_NAMES)])
+    return flagged
+
+
+def with_flags(options: Options, solver: dict[str, Any]) -> Options:
+    """`options` as the flags change them. An error names the flag."""
+    try:
+        return options.updated(solver)
+    except InputError as error:
+        place = f"--{error.place.replace('_', '-')}" if error.place in solver else error.place
+        raise InputError(place, error.problem) from None
+
+
+def _solver_flag(name: str) -> inspect.Parameter:
+    kind, metavar, purpose = _SOLVER_FLAGS[name]
+    choices = f": {', '.join(CHOICES[name])}" if name in CHOICES else ""
+    option = typer.Option(metavar=metavar, help=f"{purpose}{choices}.", rich_help_panel="Solver")
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -1,0 +1,36 @@
+"""`posefit run`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from posefit.cli.flags import AsJson, Free, Freeze, NoReport, Out, names_in, with_flags, with_solver_flags
+from posefit.cli.folder import OutputFolder
+
+
+@with_solver_flags
+def run(
+    scene_path: Annotated[Path, typer.Argument(metavar="SCENE", help="A scene file.")],
+    freeze: Freeze = None,
+    free: Free = None,
+    out: Out = None,
+    as_json: AsJson = False,
+    no_report: NoReport = False,
+    **solver: Any,
+) -> None:
+    """Fit a scene, print a summary, and write the result with its pictures.
+
+    The exit status is 0 for the verdict good, 3 for any other verdict, and 2 for bad input.
+    """
+    from posefit import solve
+    from posefit.cli.outcome import deliver
+    from posefit.formats.scene_file import SceneFile, local_names, read_scene
+
+    file = SceneFile(scene_path)
+    scene = read_scene(file)
+    scene = replace(scene, options=with_flags(scene.options, solver))
+    frozen, freed = (local_names(names_in(flags), scene.origin) for flags in (freeze, free))
+    with OutputFolder(out, file.inputs) as output:
+        deliver(solve(scene, freeze=frozen, free=freed), output, as_json=as_json, no_report=no_report)

@@ -1,0 +1,181 @@
+"""The few lines that a fitting command prints. result.json has the rest."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import typer
+
+from posefit.cli.terminal import columns, paragraph
+from posefit.engine.record import Record
+from posefit.geometry.pose import PLACE, SEVEN
+from posefit.scene.result import Result, pose_of
+
+_MOST_ROWS = 12
+_MOST_NAMES = 8
+
+
+def summary(result: Result) -> str:
+    poses = [_pose(result), _rivals(result.poses[0])] if len(result.poses) == 1 else [_frames(result)]
+    sections = [
+        _heading(result),
+        _iterations(result),
+        *poses,
+        _lens(result),
+        _notes(result),
+        _verdict(result),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def _heading(result: Result) -> str:
+    scene = result.scene
+    counts = [_count(len(scene.points), "point"), _count(_observation_count(result), "observation")]
+    if len(scene.frames) > 1:
+        counts.append(_count(len(scene.frames), "frame"))
+    name = f"{scene.path.name}: " if scene.path else ""
+    return paragraph(f"{name}{', '.join(counts)}, {scene.camera.model} lens")
+
+
+def _iterations(result: Result) -> str:
+    rows = [
+        [str(number), _short(entry.rms_px), _short(entry.cost), _short(entry.rank), _listed(entry.dropped)]
+        for number, entry in enumerate(result.iterations)
+    ]
+    header = ["iteration", "rms px", "cost", "rank", "dropped" if any(row[-1] for row in rows) else ""]
+    if len(rows) > _MOST_ROWS:
+        rows[_MOST_ROWS - 4 : -3] = [["..."]]
+    lines = [columns([header, *rows], ">>>><"), paragraph(f"Stopped: {result.stop_reason}")]
+    for start in result.starts:
+        if len(result.poses) == 1 and start.source == "given" and not start.chosen:
+            ending = "failed" if start.rms_px is None else f"ended at {_short(start.rms_px)} px"
+            chosen = next(start.source for start in result.starts if start.chosen)
+            lines.insert(0, paragraph(f"The given start {ending}, so another was chosen ({chosen})."))
+    return "\n".join(lines)
+
+
+def _pose(result: Result) -> str:
+    pose = result.poses[0]
+    values = {**pose, **dict(zip("xyz", pose.position, strict=True))}
+    seven, place = (
+        [_estimate(result, name, values[name], pose.std) for name in names] for names in (SEVEN, PLACE)
+    )
+    rows = [[*left, "", *right] for left, right in zip_longest(seven, place, fillvalue=[""])]
+    lines = [columns([["pose", "value", "std", "", "place", "value", "std"], *rows], "<>><<>>")]
+    if "lat" in pose:
+        lines.append(f"The camera is at lat {pose.lat:.7f}, lon {pose.lon:.7f}, height {pose.height:.2f} m.")
+        lines.append(
+            f"x, y, z are metres east, north and up from {result.origin.lat:.7f}, {result.origin.lon:.7f}."
+        )
+    return "\n".join(lines)
+
+
+def _rivals(pose: Record) -> str:
+    if not pose.alternatives:
+        return ""
+    rows = [
+        [str(number), _short(rival.rms_px), f"{pose_of(pose).angle_to(pose_of(rival)):.1f}", *_place(rival)]
+        for number, rival in enumerate(pose.alternatives[:_MOST_ROWS], start=1)
+    ]
+    return columns([["rival", "rms px", "degrees away", *_place_names(pose.alternatives[0])], *rows], ">" * 9)
+
+
+def _frames(result: Result) -> str:
+    """All the frames; or of many, first those that need a look."""
+    poses = result.poses
+    shown = sorted(sorted(range(len(poses)), key=lambda index: poses[index].verdict == "good")[:_MOST_ROWS])
+    rows = [[poses[i].frame, _short(poses[i].rms_px), *_place(poses[i]), poses[i].verdict] for i in shown]
+    if len(shown) < len(poses):
+        rows.append(["..."])
+    table = columns([["frame", "rms px", *_place_names(poses[0]), "verdict"], *rows], "<>>>>>>><")
+    tally = Counter(pose.verdict for pose in poses).most_common()
+    return f"{table}\nFrames: {', '.join(f'{count:,} {verdict}' for verdict, count in tally)}."
+
+
+def _lens(result: Result) -> str:
+    camera = result.cameras[0]
+    last = result.poses[0].iterations[-1] if result.poses[0].iterations else {}
+    fitted = [
+        name for name in result.scene.camera.names if name in last.get("lens", ()) or camera.std.get(name)
+    ]
+    rows = [_estimate(result, name, camera[name], camera.std) for name in fitted]
+    return columns([["lens", "value", "std"], *rows], "<>>") if rows else ""
+
+
+def _notes(result: Result) -> str:
+    notes = []
+    if result.outliers:
+        many_frames = len(result.poses) > 1
+        names = [
+            f"{entry.point} in {entry.frame}" if many_frames else entry.point for entry in result.outliers
+        ]
+        notes.append(
+            f"Outliers set aside, {len(names):,} of {_observation_count(result):,}: {_listed(names)}."
+        )
+    if result.skipped:
+        notes.append(f"Not used: {_listed([entry.input for entry in result.skipped])}.")
+    if result.frozen:
+        notes.append(f"Frozen: {_listed(result.frozen)}.")
+    if result.undetermined:
+        notes.append(f"Undetermined: {_listed(result.undetermined, most=len(SEVEN + PLACE))}.")
+    if result.exact:
+        notes.append(f"Taken as exact: {'; '.join(result.exact)}.")
+    return "\n".join(map(paragraph, notes))
+
+
+def _verdict(result: Result) -> str:
+    verdict = typer.style(result.verdict, fg="green" if result.verdict == "good" else "red", bold=True)
+    lines = [f"Verdict: {verdict}, rms {_short(result.rms_px)} px"]
+    lines += [paragraph(warning.message, bullet="  - ") for warning in result.warnings[:_MOST_NAMES]]
+    if len(result.warnings) > _MOST_NAMES:
+        lines.append(f"  - and {len(result.warnings) - _MOST_NAMES:,} more in result.json")
+    return "\n".join(lines)
+
+
+def _estimate(result: Result, name: str, value: float, deviations: Record) -> list[str]:
+    """[name, value, std], with enough decimals for two digits of the standard deviation."""
+    std = deviations.get(name)
+    if name in result.frozen:
+        return [name, f"{value:.12g}", "frozen"]
+    if name in result.undetermined:
+        return [name, _fixed(value, 5), "open"]
+    if not std:
+        return [name, _fixed(value, 5), "-" if std is None else "0"]
+    decimals = min(max(1 - math.floor(math.log10(std)), 0), 9)
+    return [name, _fixed(value, decimals), _fixed(std, decimals)]
+
+
+def _place_names(pose: Record) -> tuple[str, ...]:
+    return ("lat", "lon", "height", *PLACE[3:]) if "lat" in pose else PLACE
+
+
+def _place(pose: Record) -> list[str]:
+    if "lat" in pose:
+        position = [_fixed(pose.lat, 7), _fixed(pose.lon, 7), _fixed(pose.height, 2)]
+    else:
+        position = [_fixed(value, 3) for value in pose.position or [None] * 3]
+    return position + [_fixed(pose[name], 2) for name in PLACE[3:]]
+
+
+def _fixed(value: float | None, decimals: int) -> str:
+    return "-" if value is None else f"{value:z.{decimals}f}"
+
+
+def _short(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if 1e4 <= value < 1e9 else f"{value:.4g}"
+
+
+def _listed(names: Sequence[str], most: int = _MOST_NAMES) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _observation_count(result: Result) -> int:
+    return sum(len(frame.pixels) for frame in result.scene.frames)

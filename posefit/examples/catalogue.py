@@ -1,0 +1,48 @@
+"""The examples by name. One of any kind needs only a function that gives its files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from posefit.errors import InputError, suggestion
+from posefit.examples import cubes, hard_starts, landmarks
+from posefit.examples.files import Files
+from posefit.formats.text import write_atomically
+
+
+@dataclass(frozen=True)
+class Example:
+    shows: str
+    files: Callable[[], Files]
+    command: str = "run"  # the one that takes its first file
+
+
+EXAMPLES = {
+    "cube": Example("a cube's pose from a rough start", cubes.cube),
+    "frozen": Example("four of the seven parameters held at their true values", cubes.frozen),
+    "frozen-wrong": Example("the same four held at wrong values", cubes.frozen_wrong),
+    "bad-start": Example("a start that ends in a poor local minimum", hard_starts.bad_start),
+    "collinear": Example("points on a line: the rank never returns", hard_starts.collinear),
+    "recovering": Example("rank is lost at the start, and comes back", hard_starts.recovering),
+    "landmarks": Example(
+        "where was this photo taken? Landmarks by GPS, a lens from EXIF", landmarks.landmarks
+    ),
+}
+
+
+def write_example(name: str, folder: Path) -> list[Path]:
+    """Write an example's files, and give their paths. A file that holds something else is never replaced."""
+    if name not in EXAMPLES:
+        raise InputError(name, f"is not an example. {suggestion(name, EXAMPLES)}")
+    if folder.is_file():
+        raise InputError(str(folder), "is a file. Give a folder for the example.")
+    contents = {folder / file: content for file, content in EXAMPLES[name].files().items()}
+    for path, content in contents.items():
+        if path.exists() and path.read_bytes() != content:
+            raise InputError(
+                str(path), "is already there, with other content. Remove it, or give a new folder."
+            )
+    for path, content in contents.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+    return list(contents)
