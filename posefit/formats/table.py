@@ -174,10 +174,13 @@ class Table:
             _THOUSANDS_OR_DECIMAL.fullmatch(cell) for cells in texts for cell in cells if "," in cell
         )
         if all_like_thousands or any("." in text for text in joined):
+            cause = (
+                "that may mark decimals or thousands" if all_like_thousands else "among numbers with points"
+            )
             self.refuse(
                 np.array(["," in cell for cell in texts[first]]),
                 columns[first],
-                "has a comma that may mark decimals or thousands. "
+                f"has a comma {cause}. "
                 "Save the table with one decimal mark, best a point, and no thousands separators.",
             )
         return True

@@ -153,7 +153,10 @@ class _Builder:
                 for event in self._events
                 if isinstance(event, events.DocumentStartEvent)
             ]
-        except (YAMLError, AssertionError) as error:  # the parser asserts on an unknown %YAML version
+        except InputError:
+            raise
+        except (YAMLError, AssertionError, OverflowError, ValueError) as error:
+            # The last three are how the parser fails on an unknown %YAML version, or on "\U99999999".
             raise self._syntax_error(error, text) from None
         contents = [content for content in contents if content is not None]
         if not contents:
@@ -222,11 +225,13 @@ class _Builder:
     def _syntax_error(self, error: Exception, text: str) -> InputError:
         if not isinstance(error, MarkedYAMLError):
             cause = str(error).partition("\n")[0]
-            return self._file.error(f"is not valid YAML: {cause}. Remove it.")
+            return self._file.error(f"is not valid YAML: {cause}. Remove any unusual characters and escapes.")
         line = error.problem_mark.line
         typed = text.split("\n")[line]
         if "\t" in typed:
             mend = "Use spaces in place of tabs."
+        elif "\\" in typed:
+            mend = "Put text that has backslashes in single quotes."
         elif typed.startswith("```"):
             mend = "Remove the ``` lines around the text."
         else:

@@ -1,0 +1,34 @@
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"]])
+def test_help_imports_no_heavy_library(arguments):
+    ran = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "posefit", *arguments],
+        capture_output=True,
+        text=True,
+        check=True,
+        cwd=Path(__file__).parents[2],
+    )
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "typer" in imported and "Usage" in ran.stdout
+    assert imported.isdisjoint({"numba", "cv2", "matplotlib", "scipy", "pydantic"})
+
+
+def test_version(command):
+    assert command("--version").out == f"posefit {version('posefit')}\n"
+
+
+def test_examples_are_listed_and_written_but_never_over_the_users_work(command, tmp_path):
+    assert "frozen-wrong" in command("example").out
+    assert "Did you mean 'cube'" in command("example", "cub").err
+    assert "posefit run 'my cube/scene.yaml'" in command("example", "cube", "my cube").out
+    assert command("example", "cube", "my cube").status == 0
+    (tmp_path / "my cube" / "scene.yaml").write_text("mine")
+    assert command("example", "cube", "my cube").status == 2
+    assert (tmp_path / "my cube" / "scene.yaml").read_text() == "mine"
