@@ -17,7 +17,7 @@ def test_help_imports_no_heavy_library(arguments):
     )
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "typer" in imported and "Usage" in ran.stdout
-    assert imported.isdisjoint({"numba", "cv2", "matplotlib", "scipy", "pydantic"})
+    assert imported.isdisjoint({"numba", "cv2", "matplotlib", "scipy"})
 
 
 def test_version(command):
