@@ -8,8 +8,10 @@ from typing import Annotated, NoReturn
 import typer
 
 from posefit.cli.example import example
+from posefit.cli.pick import pick
 from posefit.cli.run import run
 from posefit.cli.terminal import printable
+from posefit.cli.view import view
 from posefit.errors import InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -17,6 +19,8 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run)
 app.command()(example)
+app.command()(view)
+app.command()(pick)
 
 
 def _print_version(asked: bool) -> None:

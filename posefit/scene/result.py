@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from posefit.engine.record import Record
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import SEVEN, Pose
 from posefit.scene.scene import Scene
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT = 1
 
@@ -59,6 +62,17 @@ class Result:
         for outlier in self.document.outliers:
             rows.setdefault(outlier.frame, []).append(row_of[outlier.point])
         return rows
+
+    def plot(self, frame: str | int | None = None) -> "Figure":
+        """The answer over the photo, with its verdict and parameters. `frame` defaults to the worst."""
+        from posefit.viewer.dashboard import plot
+
+        return plot(self, frame)
+
+    def _repr_html_(self) -> str:
+        from posefit.viewer.notebook import summary_html
+
+        return summary_html(self)
 
     def __repr__(self) -> str:
         return f"Result(verdict={self.verdict!r}, rms_px={self.rms_px}, frames={len(self.poses)})"

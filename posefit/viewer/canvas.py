@@ -19,6 +19,7 @@ from PIL import Image
 
 from posefit.engine.arrays import Floats
 from posefit.formats.photo import photo_info, read_photo
+from posefit.formats.text import shortened
 from posefit.viewer import look
 from posefit.viewer.shot import Box
 
@@ -50,10 +51,6 @@ def write(on: Figure | Axes, x: float, y: float, text: str = "", **style: Any) -
 def wrapped(paragraphs: list[str], width: int, most_lines: int) -> list[str]:
     lines = [line for paragraph in paragraphs for line in textwrap.wrap(paragraph, width)]
     return lines if len(lines) <= most_lines else [*lines[: most_lines - 1], lines[most_lines - 1] + " …"]
-
-
-def shortened(name: str, width: int) -> str:
-    return name if len(name) <= width else name[: width - 1] + "…"
 
 
 def add_axes(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
@@ -125,7 +122,7 @@ class Stage:
     def __init__(self, axes: Axes, photo_opacity: float = look.PHOTO_OPACITY) -> None:
         self.axes = axes
         self.photo: Photo | None = None
-        self.home = self.view = Box(0, 0, 1, 1)
+        self.home = self.asked = self.view = Box(0, 0, 1, 1)
         self._picture = axes.imshow(np.zeros((1, 1, 3)), alpha=photo_opacity, origin="upper", aspect="equal")
         self._outline = axes.add_line(Line2D([], [], color=look.FAINT, linewidth=0.8))
         axes.set(facecolor=look.STAGE, autoscale_on=False, navigate=False)
@@ -142,6 +139,7 @@ class Stage:
     def look_at(self, box: Box) -> None:
         """Show all of `box`, and whatever else fills the axes."""
         screen = self.axes.get_position(original=True).transformed(self.axes.figure.transSubfigure)
+        self.asked = box
         self.view = view = box.widened_to(screen.width / screen.height)
         self.axes.set(xlim=(view.left, view.right), ylim=(view.bottom, view.top))
         part = self.photo.part(view, screen.width) if self.photo else None

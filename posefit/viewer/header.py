@@ -2,8 +2,9 @@
 
 from matplotlib.figure import Figure
 
+from posefit.formats.text import shortened
 from posefit.viewer import look
-from posefit.viewer.canvas import shortened, wrapped, write_at
+from posefit.viewer.canvas import wrapped, write_at
 from posefit.viewer.shot import Story
 
 MARGIN = 0.25  # inches

@@ -46,5 +46,10 @@ def rms_text(rms_px: float | None) -> str:
     return "points behind the camera" if rms_px is None else f"RMS {pixels_text(rms_px)}"
 
 
+def step_ms(count: int) -> int:
+    """How long each of `count` iterations is shown in play: many go faster."""
+    return min(max(5000 // count, 120), 700)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -6,18 +6,20 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from posefit.formats.text import replacing
+from posefit.formats.text import replacing, write_atomically
 from posefit.scene.result import Result
+from posefit.viewer.report import report_html
 from posefit.viewer.sheet import contact_sheet
 from posefit.viewer.shot import Shot, Story
 
 
 def write_pictures(result: Result, folder: Path) -> list[Path]:
-    """Write overlay.png to `folder`, and give its path."""
+    """Write overlay.png and report.html to `folder`, and give their paths."""
     story = Story(result)
-    overlay = folder / "overlay.png"
+    overlay, report = folder / "overlay.png", folder / "report.html"
     save_figure(contact_sheet(Shot(story, story.frame_index(None))), overlay)
-    return [overlay]
+    write_atomically(report, report_html(story))
+    return [overlay, report]
 
 
 def save_figure(figure: Figure, path: Path) -> None:

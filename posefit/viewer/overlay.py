@@ -12,10 +12,7 @@ from posefit.engine.arrays import Floats, Ints
 from posefit.engine.record import Record
 from posefit.viewer import look
 from posefit.viewer.canvas import HALO, Photo, Stage, add_marks, scale_marks, set_lines, write
-from posefit.viewer.shot import MOST_DRAWN, Shot, round_magnification
-
-_MOST_NAMED = 16
-_MOST_OUTLIER_LINES = 30
+from posefit.viewer.shot import MOST_DRAWN, MOST_NAMED, MOST_OUTLIER_LINES, Shot, round_magnification
 
 
 class WorldAxes:
@@ -73,7 +70,7 @@ class Overlay:
         self.magnification = round_magnification(shot.visible_magnification(entry) / self.stage.zoom)
         observed, used = shot.observed[rows], shot.inliers[rows]
         tips = self.expected + self.magnification * (observed - self.expected)
-        joined = used if (~used).sum() > _MOST_OUTLIER_LINES else np.full(len(rows), True)
+        joined = used if (~used).sum() > MOST_OUTLIER_LINES else np.full(len(rows), True)
 
         self._marks["observed"].set_data(*observed[used].T)
         self._marks["outlier"].set_data(*observed[~used].T)
@@ -91,7 +88,7 @@ class Overlay:
         rows = self.rows[self.stage.view.holds(self.shot.observed[self.rows])]
         self._names = [
             self.stage.label(self.shot.observed[row], self.shot.point_name(row))
-            for row in (rows.tolist() if len(rows) <= _MOST_NAMED else [])
+            for row in (rows.tolist() if len(rows) <= MOST_NAMED else [])
         ]
 
     @property

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from posefit.engine.record import Record
 from posefit.geometry.pose import PLACE, SEVEN
-from posefit.scene.result import pose_of
+from posefit.scene.result import Result, pose_of
 from posefit.viewer.shot import Shot
 
 _ANGLES = PLACE[3:]
@@ -33,12 +33,14 @@ def parameters_at(shot: Shot, iteration: int) -> list[Parameter]:
     ]
 
 
-def lens_parameters(shot: Shot) -> list[Parameter]:
-    result = shot.story.result
+def lens_parameters(result: Result) -> list[Parameter]:
     entry: Record = result.cameras[0]
     states = {"frozen": result.frozen, "undetermined": result.undetermined}
+    held = not any("lens" in step for step in result.poses[0].iterations)
     return [
-        _parameter(name, value, entry.std.get(name), _state(name, f"{entry.name}.", states), True)
+        _parameter(
+            name, value, 0 if held else entry.std.get(name), _state(name, f"{entry.name}.", states), True
+        )
         for name, value in result.camera.terms.items()
     ]
 
@@ -50,7 +52,7 @@ def _state(name: str, prefix: str, states: dict[str, list[str]]) -> str:
 def _parameter(name: str, value: float, std: float | None, state: str, with_std: bool) -> Parameter:
     unit = "°" if name in _ANGLES else ""
     if state == "frozen" or std == 0:
-        return Parameter(name, _typeset(f"{value:.10g}") + unit, "", state)
+        return Parameter(name, _typeset(f"{value:.10g}") + unit, "held" if with_std else "", state)
     decimals = _decimals(value, std)
     spread = ""
     if with_std and std is not None:

@@ -6,8 +6,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from posefit.engine.record import Record
+from posefit.formats.text import shortened
 from posefit.viewer import look
-from posefit.viewer.canvas import Photo, add_axes, add_legend, shortened, write_at
+from posefit.viewer.canvas import Photo, add_axes, add_legend, write_at
 from posefit.viewer.header import MARGIN, Header
 from posefit.viewer.overlay import Overlay, legend_labels
 from posefit.viewer.shot import MOST_DRAWN, Shot, chosen_iterations
@@ -49,15 +50,13 @@ def contact_sheet(shot: Shot) -> Figure:
 
 def _panels(shot: Shot) -> list[tuple[str, str, Record]]:
     """Title, caption and pose of each."""
-    last = len(shot.iterations) - 1
     panels = []
-    for number in chosen_iterations(last + 1, _MOST_ITERATIONS):
+    for number in chosen_iterations(len(shot.iterations), _MOST_ITERATIONS):
         entry = shot.iterations[number]
-        title = (f"Iteration {number}" if number else "Start") + (": answer" if number == last else "")
         caption = look.rms_text(entry.rms_px)
         if entry.dropped:
             caption += f" · dropped {shortened(' '.join(entry.dropped), 20)}"
-        panels.append((title, caption, entry))
+        panels.append((shot.iteration_title(number), caption, entry))
     rivals = enumerate(shot.rivals[:_MOST_RIVALS], 1)
     return panels + [(f"Rival pose {number}", shot.rival_caption(rival), rival) for number, rival in rivals]
 

@@ -18,8 +18,8 @@ from posefit.scene.result import Result, pose_of
 from posefit.viewer.look import VERDICTS, counted, rms_text
 
 MAGNIFICATIONS = (1, 5, 10, 20, 50, 100)
-MOST_DRAWN = 3000
-"""More marks than this in one picture hide one another."""
+# More than these in one picture would hide one another.
+MOST_DRAWN, MOST_NAMED, MOST_OUTLIER_LINES = 3000, 16, 30
 _PIECES = 8  # of a line, so that it bends with the lens and ends where it passes behind the camera
 
 
@@ -105,14 +105,18 @@ class Story:
             return self.frames_worst_first[0]
         return frame_index([pose.frame for pose in self.result.poses], str(name))
 
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many there are, by noun."""
+        result = self.result
+        counts = {"frame": len(result.poses)} if len(result.poses) > 1 else {}
+        counts["observation"] = sum(len(frame.pixels) for frame in result.scene.frames)
+        return counts | {"outlier": len(result.outliers), "iteration": max(len(result.iterations) - 1, 0)}
+
     def summary(self) -> str:
         """The fit's main figures in one line."""
-        result = self.result
-        seen = sum(len(frame.pixels) for frame in result.scene.frames)
-        parts = [rms_text(result.rms_px), counted(seen, "observation")]
-        parts += [counted(len(result.outliers), "outlier")] if result.outliers else []
-        parts += [counted(len(result.poses), "frame")] if len(result.poses) > 1 else []
-        return " · ".join([*parts, counted(max(len(result.iterations) - 1, 0), "iteration")])
+        counts = [counted(count, noun) for noun, count in self.counts.items() if count]
+        return " · ".join([rms_text(self.result.rms_px), *counts])
 
 
 class Shot:
@@ -165,8 +169,6 @@ class Shot:
     @cached_property
     def priority(self) -> Ints:
         """Rows in the order in which to draw them, if not all: the worst inliers, then a fair sample."""
-        if len(self.observed) <= MOST_DRAWN:
-            return np.arange(len(self.observed))
         errors = np.linalg.norm(self.observed - self.expected(self.answer), axis=1)
         keys = np.random.default_rng(0).random(len(errors))
         keys[np.argsort(-np.nan_to_num(errors) * self.inliers)[:20]] = -1
@@ -197,6 +199,16 @@ class Shot:
         """The factor that makes a typical residual easy to see in `focus`, short of its neighbours."""
         room = self.focus.span * min(0.04, 0.35 / math.sqrt(min(len(self.observed), MOST_DRAWN)))
         return 1.0 if entry.rms_px is None else min(room / max(entry.rms_px, 1e-300), 1e6)
+
+    def rms_curve(self) -> tuple[list[float | None], tuple[int, int]]:
+        """RMS by iteration for a logarithmic chart, and the powers of ten at which the chart ends."""
+        values = [None if entry.rms_px is None else max(entry.rms_px, 1e-12) for entry in self.iterations]
+        powers = [math.log10(value) for value in values if value is not None] or [0.0]
+        return values, (math.ceil(min(powers)) - 1, math.floor(max(powers)) + 1)
+
+    def iteration_title(self, number: int) -> str:
+        title = f"Iteration {number}" if number else "Start"
+        return f"{title}: the answer" if number == len(self.iterations) - 1 else title
 
     def rival_caption(self, rival: Record) -> str:
         angle = pose_of(rival).angle_to(pose_of(self.answer))

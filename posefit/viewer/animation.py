@@ -1,0 +1,42 @@
+"""The fit as an animated GIF: a frame for each iteration."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image, ImageColor
+
+from posefit.formats.text import replacing
+from posefit.viewer import look
+from posefit.viewer.dashboard import SIZE, Dashboard
+from posefit.viewer.shot import Shot, chosen_iterations
+
+_MOST_FRAMES = 40
+_FIRST_MS, _LAST_MS = 1200, 2500
+
+
+def save_animation(shot: Shot, path: Path, dpi: float = 90) -> None:
+    canvas = FigureCanvasAgg(Figure(SIZE, dpi=dpi))
+    dashboard = Dashboard(canvas.figure, shot)
+    pictures = []
+    for iteration in chosen_iterations(len(shot.iterations), _MOST_FRAMES):
+        dashboard.show(iteration)
+        canvas.draw()  # type: ignore[no-untyped-call]
+        pictures.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))  # type: ignore[no-untyped-call]
+    # With one palette and no dither, what stands still is stored only once.
+    palette = _palette(pictures[-1])
+    first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
+    durations = [_FIRST_MS, *[look.step_ms(len(pictures))] * len(rest)]
+    durations[-1] = _LAST_MS
+    with replacing(path) as draft:
+        first.save(draft, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+
+
+def _palette(picture: Image.Image) -> Image.Image:
+    """The picture's main colours, and the marks' own, which cover too little of it to be chosen."""
+    own = [*look.MARKS.values(), *look.AXES.values(), *look.STATES.values(), look.INK, look.FAINT, look.PAPER]
+    main = picture.quantize(256 - len(own), Image.Quantize.MEDIANCUT).getpalette() or []
+    palette = Image.new("P", (1, 1))
+    palette.putpalette([part for colour in own for part in ImageColor.getrgb(colour)] + main)
+    return palette

@@ -1,0 +1,111 @@
+// One frame's observations, and how to draw them. The picture, the rivals and the close-up share it.
+const shots = (() => {
+  const { frames, names, photos, magnifications, most } = page.data.picture;
+  const unpacked = new Map(), images = new Map();
+
+  function at(index) {
+    if (!unpacked.has(index)) {
+      const frame = frames[index], nameIdx = page.floats(frame.nameIdx);
+      unpacked.set(index, {
+        ...frame,
+        observed: page.floats(frame.observed),
+        outliers: new Set(page.floats(frame.outliers)),
+        size: nameIdx.length,
+        name: (row) => names[nameIdx[row]],
+        answer: frame.steps.at(-1),
+      });
+    }
+    return unpacked.get(index);
+  }
+
+  /** du, dv, du, dv, … at an iteration or a rival. Only the answer is sure to have every row. */
+  const residuals = (step) => (step.unpacked ??= page.floats(step.residuals));
+
+  function describe(shot, step, row) {
+    const [du, dv] = residuals(step).subarray(2 * row, 2 * row + 2);
+    const error = `residual ${page.number(Math.hypot(du, dv))} px (du ${page.number(du)}, dv ${page.number(dv)})`;
+    return `${shot.name(row)}${shot.outliers.has(row) ? " (outlier)" : ""}\n${Number.isNaN(du) ? "behind the camera" : error}`;
+  }
+
+  /** A view is {u, v, zoom}: the pixel in the middle, and 1 where `shot.focus` just fits. */
+  function home({ focus: [left, top, right, bottom] }) {
+    return { u: (left + right) / 2, v: (top + bottom) / 2, zoom: 1 };
+  }
+
+  function scaleOf({ focus: [left, top, right, bottom] }, view, width, height) {
+    return view.zoom * Math.min(width / (right - left), height / (bottom - top));
+  }
+
+  function drawPhoto(pen, shot, place, scale) {
+    if (!shot.imageBox) return;
+    const [left, top, right, bottom] = shot.imageBox, box = [...place(left, top), (right - left) * scale, (bottom - top) * scale];
+    if (shot.photo === null) {
+      pen.strokeStyle = "#5d6877";
+      return pen.strokeRect(...box);
+    }
+    if (!images.has(shot.photo)) {
+      const onload = () => page.set({ photosLoaded: (page.state.photosLoaded ?? 0) + 1 });
+      images.set(shot.photo, page.element("img", { onload, src: photos[shot.photo] }));
+    }
+    const image = images.get(shot.photo);
+    if (!image.complete) return;
+    Object.assign(pen, { globalAlpha: page.style("photo-opacity"), imageSmoothingEnabled: box[2] < 4 * image.width });
+    pen.drawImage(image, ...box);
+    pen.globalAlpha = 1;
+  }
+
+  /** Where the first points in view fall on the canvas. */
+  function marksInView(shot, step, place, width, height) {
+    const errors = residuals(step), marks = [], inView = ([x, y]) => x > 0 && x < width && y > 0 && y < height;
+    for (let row = 0; row < errors.length / 2 && marks.length < most.drawn; row++) {
+      const u = shot.observed[2 * row], v = shot.observed[2 * row + 1];
+      const observed = place(u, v), expected = place(u - errors[2 * row], v - errors[2 * row + 1]);
+      if (inView(observed) || inView(expected)) marks.push({ row, observed, expected, outlier: shot.outliers.has(row) });
+    }
+    return marks;
+  }
+
+  function circles(pen, colour, radius, width, centres) {
+    Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: width });
+    for (const [x, y] of centres) {  // one path for thousands of circles is far slower
+      pen.beginPath();
+      pen.arc(x, y, radius, 0, 2 * Math.PI);
+      width ? pen.stroke() : pen.fill();
+    }
+  }
+
+  function drawMarks(pen, marks, magnification, size) {
+    const used = marks.filter((mark) => !mark.outlier), aside = marks.filter((mark) => mark.outlier);
+    const joined = aside.length <= most.outlierLines ? aside : [], arm = 5 * Math.max(size, 0.5);
+    const magnified = ({ expected: [x, y], observed: [u, v] }) => [[x, y], [x + magnification * (u - x), y + magnification * (v - y)]];
+    const cross = ({ observed: [x, y] }) => [-arm, arm].map((dy) => [[x - arm, y - dy], [x + arm, y + dy]]);
+    pen.setLineDash([2, 4]);
+    page.stroke(pen, page.style("outlier"), 1.2, joined.map((mark) => [mark.expected, mark.observed]));
+    pen.setLineDash([]);
+    page.stroke(pen, page.style("outlier"), Math.max(2.5 * size, 1), aside.flatMap(cross));
+    circles(pen, page.style("observed"), 6.5 * size, Math.max(2 * size, 1), used.map((mark) => mark.observed));
+    page.stroke(pen, page.style("residual"), Math.max(1.8 * size, 1), used.map(magnified));
+    circles(pen, page.style("expected"), 3.2 * size, 0, [...used, ...joined].map((mark) => mark.expected));
+  }
+
+  /** Gives the marks drawn and the magnification used; a `magnify` of 0 lets the picture choose. */
+  function draw(pen, width, height, { shot, step, view, magnify = 0, point = null }) {
+    const scale = scaleOf(shot, view, width, height);
+    const place = (u, v) => [width / 2 + (u - view.u) * scale, height / 2 + (v - view.v) * scale];
+    const vertices = (packed) => page.chunks(page.floats(packed), 2).map(([u, v]) => place(u, v));
+    const magnification = magnify || (magnifications.findLast((factor) => factor <= step.magnification / view.zoom) ?? 1);
+    const marks = marksInView(shot, step, place, width, height), axes = vertices(step.axes);
+
+    drawPhoto(pen, shot, place, scale);
+    page.stroke(pen, page.style("wire") + "c0", 1.3, page.chunks(vertices(step.wire[0]), step.wire[1]));
+    page.drawAxes(pen, page.chunks(axes, axes.length / 3));
+    drawMarks(pen, marks, magnification, page.clamp(width / 55 / Math.sqrt(marks.length + 1), 0.25, 1));
+    for (const { row, observed: [x, y] } of marks.length <= most.named ? marks : []) {
+      page.label(pen, shot.name(row).replace(/^(.{29}).{2,}$/su, "$1…"), [x + 9, y - 13], "#fff", "left");
+    }
+    if (point !== null) circles(pen, "#fff", 13, 2, [place(...shot.observed.subarray(2 * point, 2 * point + 2))]);
+    return { marks, magnification };
+  }
+
+  return { at, residuals, describe, home, scaleOf, draw };
+})();

@@ -1,0 +1,50 @@
+{
+  const { space } = page.data, canvas = page.find("space-view");
+  const triples = (packed) => page.chunks(page.floats(packed), 3);
+  const points = triples(space.points), edges = triples(space.edges), axes = triples(space.axes);
+  const cameras = space.frames.map((frame) => triples(frame.camera));
+  const PYRAMID = [[1, 2, 3, 4, 1], [1, 0, 2], [3, 0, 4], [1, 5, 2]];
+
+  /** From the side, so that the first camera stands to the left of what it sees. */
+  function home() {
+    const [centre, corner, , opposite] = cameras[page.data.picture.first];
+    const ahead = [0, 1].map((axis) => corner[axis] + opposite[axis] - 2 * centre[axis]);
+    return { turn: 0.5 - Math.atan2(ahead[1], ahead[0]), tilt: 0.4, zoom: 1 };
+  }
+  let view = home();
+
+  const redraw = page.painter(canvas, (pen, width, height) => {
+    const [cos, sin, cosTilt, sinTilt] = [view.turn, view.tilt].flatMap((angle) => [Math.cos(angle), Math.sin(angle)]);
+    const seen = (scale, x0, y0) => ([x, y, z]) =>
+      [x0 + scale * (cos * x - sin * y), y0 - scale * (cosTilt * z + sinTilt * (sin * x + cos * y))];
+    const place = seen(view.zoom * Math.min(0.4 * width, 0.52 * height), width / 2, height / 2);
+    const pyramid = (vertices) => PYRAMID.map((line) => line.map((index) => place(vertices[index])));
+    const { frame } = page.state, side = page.clamp(60 / Math.sqrt(points.length), 1.2, 6);
+
+    page.stroke(pen, page.style("wire") + "90", 1.2, page.chunks(edges.map(place), 2));
+    pen.fillStyle = page.style("observed");
+    for (const [x, y] of points.map(place)) pen.fillRect(x - side / 2, y - side / 2, side, side);
+    page.stroke(pen, "#8794a680", 1, cameras.flatMap(pyramid));
+    pen.setLineDash([4, 4]);
+    page.stroke(pen, page.style("outlier"), 1.6, space.frames[frame].rivals.map(triples).flatMap(pyramid));
+    pen.setLineDash([]);
+    page.stroke(pen, page.style("expected"), 2, pyramid(cameras[frame]));
+    page.drawAxes(pen, axes.map((axis) => [[0, 0, 0], axis].map(seen(28, 50, height - 46))));
+  });
+
+  function look(changes) {
+    view = { ...view, ...changes };
+    redraw();
+  }
+
+  page.gestures(canvas, {
+    drag: (dx, dy) => look({ turn: view.turn + dx / 130, tilt: page.clamp(view.tilt + dy / 130, -Math.PI / 2, Math.PI / 2) }),
+    zoom(factor) {
+      const before = view.zoom;
+      look({ zoom: page.clamp(before * factor, 1, 200) });
+      return view.zoom !== before;
+    },
+  });
+  page.find("space-reset").onclick = () => look(home());
+  page.watch(["frame"], redraw);
+}

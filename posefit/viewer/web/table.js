@@ -1,0 +1,74 @@
+/** Fill a table with parameters, each [name, value, std, state]. */
+page.showParameters = (table, parameters) => {
+  const row = ([name, value, std, state]) =>
+    page.element("tr", {}, ...[name, value, state ? page.tag(state) : std].map((cell) => page.element("td", {}, cell)));
+  table.replaceChildren(page.element("tbody", {}, ...parameters.map(row)));
+};
+
+/**
+ * A table in `holder` that sorts and pages, so that 100,000 rows cost no more to show than 12.
+ * Rows are numbers. A column is {title, value(row), show(value, row)?, words?, wide?}.
+ */
+page.sortedTable = (holder, columns, { sortBy, descending, onChoose }) => {
+  const PAGE = 12, words = new Intl.Collator("en", { numeric: true }).compare;
+  let rows = [], first = 0, chosen = null;
+  const classes = (column) => `${column.words ? "words" : ""} ${column.wide ? "wide-only" : ""}`;
+  const heads = columns.map((column, index) => {
+    const onclick = () => {
+      [sortBy, descending] = [index, index === sortBy ? !descending : !column.words];
+      sort();
+    };
+    return page.element("th", { className: classes(column) }, page.element("button", { onclick }, column.title));
+  });
+  const body = page.element("tbody"), place = page.element("span", { className: "note grow" });
+  const turn = (label, by) => page.element("button", { onclick: () => show(first + by) }, label);
+  const back = turn("Previous", -PAGE), on = turn("Next", PAGE);
+  const table = page.element("table", {}, page.element("thead", {}, page.element("tr", {}, ...heads)), body);
+  holder.append(page.element("div", { className: "scrolls" }, table), page.element("div", { className: "bar" }, place, back, on));
+
+  function sort() {
+    const column = columns[sortBy], keys = [], sign = descending ? -1 : 1;
+    // What has no value, as behind the camera, counts as worst.
+    for (const row of rows) keys[row] = column.value(row);
+    const size = (row) => (Number.isFinite(keys[row]) ? keys[row] : Number.MAX_VALUE);
+    rows.sort(column.words ? (a, b) => sign * words(keys[a], keys[b]) : (a, b) => sign * (size(a) - size(b)));
+    heads.forEach((head, index) => (head.ariaSort = index !== sortBy ? null : descending ? "descending" : "ascending"));
+    show(0);
+  }
+
+  function line(row) {
+    const cell = (column) => {
+      const value = column.value(row), shown = column.show?.(value, row) ?? (column.words ? value : page.number(value));
+      return page.element("td", { className: classes(column), title: column.words ? value : "" }, shown);
+    };
+    const onclick = () => onChoose(row), onkeydown = (event) => event.key === "Enter" && onclick();
+    return page.element("tr", { tabIndex: 0, onclick, onkeydown }, ...columns.map(cell));
+  }
+
+  function show(start) {
+    first = start;
+    const last = Math.min(first + PAGE, rows.length);
+    body.replaceChildren(...rows.slice(first, last).map(line));
+    place.textContent = rows.length ? `${page.count(first + 1)}–${page.count(last)} of ${page.count(rows.length)}` : "No match";
+    back.hidden = on.hidden = rows.length <= PAGE;
+    [back.disabled, on.disabled] = [first === 0, last === rows.length];
+    mark();
+  }
+
+  function mark() {
+    [...body.rows].forEach((element, index) => element.classList.toggle("chosen", rows[first + index] === chosen));
+  }
+
+  return {
+    setRows(numbers) {
+      rows = numbers;
+      sort();
+    },
+    /** Mark a row, and turn to its page. */
+    choose(row) {
+      chosen = row;
+      const index = rows.indexOf(row), start = index - (index % PAGE);
+      index < 0 || start === first ? mark() : show(start);
+    },
+  };
+};
