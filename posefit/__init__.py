@@ -9,6 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from posefit.errors import FitError as FitError
     from posefit.errors import InputError as InputError
+    from posefit.fitting.calls import fit_pose as fit_pose
+    from posefit.fitting.calls import fit_poses as fit_poses
+    from posefit.fitting.calls import refine_pose as refine_pose
+    from posefit.fitting.fit import PoseFit as PoseFit
+    from posefit.fitting.solve import solve as solve
     from posefit.formats.result_file import load_result as load_result
     from posefit.formats.scene_file import load as load
     from posefit.geometry.camera import Camera as Camera
@@ -17,6 +22,11 @@ if TYPE_CHECKING:
     from posefit.scene.scene import Scene as Scene
 
 _HOMES = {
+    "fit_pose": "fitting.calls",
+    "fit_poses": "fitting.calls",
+    "refine_pose": "fitting.calls",
+    "solve": "fitting.solve",
+    "PoseFit": "fitting.fit",
     "FitError": "errors",
     "InputError": "errors",
     "load_result": "formats.result_file",

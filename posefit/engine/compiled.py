@@ -1,8 +1,11 @@
-"""How posefit uses Numba: three decorators, and a compile cache that cannot go stale.
+"""How posefit uses Numba: four decorators, and a compile cache that cannot go stale.
 
-- `kernel`: an entry point, called from Python. It may allocate, and releases the GIL.
-- `routine`: a piece of a kernel. It may not allocate, which spares reference counting.
-- `formula`: plain arithmetic. It is inlined into kernels, and stays ordinary Python outside them.
+A `kernel` is an entry point, called from Python; it may allocate, and releases the GIL. Its pieces
+may not allocate, which spares reference counting, and outside a kernel they are ordinary Python:
+
+- a `formula` is inlined;
+- a `routine` is compiled for size, since unrolling short loops costs seconds and gains nothing;
+- a `sweep` is a long loop, compiled for the vector units.
 """
 
 import contextlib
@@ -17,14 +20,21 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import overload_method, register_jitable
 from numba.misc.appdirs import user_cache_dir
+
+from posefit.engine.deferred import deferred_pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 # These let sums vectorise; unlike full fastmath they keep tests for NaN and infinity working.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
+_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+_SHARED = {"error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+_PIECE = {**_SHARED, "_nrt": False, "no_cpython_wrapper": True}
+_FORMULA = {**_PIECE, "pipeline_class": deferred_pipeline("alwaysinline")}
+_ROUTINE = {**_PIECE, "pipeline_class": deferred_pipeline("noinline", "optsize")}
+_SWEEP = {**_PIECE, "pipeline_class": deferred_pipeline("noinline")}
 
 
 def _source_hash() -> str:
@@ -32,7 +42,7 @@ def _source_hash() -> str:
     digest = hashlib.sha256()
     for path in sorted(_PACKAGE.glob("*/*.py")):
         source = path.read_bytes()
-        if b"posefit.engine.compiled" in source:
+        if b"posefit.engine.compiled" in source or path.parent.name == "engine":
             digest.update(source)
     return digest.hexdigest()[:16]
 
@@ -55,27 +65,34 @@ def _cache_folder() -> Path | None:
 _CACHE = _cache_folder()
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def kernel(function: Function) -> Function:
     # Numba reads CACHE_DIR while it decorates; the user's own kernels keep their setting.
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_CACHE)
     try:
-        decorate = numba.njit(cache=_CACHE is not None, no_cfunc_wrapper=True, **_OPTIONS, **options)
-        return cast(Function, decorate(function))
+        return cast(Function, numba.njit(cache=_CACHE is not None, nogil=True, **_SHARED)(function))
     finally:
         numba.config.CACHE_DIR = users_folder
 
 
-def kernel(function: Function) -> Function:
-    return _compile(function, nogil=True)
+def formula(function: Function) -> Function:
+    return cast(Function, register_jitable(**_FORMULA)(function))
 
 
 def routine(function: Function) -> Function:
-    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+    return cast(Function, register_jitable(**_ROUTINE)(function))
 
 
-def formula(function: Function) -> Function:
-    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+def sweep(function: Function) -> Function:
+    return cast(Function, register_jitable(**_SWEEP)(function))
+
+
+def compile_method(name: str, typer: Callable[..., Any]) -> None:
+    """Let kernels call the method `name` of any `NamedTuple`; `typer` returns its Python source.
+
+    This hides a field of that name on every `NamedTuple` in the process, so names must be distinctive.
+    """
+    overload_method(numba.types.BaseNamedTuple, name, jit_options=_ROUTINE, strict=False)(typer)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -143,8 +143,15 @@ def image_of(lens: Terms, point: Vector, extended: bool) -> tuple[float, float, 
         fy * sensor_y + cy,
         (u_by_x, u_by_y, -(u_by_x * x + u_by_y * y)),
         (v_by_x, v_by_y, -(v_by_x * x + v_by_y * y)),
-        (near > 0.0) & (x * x + y * y < lens.field) & (a * d > b * c),
+        in_field(lens.field, point) & (a * d > b * c),
     )
+
+
+@formula
+def in_field(field: float, point: Vector) -> bool:
+    near = 1.0 / point[2]
+    x, y = point[0] * near, point[1] * near
+    return (near > 0.0) & (x * x + y * y < field)
 
 
 @routine

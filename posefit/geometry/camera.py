@@ -15,6 +15,7 @@ from posefit.geometry.brown import DISTORTION, LINEAR, MODELS, TERMS
 from posefit.geometry.vectors import store_vector, vector_at
 
 FILM_DIAGONAL_MM = math.hypot(36, 24)
+_NO_SLOPES = np.empty((0, 2, 3))
 
 
 class Camera:
@@ -29,6 +30,8 @@ class Camera:
     size: tuple[int, int] | None
     focal: str
     """How well the focal length is known: "known", "nominal" or "unknown"."""
+    square: bool
+    """Whether the focal length is one number, `f`, and so is fitted as one."""
     lens: Floats
     """The terms as kernels take them. Never change it."""
 
@@ -43,6 +46,7 @@ class Camera:
         lens = np.array([*(values.get(name, 0.0) for name in TERMS), 0.0])
         lens[brown.FIELD] = brown.widest_field(lens)
         vars(self).update(model=_model_for(model, values), size=checked_size, focal=focal, lens=lens)
+        vars(self).update(square="f" in terms or "focal_35mm" in terms)
 
     @classmethod
     def from_opencv(
@@ -82,12 +86,15 @@ class Camera:
         """A copy with some terms changed."""
         replaced = {"fx", "fy"} if terms.keys() & {"f", "focal_35mm"} else set()
         kept = {name: value for name, value in self.terms.items() if name not in replaced}
+        if self.square and not replaced and not terms.keys() & {"fx", "fy"}:
+            kept["f"] = kept.pop("fx")
+            del kept["fy"]
         return Camera(self.model, self.size, **(kept | terms))
 
     def project(self, points_in_cam: ArrayLike) -> Floats:
         """Pixels, (..., 2). NaN for a point behind the camera, or past where the lens folds back."""
         points = as_floats("points", points_in_cam)
-        pixels = _project(self._complete_lens(), _all_rows("points", points, 3))
+        pixels = _project(self._complete_lens(), _all_rows("points", points, 3), _NO_SLOPES)
         return pixels.reshape(*points.shape[:-1], 2) if points.size else pixels
 
     def unproject(self, pixels: ArrayLike) -> Floats:
@@ -110,7 +117,7 @@ class Camera:
         raise AttributeError(f"a camera does not change; use camera.replace({name}=...) for a copy")
 
     def _identity(self) -> tuple[Any, ...]:
-        return self.model, self.size, self.focal, self.lens.tobytes()
+        return self.model, self.size, self.focal, self.square, self.lens.tobytes()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Camera) and self._identity() == other._identity()
@@ -184,12 +191,21 @@ def _all_rows(place: str, array: Floats, width: int) -> Floats:
     return array.reshape(-1, width) if array.shape[-1:] == (width,) else as_rows(place, array, width)
 
 
+def project_with_slopes(lens: Floats, points_in_cam: Floats) -> tuple[Floats, Floats]:
+    """Pixels (n, 2), and their slopes by the points (n, 2, 3)."""
+    slopes = np.empty((len(points_in_cam), 2, 3))
+    return _project(lens, points_in_cam, slopes), slopes
+
+
 @kernel
-def _project(lens: Floats, points: Floats) -> Floats:
+def _project(lens: Floats, points: Floats, slopes: Floats) -> Floats:
     pixels = np.empty((len(points), 2))
     terms = brown.terms_of(lens)
     for i in range(len(points)):
-        u, v, _, _, seen = brown.image_of(terms, vector_at(points[i], 0), True)
+        u, v, u_by_point, v_by_point, seen = brown.image_of(terms, vector_at(points[i], 0), True)
+        if len(slopes):
+            store_vector(slopes[i, 0], 0, u_by_point)
+            store_vector(slopes[i, 1], 0, v_by_point)
         pixels[i, 0], pixels[i, 1] = (u, v) if seen else (math.nan, math.nan)
     return pixels
 

@@ -7,6 +7,7 @@ from posefit.engine.compiled import formula
 
 Vector = tuple[float, float, float]
 Matrix = tuple[Vector, Vector, Vector]  # rows
+ZERO = (0.0, 0.0, 0.0)
 
 
 @formula
@@ -62,7 +63,30 @@ def transposed(m: Matrix) -> Matrix:
 
 
 @formula
-def symmetric_inverse(m: Matrix) -> Matrix:
-    first = cross(m[1], m[2])
-    factor = 1.0 / dot(m[0], first)
-    return scaled(factor, first), scaled(factor, cross(m[2], m[0])), scaled(factor, cross(m[0], m[1]))
+def cofactors(m: Matrix) -> Matrix:
+    """For a symmetric matrix: its inverse times its determinant, which is dot(m[0], cofactors(m)[0])."""
+    return cross(m[1], m[2]), cross(m[2], m[0]), cross(m[0], m[1])
+
+
+@formula
+def plus_outer(m: Matrix, a: Vector, b: Vector) -> Matrix:
+    """m + a bᵀ"""
+    return plus(m[0], a[0], b), plus(m[1], a[1], b), plus(m[2], a[2], b)
+
+
+@formula
+def plus_identity(m: Matrix, factor: float) -> Matrix:
+    (a, b, c), (d, e, f), (g, h, i) = m
+    return (a + factor, b, c), (d, e + factor, f), (g, h, i + factor)
+
+
+@formula
+def trace(m: Matrix) -> float:
+    return m[0][0] + m[1][1] + m[2][2]
+
+
+@formula
+def frame_about(normal: Vector) -> Matrix:
+    """A rotation whose last row is the unit vector `normal`."""
+    first = unit(cross(normal, (1.0, 0.0, 0.0) if abs(normal[0]) < 0.6 else (0.0, 1.0, 0.0)))
+    return first, cross(normal, first), normal

@@ -1,0 +1,145 @@
+"""The Python calls that fit poses to arrays."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from posefit.engine.arrays import Floats, as_floats
+from posefit.engine.iteration import CONVERGED, INVALID_START
+from posefit.engine.options import Options
+from posefit.errors import FitError, InputError
+from posefit.fitting import inputs
+from posefit.fitting.batch import PoseFits
+from posefit.fitting.fit import PoseFit
+from posefit.fitting.frame import fit_frame
+from posefit.fitting.job import Job, setups_for
+from posefit.fitting.knowledge import Knowledge, as_names, read_start, resolve
+from posefit.fitting.pose.bare import refine_start
+from posefit.geometry.camera import Camera
+from posefit.geometry.pose import Pose
+
+Start = Pose | Mapping[str, Any] | None
+
+_DEFAULTS, _NOTHING = Options(), Knowledge()
+
+
+def fit_pose(
+    points: ArrayLike,
+    pixels: ArrayLike,
+    camera: Camera,
+    start: Start = None,
+    freeze: Iterable[str] = (),
+    free: Iterable[str] = (),
+    priors: Mapping[str, Any] | None = None,
+    sigma: ArrayLike | None = None,
+    point_sigma: ArrayLike | None = None,
+    **options: Any,
+) -> PoseFit:
+    """The pose of `camera` that sees `points` (n, 3) at `pixels` (n, 2), with a verdict on it.
+
+    `start` is a `Pose`, or some of its values by name; none is needed. `freeze` holds names at their
+    start values, and `free` fits terms of the lens. `priors` maps a name to {"value": v, "sigma": s}.
+    `sigma` is the pixel noise, for all observations or for each; `point_sigma` is how far the points
+    may be off. The other keywords are solver options.
+    """
+    job = _job(points, camera, start, freeze, free, priors, point_sigma, options)
+    job.pixels = inputs.read_pixels(pixels, len(job.points))
+    job.sigma, job.relative_sigma = inputs.read_sigma(sigma, (len(job.points),))
+    inputs.check_enough(len(job.points), job.knowledge)
+    outcome = fit_frame(job)
+    return PoseFit(job, outcome.summary, outcome)
+
+
+def fit_poses(
+    points: ArrayLike,
+    pixels: ArrayLike,
+    camera: Camera,
+    start: Start = None,
+    freeze: Iterable[str] = (),
+    free: Iterable[str] = (),
+    priors: Mapping[str, Any] | None = None,
+    sigma: ArrayLike | None = None,
+    point_sigma: ArrayLike | None = None,
+    **options: Any,
+) -> PoseFits:
+    """`fit_pose` for each frame of `pixels` (frames, n, 2), on all cores. NaN marks a point as unseen."""
+    job = _job(points, camera, start, freeze, free, priors, point_sigma, options)
+    frames = inputs.read_frames(pixels, len(job.points))
+    job.sigma, relative_sigma = inputs.read_sigma(sigma, frames.shape[:2])
+    return PoseFits(job, frames, relative_sigma)
+
+
+def _job(
+    points: ArrayLike,
+    camera: Camera,
+    start: Start,
+    freeze: Iterable[str],
+    free: Iterable[str],
+    priors: Mapping[str, Any] | None,
+    point_sigma: ArrayLike | None,
+    options: Mapping[str, Any],
+) -> Job:
+    """A job that has no pixels yet."""
+    inputs.check_camera(camera)
+    rows, given = inputs.read_points(points), read_start(start)
+    freeze, free = as_names("freeze", freeze), as_names("free", free)
+    is_plain = not (freeze or free or priors) and camera.focal == "known"
+    knowledge = _NOTHING if is_plain else resolve(camera, given, freeze, free, priors)
+    soft = None if "points" in freeze else inputs.read_point_sigma(point_sigma, len(rows))
+    return Job(camera, knowledge, _DEFAULTS.updated(options), rows, rows[:0], given, point_sigma=soft)
+
+
+def refine_pose(
+    points: ArrayLike, pixels: ArrayLike, camera: Camera, start: Pose, freeze: Iterable[str] = ()
+) -> Pose:
+    """The least-squares minimum downhill of `start`: the bare local fit, for hot loops.
+
+    It looks for no outliers and no rival poses, and takes the camera as exact. It raises `FitError`
+    if it does not converge, or if the points do not fix the pose.
+    """
+    rows, seen = as_floats("points", points), as_floats("pixels", pixels)
+    if rows.shape[1:] != (3,) or seen.shape != (len(rows), 2):
+        rows = inputs.read_points(rows)
+        seen = inputs.read_pixels(seen, len(rows))
+    if type(start) is not Pose or type(camera) is not Camera:
+        start = _whole_start(start, camera)
+    knowledge = _NOTHING
+    if not isinstance(freeze, tuple) or freeze:
+        knowledge = Knowledge(resolve(camera, start, freeze, (), None).frozen)
+    setups = (
+        _plain_setups(camera) if knowledge is _NOTHING else setups_for(camera, knowledge, _DEFAULTS, None)
+    )
+    stop, rank_lost, seven, place = refine_start(setups, rows, seen, start.seven)
+    if stop != CONVERGED or rank_lost:
+        raise _failure(rows, seen, camera, knowledge, stop)
+    return Pose.unchecked(seven, None if knowledge is _NOTHING else place)
+
+
+def _plain_setups(camera: Camera) -> Any:
+    """Kept on the camera: even a cache's lookup would be a tenth of a small refinement."""
+    try:
+        return camera.__dict__["_plain_setups"]
+    except KeyError:
+        return camera.__dict__.setdefault("_plain_setups", setups_for(camera, _NOTHING, _DEFAULTS, None))
+
+
+def _whole_start(start: Start, camera: Camera) -> Pose:
+    inputs.check_camera(camera)
+    pose = read_start(start)
+    if not isinstance(pose, Pose):
+        raise InputError("start", "refine_pose needs a whole pose to start from. Give one, or use fit_pose.")
+    return pose
+
+
+def _failure(points: Floats, pixels: Floats, camera: Camera, knowledge: Knowledge, stop: int) -> Exception:
+    """Bad input is looked for only now, since it always ends in failure."""
+    inputs.read_pixels(pixels, len(inputs.read_points(points)))
+    inputs.check_enough(len(points), knowledge)
+    if camera.focal == "unknown":
+        return InputError("camera", "has no focal length. Give one, or use fit_pose, which fits it.")
+    if stop == INVALID_START:
+        cause = "some points are behind the camera at the start, or outside the lens's field"
+    else:
+        cause = "the points do not fix the pose" if stop == CONVERGED else "the iteration did not converge"
+    return FitError(f"refine_pose failed: {cause}. fit_pose tries other starts, and says what is wrong.")

@@ -1,0 +1,126 @@
+"""One frame, from checked input to a judged outcome.
+
+A first pass through the kernels settles most frames. The others are searched for outliers and mistakes.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Mask
+from posefit.engine.statistics import NOT_CONVERGED, POOR_FIT
+from posefit.fitting import mistakes, outliers
+from posefit.fitting.job import NONE_ASIDE, Job, Outcome, attempt, find_starts, join_starts, search_frames
+from posefit.fitting.pose.uncertainty import SQUARE
+from posefit.fitting.weighting import has_fixed_weights, weighted_attempt
+
+HANDFUL = 10
+"""Up to this many points, a mistake that explains them all is preferred to setting any aside."""
+
+
+def has_first_pass(job: Job) -> bool:
+    knowledge = job.knowledge
+    return (
+        has_fixed_weights(job)
+        and job.options.max_error is None
+        and not (knowledge.priors or knowledge.fitted_terms)
+    )
+
+
+def unsettled(job: Job, pixels: Floats, whitening: Floats, summaries: Any) -> Any:
+    """Which frames need more than their first pass. `summaries` is one, or an array of them."""
+    doubtful = summaries["suspect"]
+    if job.knowledge.frozen:  # they are checked against a fit without them
+        freed = job.unconstrained()
+        others = search_frames(
+            freed, freed.setups, pixels, NONE_ASIDE, whitening, find_starts(freed, pixels)
+        )[0]
+        doubtful = doubtful | (summaries["scatter"] > 2 * others["scatter"]).reshape(np.shape(doubtful))
+    return doubtful
+
+
+def fit_frame(job: Job) -> Outcome:
+    if has_first_pass(job):
+        outcome = attempt(job)
+        if not unsettled(job, job.pixels[None], outcome.whitening, outcome.summary):
+            return outcome
+    return examine(job)
+
+
+def examine(job: Job) -> Outcome:
+    """The fit, with outliers set aside and mistakes named."""
+    options, count = job.options, np.count_nonzero(job.seen)
+    sets_aside = options.outliers == "auto" and count > outliers.fewest_kept(job)
+    consensus = outliers.find_consensus(job) if sets_aside or options.loss != "squared" else None
+    screened = _screen(job, consensus) if consensus and sets_aside else None
+    findings: list[mistakes.Finding] = []
+    if consensus and screened and (count <= HANDFUL or consensus.is_model_suspect):
+        findings = mistakes.name_mistakes(job)
+    if findings:
+        screened = None
+
+    aside = screened.aside if screened else NONE_ASIDE
+    starts = find_starts(job, job.pixels[None], aside, wide=not screened)
+    if consensus:
+        starts = join_starts(starts, screened.ends() if screened else consensus.start)
+    outcome = weighted_attempt(job, aside, starts)
+    if outcome.summary["verdict"] == NOT_CONVERGED and options.max_iterations is not None:
+        return outcome
+
+    if not findings:
+        findings = _beyond_max_error(job, outcome) + _contradictions(job, outcome)
+    if not findings and not screened and outcome.summary["suspect"] and count > 3:
+        findings = mistakes.name_mistakes(job)
+    if findings:
+        outcome.summary["verdict"] = min(outcome.summary["verdict"], POOR_FIT)
+    elif screened and count - outcome.summary["count"] <= 6:
+        findings = mistakes.name_swap(screened, job)
+    outcome.findings = findings
+    return outcome
+
+
+def _screen(job: Job, consensus: outliers.Consensus) -> Outcome | None:
+    """The fit that sets outliers aside, or None if there are none, or too few points would remain.
+
+    The pose is unconstrained here, so that a wrong frozen value costs no points.
+    """
+    freed, max_error = job.unconstrained(), job.options.max_error
+    if max_error is None:
+        outcome = outliers.within_noise(freed, consensus)
+    else:
+        outcome = outliers.within_threshold(freed, max_error, consensus, outliers.fewest_kept(job))
+    kept = outcome.summary["count"]
+    is_sound = outliers.fewest_kept(job) <= kept < np.count_nonzero(job.seen) and math.isfinite(
+        outcome.summary["cost"]
+    )
+    return outcome if is_sound else None
+
+
+def _contradictions(job: Job, outcome: Outcome) -> list[mistakes.Finding]:
+    if not job.knowledge.frozen and not job.knowledge.priors:
+        return []
+    freed = job.unconstrained()
+    freed = replace(
+        freed,
+        knowledge=freed.knowledge._replace(priors=()),
+        options=replace(freed.options, loss=job.options.loss),
+    )
+    if outcome.summary["count"] <= freed.knowledge.least_points:
+        return []
+    return mistakes.contradiction(job, outcome, weighted_attempt(freed, outcome.aside))
+
+
+def _beyond_max_error(job: Job, outcome: Outcome) -> list[mistakes.Finding]:
+    """Where too few points meet `max_error` to stand on their own, all are kept, and the fit is poor."""
+    limit = job.options.max_error
+    if limit is None or job.options.outliers == "keep" or len(outcome.aside) or job.knowledge.frozen:
+        return []
+    scale = 1.0 if job.relative_sigma is None else job.relative_sigma**2
+    beyond: Mask = outcome.misfits[SQUARE] * scale > limit**2
+    message = (
+        f"{np.count_nonzero(beyond)} of {outcome.summary['count']} points are further off than max_error, and "
+        "too few agree on a pose to set them aside. Check the matches, add points, or raise max_error."
+    )
+    return [("max_error", message)] if beyond.any() else []

@@ -1,0 +1,261 @@
+"""`Job`: one frame's checked input. `attempt`: one pass of it through the kernels."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from posefit.engine import dense, iteration
+from posefit.engine.arrays import Floats, Mask, Struct
+from posefit.engine.losses import LOSSES
+from posefit.engine.options import Options
+from posefit.fitting.knowledge import ANGLES, POSITION, QUATERNION, Knowledge
+from posefit.fitting.pose import layout
+from posefit.fitting.pose.layout import (
+    ATTEMPT,
+    ITERATION,
+    MOST_ATTEMPTS,
+    POSE_NAMES,
+    POSE_VALUES,
+    SETUP,
+    SUMMARY,
+)
+from posefit.fitting.pose.search import search_minima
+from posefit.fitting.starts.proposal import propose_starts
+from posefit.geometry import brown
+from posefit.geometry.camera import Camera
+from posefit.geometry.pose import Pose
+
+NONE_ASIDE = np.zeros(0, dtype=bool)
+NO_WHITENING = np.zeros((0, 0, 3))
+NO_HISTORY = np.zeros(0, ITERATION)
+FOCAL_LADDER = (0.3, 0.7, 1.6, 5.0)
+"""Guesses at an unknown focal length, in image diagonals."""
+
+
+@dataclass(slots=True)
+class Job:
+    camera: Camera
+    knowledge: Knowledge
+    options: Options
+    points: Floats  # (n, 3)
+    pixels: Floats  # (n, 2); NaN where unseen
+    start: Pose | Mapping[str, float]
+    sigma: float | None = None  # where each observation has its own, their median
+    relative_sigma: Floats | None = None  # (n,), over `sigma`
+    point_sigma: Floats | None = None  # (n, 3)
+    names: Sequence[str] | None = None
+
+    @property
+    def setups(self) -> Any:
+        """Shared between jobs: copy it to change it."""
+        return setups_for(self.camera, self.knowledge, self.options, self.sigma)
+
+    @property
+    def seen(self) -> Mask:
+        return np.asarray(~np.isnan(self.pixels[:, 0]))
+
+    @property
+    def whitening(self) -> Floats:
+        if self.relative_sigma is None:
+            return NO_WHITENING
+        return np.ascontiguousarray((1 / self.relative_sigma)[None, :, None] * [1.0, 0.0, 1.0])
+
+    def name(self, row: int) -> str:
+        return str(row) if self.names is None else self.names[row]
+
+    def unconstrained(self) -> "Job":
+        """The job with nothing assumed of the pose, by plain least squares: what the observations alone say."""
+        priors = tuple(prior for prior in self.knowledge.priors if prior.name not in POSE_NAMES)
+        knowledge = Knowledge((), self.knowledge.fitted_terms, priors)
+        return replace(self, knowledge=knowledge, options=_PLAIN, start={})
+
+
+_PLAIN = Options()
+
+
+@dataclass(slots=True)
+class Outcome:
+    """A frame's minima, and the judgement of the best."""
+
+    job: Job
+    setups: Any
+    aside: Mask
+    whitening: Floats
+    attempts: Any
+    summary: Struct
+    spread: Floats
+    misfits: Floats
+    adjusted_points: Floats | None = None
+    findings: list[tuple[str, str]] = field(default_factory=list)  # (code, message)
+
+    @property
+    def chosen(self) -> Any:
+        """The chosen attempt, shaped (1, 1)."""
+        index = self.summary["chosen"]
+        return self.attempts[None, index : index + 1]
+
+    @property
+    def used(self) -> Mask:
+        return self.job.seen & ~self.aside if len(self.aside) else self.job.seen
+
+    def ends(self) -> Any:
+        """The chosen minimum as a start for another attempt."""
+        start = self.chosen.copy()
+        start["start"], start["start_lens"] = start["values"][..., :7], start["end"]["lens"]
+        return start
+
+
+@lru_cache(maxsize=64)
+def setups_for(camera: Camera, knowledge: Knowledge, options: Options, sigma: float | None) -> Any:
+    setups = np.zeros(2, SETUP)
+    setups["lens"] = camera.lens
+    setups["image_diagonal"] = math.hypot(*camera.size) if camera.size else 0.0
+    setups["noise"], setups["noise_is_known"] = sigma or 1.0, sigma is not None
+    _set_frozen(setups, dict(knowledge.frozen))
+
+    terms = knowledge.fitted_terms
+    setups["term_count"], setups["prior_count"] = len(terms), len(knowledge.priors)
+    setups["fitted_terms"][:, : len(terms)] = [
+        brown.FOCAL if term == "f" else brown.TERMS.index(term) for term in terms
+    ]
+    if set(terms) & set(brown.DISTORTION):
+        setups["lens"][:, brown.FIELD] = math.inf  # it moves with the terms
+    for name, value, prior_sigma in knowledge.priors:
+        index = (POSE_NAMES + terms).index(name)
+        setups["prior_at"][:, index], setups["prior_sigma"][:, index] = value, prior_sigma
+
+    others = replace(options, max_iterations=None, method=options.method.replace("gradient-descent", "auto"))
+    setups["loss"] = LOSSES[options.loss]
+    setups["step_kind"] = dense.step_kind(options), dense.step_kind(others)
+    setups["first_damping"] = iteration.first_damping(options)
+    setups["max_iterations"] = iteration.iteration_limit(options), iteration.iteration_limit(others)
+    setups["limit_is_users"] = options.max_iterations is not None
+    setups["choosable"] = 1 << 30
+    return setups
+
+
+def _set_frozen(setups: Any, frozen: dict[str, float]) -> None:
+    if abs(frozen.get("pitch", 0)) == 90 and not frozen.keys() & {"heading", "roll"}:
+        frozen["roll"] = 0.0  # at the vertical, the two are one turn
+    for name, value in frozen.items():
+        index = POSE_NAMES.index(name)
+        setups["held"][:, index], setups["held_at"][:, index] = 1, value
+    setups["any_held"], setups["position_held"] = bool(frozen), not frozen.keys().isdisjoint(POSITION)
+    if parts := [frozen[name] for name in QUATERNION if name in frozen]:
+        rest = 1 - math.fsum(part * part for part in parts)
+        setups["turn_chart"], setups["free_radius"] = (
+            layout.HELD_QUATERNION,
+            math.sqrt(rest) if rest > 0 else 0,
+        )
+    elif not frozen.keys().isdisjoint(ANGLES):
+        setups["turn_chart"] = layout.HELD_ANGLES
+
+
+def find_starts(job: Job, pixels: Floats, aside: Mask = NONE_ASIDE, wide: bool = False) -> Any:
+    """Attempts (frames, k) for `pixels` (frames, n, 2): the user's start, then our own."""
+    knowledge, setups = job.knowledge, job.setups
+    wide = wide or bool(knowledge.priors) or job.relative_sigma is not None or job.point_sigma is not None
+    guesses = lens_guesses(job, setups)
+    groups = [
+        _proposed(guess, job, pixels, aside, MOST_ATTEMPTS if len(guesses) == 1 else 3, wide)
+        for guess in guesses
+    ]
+    if job.start:
+        groups.insert(0, _given(job, guesses[len(guesses) // 2], pixels, aside))
+    return groups[0] if len(groups) == 1 else join_starts(*groups)
+
+
+def join_starts(*groups: Any) -> Any:
+    """One array of attempts, with each frame's unused ones last."""
+    attempts = np.concatenate(groups, axis=1, dtype=ATTEMPT, casting="no")
+    order = np.argsort(attempts["source"] == layout.UNUSED, axis=1, kind="stable")
+    return np.take_along_axis(attempts, order, axis=1)
+
+
+def lens_guesses(job: Job, setups: Any) -> list[Any]:
+    """`setups`, once for each focal length worth starting from."""
+    if job.camera.focal != "unknown":
+        return [setups]
+    diagonal = 2 * np.nanmax(np.hypot(*(job.pixels - [job.camera.cx, job.camera.cy]).T))
+    guesses = [setups.copy() for _ in FOCAL_LADDER]
+    for guess, rung in zip(guesses, FOCAL_LADDER, strict=True):
+        guess["lens"][:, [brown.FX, brown.FY]] = rung * (setups["image_diagonal"][0] or diagonal or 1.0)
+    return guesses
+
+
+def _proposed(setups: Any, job: Job, pixels: Floats, aside: Mask, count: int, wide: bool) -> Any:
+    attempts = np.zeros((len(pixels), count), ATTEMPT)
+    propose_starts(setups, job.points, pixels, aside, attempts, wide)
+    return attempts
+
+
+def _given(job: Job, setups: Any, pixels: Floats, aside: Mask) -> Any:
+    if isinstance(job.start, Pose):
+        attempts = np.zeros((len(pixels), 1), ATTEMPT)
+        attempts["start"], attempts["start_lens"], attempts["source"] = (
+            job.start.seven,
+            setups["lens"][0],
+            layout.GIVEN,
+        )
+        return attempts
+    # A partial start is completed by the best pose that has its values.
+    holding = setups_for(job.camera, Knowledge(tuple(job.start.items())), job.options, None).copy()
+    holding["lens"] = setups["lens"]
+    attempts = _proposed(holding, job, pixels, aside, 1, True)
+    attempts["source"] = np.where(attempts["source"] == layout.UNUSED, layout.UNUSED, layout.GIVEN)
+    return attempts
+
+
+def limit_restarts(job: Job, setups: Any) -> Any:
+    if job.options.restarts == "auto" or not job.start:
+        return setups
+    setups = setups.copy()
+    setups["choosable"] = 1 + int(job.options.restarts)
+    return setups
+
+
+def search_frames(
+    job: Job,
+    setups: Any,
+    pixels: Floats,
+    aside: Mask,
+    whitening: Floats,
+    attempts: Any,
+    history: Any = NO_HISTORY,
+) -> tuple[Any, Floats, Floats]:
+    """Refine `attempts` in place. Returns every frame's summary, and the last frame's spread and misfits."""
+    terms = len(job.knowledge.fitted_terms)
+    summaries = np.zeros(len(pixels), SUMMARY)
+    spread, misfits = np.zeros((POSE_VALUES + terms, 6 + terms)), np.zeros((2, len(job.points)))
+    search_minima(setups, job.points, pixels, aside, whitening, attempts, summaries, spread, misfits, history)
+    return summaries, spread, misfits
+
+
+def attempt(
+    job: Job,
+    aside: Mask = NONE_ASIDE,
+    starts: Any = None,
+    setups: Any = None,
+    whitening: Floats | None = None,
+) -> Outcome:
+    pixels = job.pixels[None]
+    starts = find_starts(job, pixels, aside) if starts is None else starts
+    setups = limit_restarts(job, job.setups if setups is None else setups)
+    whitening = job.whitening if whitening is None else whitening
+    summaries, spread, misfits = search_frames(job, setups, pixels, aside, whitening, starts)
+    return Outcome(job, setups, aside, whitening, starts[0], summaries[0], spread, misfits)
+
+
+def replay(outcome: Outcome, index: int) -> Any:
+    """The ITERATION records of one attempt. The iteration is deterministic, so fits need not keep them."""
+    start, job = outcome.attempts[None, index : index + 1].copy(), outcome.job
+    history = np.zeros(start["steps"][0, 0] + 1, ITERATION)
+    history["cost"] = history["squares"] = math.inf
+    history["seven"], history["lens"] = start["values"][0, 0, :7], start["start_lens"][0, 0]
+    setups = outcome.setups[[min(index, 1), 1]]
+    search_frames(job, setups, job.pixels[None], outcome.aside, outcome.whitening, start, history)
+    return history

@@ -1,0 +1,132 @@
+"""Which observations to set aside.
+
+Sampling finds a consensus, free of wild matches. With `max_error`, that threshold then decides. Without,
+the fit shrinks to the better half of the consensus, so that near misses cannot mask each other, and grows
+back by every point that its own noise could explain.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import betainc
+
+from posefit.engine.arrays import Mask
+from posefit.engine.statistics import pair_quantile
+from posefit.fitting.job import Job, Outcome, lens_guesses
+from posefit.fitting.pose.judging import FINEST_NOISE, OUTLIER_CHANCE
+from posefit.fitting.pose.layout import ATTEMPT
+from posefit.fitting.pose.uncertainty import SQUARE, SURPRISE
+from posefit.fitting.starts.sampling import sample_pose
+from posefit.fitting.weighting import weighted_attempt
+from posefit.geometry import brown
+
+FALSE_ALARMS = math.log(0.1)
+"""A consensus counts only if random matches would give one as good less often than this."""
+
+
+class Consensus(NamedTuple):
+    log_false_alarms: float
+    is_model_suspect: bool  # some other projective camera fits all the points about as well
+    start: Any
+    aside: Mask
+
+
+def find_consensus(job: Job) -> Consensus | None:
+    found = []
+    for setups in lens_guesses(job, job.setups):
+        start, aside = np.zeros((1, 1), ATTEMPT), np.zeros(len(job.points), dtype=bool)
+        angle = (job.options.max_error or 0.0) / setups[0]["lens"][brown.FX]
+        alarms, projective = sample_pose(
+            setups, job.points, job.pixels, angle, job.options.seed, start, aside
+        )
+        found.append(Consensus(alarms, projective < 1.5, start, aside))
+    best = min(found, key=lambda consensus: consensus.log_false_alarms)
+    return best if best.log_false_alarms < FALSE_ALARMS else None
+
+
+def fewest_kept(job: Job) -> int:
+    """Enough points for the fit to be checked: 4 more equations than unknowns, or 2 at a known noise."""
+    spare = 4 if job.sigma is None and job.options.max_error is None else 2
+    return math.ceil((6 + len(job.knowledge.fitted_terms) + spare) / 2)
+
+
+def within_threshold(job: Job, max_error: float, consensus: Consensus, fewest: int) -> Outcome:
+    """The fit of the points that lie within `max_error` of it."""
+    outcome = weighted_attempt(job, consensus.aside, consensus.start.copy())
+    scale = 1.0 if job.relative_sigma is None else job.relative_sigma**2
+    for _ in range(10):
+        aside = outcome.misfits[SQUARE] * scale > max_error**2
+        if np.array_equal(aside, outcome.aside) or np.count_nonzero(job.seen & ~aside) < fewest:
+            break
+        outcome = weighted_attempt(job, aside, outcome.ends())
+    return outcome
+
+
+def within_noise(job: Job, consensus: Consensus) -> Outcome:
+    """The fit of the points that its own noise explains."""
+    whole = weighted_attempt(job, consensus.aside, consensus.start.copy())
+    if not math.isfinite(whole.summary["cost"]):
+        return whole
+    grown = _grow(job, _concentrate(job, whole))
+    near_misses = np.count_nonzero(whole.used & ~grown.used)
+    if near_misses and not _stand_apart(job, whole, grown, near_misses):
+        return _grow(job, whole, keeping=whole.used)
+    return grown
+
+
+def _concentrate(job: Job, outcome: Outcome) -> Outcome:
+    members = np.flatnonzero(outcome.used)
+    core_size = max(fewest_kept(job), (len(members) + 4) // 2)
+    for _ in range(3 if core_size < len(members) else 0):
+        aside = np.ones(len(job.points), dtype=bool)
+        aside[members[np.argpartition(outcome.misfits[SURPRISE, members], core_size)[:core_size]]] = False
+        if np.array_equal(aside, outcome.aside):
+            break
+        outcome = weighted_attempt(job, aside, outcome.ends())
+    return outcome
+
+
+def _grow(job: Job, outcome: Outcome, keeping: Mask | None = None) -> Outcome:
+    for round_ in range(20):
+        kept = outcome.misfits[SURPRISE] <= _surprise_limit(job, outcome)
+        if keeping is not None:
+            kept |= keeping
+        if round_ >= 10:  # end any cycle
+            kept |= outcome.used
+        kept &= job.seen
+        if np.array_equal(kept, outcome.used) or np.count_nonzero(kept) < fewest_kept(job):
+            break
+        outcome = weighted_attempt(job, ~kept, outcome.ends())
+    return outcome
+
+
+def _surprise_limit(job: Job, outcome: Outcome) -> float:
+    summary, seen = outcome.summary, job.seen
+    if not summary["freedom"] > 0.5:
+        return math.inf
+    count = np.count_nonzero(seen)
+    variance = max(float(summary["scatter"]), FINEST_NOISE * float(summary["pixel"])) ** 2
+    limit = pair_quantile(OUTLIER_CHANCE / count, float(summary["freedom"])) * variance
+    if outcome.setups["noise_is_known"][0]:  # the stated noise decides, unless the points plainly have more
+        stated = float(outcome.setups["noise"][0]) ** 2
+        at_stated = -2 * math.log(OUTLIER_CHANCE / count) * stated
+        limit = limit if variance > 2.25 * stated else at_stated * max(1.0, variance / stated)
+        variance = max(variance, stated)
+    # Among many wrong matches, stop where a point is as likely one of those, spread evenly over the picture.
+    wrong = np.count_nonzero(outcome.misfits[SURPRISE] > limit)
+    if wrong > 3:
+        area = 12 * math.sqrt(max(np.linalg.det(np.cov(job.pixels[seen].T)), 0.0))
+        odds = (count - wrong) / wrong * area / (2 * math.pi * variance)
+        limit = min(limit, max(2 * math.log(odds + 1), 9.0) * variance * max(1.0, 16 / summary["freedom"]))
+    return limit
+
+
+def _stand_apart(job: Job, whole: Outcome, rest: Outcome, count: int) -> bool:
+    """Whether leaving out `count` points gains more than the luckiest choice of that many would."""
+    if job.sigma is not None or not whole.summary["cost"] > rest.summary["cost"]:
+        return True
+    chance = betainc(rest.summary["freedom"] / 2, count, rest.summary["cost"] / whole.summary["cost"])
+    total = int(whole.summary["count"])
+    log_choices = math.lgamma(total + 1) - math.lgamma(count + 1) - math.lgamma(total - count + 1)
+    return bool(chance == 0 or math.log(chance) + log_choices < math.log(OUTLIER_CHANCE))

@@ -1,0 +1,198 @@
+"""The verdict on a frame's best minimum. `docs/trust.md` explains each rule."""
+
+import math
+from typing import Any
+
+from posefit.engine import statistics
+from posefit.engine.arrays import Floats, Ints, Struct
+from posefit.engine.compiled import formula, routine
+from posefit.engine.iteration import CONVERGED
+from posefit.engine.statistics import AMBIGUOUS, GOOD, NOT_CONVERGED, POOR_FIT, UNDETERMINED
+from posefit.fitting.pose import parameters, uncertainty
+from posefit.fitting.pose.layout import HEADING, PITCH, PIXEL, POSE_VALUES, ROLL
+from posefit.fitting.pose.problem import PoseProblem
+from posefit.geometry import brown
+from posefit.geometry.rotation import closeness, quaternion_at
+from posefit.geometry.vectors import dot, plus, vector_at
+
+OUTLIER_CHANCE = 1e-3
+"""How often a clean frame may seem to hold an outlier."""
+RIVAL_ODDS = 200.0
+"""Another minimum is a rival until the data favour the best by these odds."""
+WIDEST_INTERVAL = math.radians(20.0)
+"""A pose whose 99% interval reaches this far is undetermined."""
+FINEST_NOISE = 0.01
+"""In pixels. Exact data are judged as if measured to this."""
+
+_SAME_ROTATION = math.cos(math.radians(0.5) / 2)
+
+
+@routine
+def judge(
+    problem: PoseProblem,
+    source_row: Ints,
+    total: int,
+    attempts: Any,
+    summary: Struct,
+    spread: Floats,
+    misfits: Floats,
+) -> None:
+    """`problem` must be linearised at `attempts[summary.chosen]`."""
+    setup, work, best = problem.setup, problem.work, attempts[summary.chosen]
+    parameters.describe(setup, work, work.now)
+    uncertainty.fill_directions(setup, work)
+    summary.open = uncertainty.fill_spread(setup, work, spread)
+    leverage, worst, kurtosis = uncertainty.fill_misfits(problem, source_row, total, misfits)
+    summary.rank_lost = work.size - work.rank
+    summary.freedom = 2.0 * work.count - (leverage if setup.prior_count else work.rank)
+    squares = 0.0
+    for i in range(work.count):
+        squares += misfits[uncertainty.SQUARE, source_row[i]]
+    summary.scatter = math.sqrt(squares / summary.freedom) if summary.freedom > 0.5 else math.nan
+    _measure_image(problem, summary)
+    _fill_std(setup, summary, spread)
+
+    width = _widest_interval(setup, work, summary)
+    has_rivals = summary.rank_lost == 0 and _mark_rivals(setup, work, attempts, summary)
+    summary.verdict = AMBIGUOUS if has_rivals else GOOD
+    # Where rivals explain a wide interval, they are the better account, unless the pose is all but free.
+    if summary.rank_lost or not width < (6.0 if has_rivals else 1.0) * WIDEST_INTERVAL:
+        summary.verdict = UNDETERMINED
+    if _fits_poorly(setup, summary):
+        summary.verdict = POOR_FIT
+    # Where the data leave a direction open, the iteration can drift along it for ever.
+    is_drifting = summary.verdict == UNDETERMINED and not setup.limit_is_users
+    if best.stop != CONVERGED and not is_drifting:
+        summary.verdict = NOT_CONVERGED
+    summary.suspect = summary.verdict <= POOR_FIT or _may_hide_outliers(
+        setup, summary, squares, worst, kurtosis
+    )
+
+
+@formula
+def _measure_image(problem: PoseProblem, summary: Struct) -> None:
+    """No sane measurement is off by 0.75% of the image's diagonal, nor by a tenth of a large target's radius."""
+    setup, count, observations = problem.setup, problem.work.count, problem.observations
+    du = dv = squares = 0.0
+    for i in range(count):
+        u, v = (
+            observations[PIXEL, i] - observations[PIXEL, 0],
+            observations[PIXEL + 1, i] - observations[PIXEL + 1, 0],
+        )
+        du, dv, squares = du + u, dv + v, squares + u * u + v * v
+    radius = math.sqrt(max(squares - (du * du + dv * dv) / count, 0.0) / count)
+    lens, diagonal = problem.work.now.lens, setup.image_diagonal
+    if diagonal == 0.0:
+        centre = math.sqrt(lens[brown.CX] * lens[brown.CX] + lens[brown.CY] * lens[brown.CY])
+        diagonal = max(2.0 * centre if centre > 0.0 else lens[brown.FX], 3.0 * radius)
+    summary.pixel = min(1.0, diagonal / 500.0)
+    summary.sane_noise = min(0.0075 * diagonal, max(0.1 * radius, max(0.002 * diagonal, 3.0 * summary.pixel)))
+
+
+@formula
+def _fill_std(setup: Struct, summary: Struct, spread: Floats) -> None:
+    """An estimated noise is widened by Student's t, so that ±1.96 std is a 95% interval with few points too."""
+    summary.noise = setup.noise
+    if not setup.noise_is_known:
+        summary.noise = summary.scatter * statistics.student_quantile(1.96, summary.freedom) / 1.96
+    for value in range(POSE_VALUES + setup.term_count):
+        variance = 0.0
+        for j in range(6 + setup.term_count):
+            variance += spread[value, j] * spread[value, j]
+        std = summary.noise * math.sqrt(variance) if variance > 0.0 else 0.0
+        summary.std[value] = math.inf if summary.open >> value & 1 else std
+    # Within its own uncertainty of the vertical, a camera has no heading or roll apart from the other.
+    is_vertical = 90.0 - abs(summary.values[PITCH]) < 2.0 * summary.std[PITCH] + 1e-7
+    if is_vertical and not (setup.held[HEADING] or setup.held[ROLL]):
+        summary.std[HEADING] = summary.std[ROLL] = math.inf
+
+
+@formula
+def _noise_bound(setup: Struct, summary: Struct) -> float:
+    """The noise times the quantile of a 99% interval. With no redundancy, the noise is taken as a pixel."""
+    if setup.noise_is_known or not summary.freedom > 0.5:
+        return float(2.58 * (setup.noise if setup.noise_is_known else summary.pixel))
+    scatter = max(summary.scatter, FINEST_NOISE * summary.pixel)
+    bound = scatter * statistics.student_quantile(2.58, summary.freedom)
+    return float(
+        min(bound, 2.58 * max(1.5 * scatter, 2.0 * summary.pixel))
+    )  # few points excuse no wild noise
+
+
+@formula
+def _widest_interval(setup: Struct, work: Struct, summary: Struct) -> float:
+    """The reach of the pose's 99% interval, in radians; the widest direction goes to `summary.weakest`."""
+    total, largest, weakest = 0.0, -1.0, 0
+    for j in range(work.size):
+        size = uncertainty.relative_size(setup, work, work.damped[j], summary.weakest)
+        total += size
+        if j == work.rank or (j < work.rank and size > largest):
+            largest, weakest = size, j
+    uncertainty.relative_size(setup, work, work.damped[weakest], summary.weakest)
+    return _noise_bound(setup, summary) * math.sqrt(total)
+
+
+@formula
+def _is_same_minimum(a: Struct, b: Struct) -> bool:
+    gap, c = plus(vector_at(a.c, 0), -1.0, vector_at(b.c, 0)), vector_at(a.c, 0)
+    return closeness(quaternion_at(a.q), quaternion_at(b.q)) > _SAME_ROTATION and dot(gap, gap) <= 1e-4 * dot(
+        c, c
+    )
+
+
+@formula
+def _rival_cost(setup: Struct, summary: Struct) -> float:
+    """The cost below which another minimum explains the data about as well."""
+    margin = math.log(RIVAL_ODDS)
+    if setup.noise_is_known or not summary.freedom > 0.5:
+        noise = setup.noise if setup.noise_is_known else summary.pixel
+        return float(summary.cost + margin * noise * noise)
+    # Over all sizes of noise, the odds are (cost ratio)^(freedom / 2); but the noise cannot be wild.
+    floor = FINEST_NOISE * summary.pixel
+    unknown = max(summary.cost * math.expm1(2.0 * margin / summary.freedom), margin * floor * floor)
+    wild = max(2.0 * summary.scatter, 2.0 * summary.pixel)
+    return float(summary.cost + min(unknown, margin * wild * wild))
+
+
+@formula
+def _mark_rivals(setup: Struct, work: Struct, attempts: Any, summary: Struct) -> bool:
+    limit, found = _rival_cost(setup, summary), False
+    for k in range(len(attempts)):
+        is_rival = attempts[k].cost < limit and not _is_same_minimum(attempts[k].end, work.now)
+        # An attempt that was cut short is no minimum, but it still counts where it beats the answer.
+        is_rival &= attempts[k].stop == CONVERGED or attempts[k].cost < summary.cost
+        for earlier in range(k):
+            is_rival &= not (
+                attempts[earlier].is_rival and _is_same_minimum(attempts[earlier].end, attempts[k].end)
+            )
+        attempts[k].is_rival = is_rival
+        found |= is_rival
+    return found
+
+
+@formula
+def _fits_poorly(setup: Struct, summary: Struct) -> bool:
+    if setup.noise_is_estimated and setup.noise > 2.0 * summary.sane_noise:
+        return True
+    if setup.noise_is_known and not setup.noise_is_estimated:
+        freedom = max(summary.freedom, 1.0)
+        ratio = summary.scatter * summary.scatter / (setup.noise * setup.noise)
+        return bool(ratio > max(statistics.variance_ratio_quantile(3.5, freedom), 1.5 * 1.5))
+    return bool((summary.scatter if summary.freedom > 0.5 else summary.rms) > summary.sane_noise)
+
+
+@formula
+def _may_hide_outliers(setup: Struct, summary: Struct, squares: float, worst: float, kurtosis: float) -> bool:
+    """One point stands out; or the scatter is coarse, and several might be masking each other."""
+    chance, freedom = OUTLIER_CHANCE / summary.count, summary.freedom - 2.0
+    finest = FINEST_NOISE * summary.pixel
+    stands_out = freedom > 1.0 and worst > statistics.pair_quantile(chance, freedom) * max(
+        (squares - worst) / freedom, finest * finest
+    )
+    usual = summary.pixel
+    if setup.noise_is_known:
+        stands_out |= worst > -2.0 * math.log(chance) * setup.noise * setup.noise
+        usual = setup.noise
+    excess = (kurtosis - 2.0) * math.sqrt(summary.count) / 2.0  # in its standard deviations, for normal noise
+    is_coarse = summary.scatter > 1.6 * usual and (excess > 0.0 or summary.scatter > 3.0 * usual)
+    return bool(stands_out or is_coarse or (excess > 5.0 and summary.scatter > finest))

@@ -1,0 +1,105 @@
+"""`solve`: fit a scene."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from posefit.engine.threads import on_all_cores
+from posefit.errors import InputError, suggestion
+from posefit.fitting import inputs
+from posefit.fitting.fit import PoseFit
+from posefit.fitting.frame import fit_frame
+from posefit.fitting.job import Job
+from posefit.fitting.knowledge import as_names, read_start, resolve
+from posefit.fitting.results import assemble
+from posefit.scene.result import Result
+from posefit.scene.scene import Frame, Scene
+
+
+def solve(scene: Scene, freeze: Iterable[str] = (), free: Iterable[str] = (), **options: Any) -> Result:
+    """Fit a scene. `freeze` and `free` add to the scene's own; solver options replace its own."""
+    if not isinstance(scene, Scene):
+        raise InputError("scene", "is not a Scene. Read one with posefit.load(path).")
+    scene = replace(
+        scene,
+        freeze=(*scene.freeze, *as_names("freeze", freeze)),
+        free=(*scene.free, *as_names("free", free)),
+        options=scene.options.updated(options),
+    )
+    with scene.naming_its_file():
+        _check_prefixes(scene)
+        jobs = [job_of(scene, frame) for frame in scene.frames]
+        if len(jobs) > 1 and any(job.knowledge.fitted_terms for job in jobs):
+            raise InputError(
+                "camera", "a lens is fitted from one frame only. Give its terms, or freeze: [intrinsics]."
+            )
+        scene, jobs = _without_thin_frames(scene, jobs)
+    return assemble(scene, list(on_all_cores(_fit, jobs)) if len(jobs) > 1 else [_fit(jobs[0])])
+
+
+def _fit(job: Job) -> PoseFit:
+    outcome = fit_frame(job)
+    return PoseFit(job, outcome.summary, outcome)
+
+
+def job_of(scene: Scene, frame: Frame) -> Job:
+    def narrowed(name: str) -> str | None:
+        """The name without its prefix, or None if that is another frame's or a point's."""
+        prefix, _, bare = name.rpartition(".")
+        return bare if prefix in ("", scene.camera_name, f"frame.{frame.name}") else None
+
+    freeze, free = (list(filter(None, map(narrowed, names))) for names in (scene.freeze, scene.free))
+    priors = {bare: prior for name, prior in scene.priors.items() if (bare := narrowed(name))}
+    start = read_start(frame.start)
+    names = [scene.point_names[row] for row in frame.point_idx]
+    point_sigma = None
+    if scene.point_sigma is not None and "points" not in freeze:
+        is_held = np.isin([f"point.{name}" for name in names], scene.freeze)
+        point_sigma = inputs.read_point_sigma(
+            scene.point_sigma[frame.point_idx] * ~is_held[:, None], len(names)
+        )
+    return Job(
+        scene.camera,
+        resolve(scene.camera, start, freeze, free, priors),
+        scene.options,
+        inputs.read_points(scene.points[frame.point_idx]),
+        inputs.read_pixels(frame.pixels, len(names)),
+        start,
+        *inputs.read_sigma(scene.sigma if frame.sigma is None else frame.sigma, (len(names),)),
+        point_sigma,
+        names,
+    )
+
+
+def _check_prefixes(scene: Scene) -> None:
+    owners = [scene.camera_name, *(f"frame.{frame.name}" for frame in scene.frames)]
+    for key, names in ("freeze", scene.freeze), ("free", scene.free), ("priors", scene.priors):
+        for name in names:
+            if name.startswith("point."):
+                if name.removeprefix("point.") not in scene.point_names:
+                    raise InputError(key, f"'{name}' names no point. Use a name from points.")
+                if key != "freeze":
+                    raise InputError(
+                        key, f"'{name}': to let a point move, give it a sigma in the table of points."
+                    )
+            elif (prefix := name.rpartition(".")[0]) and prefix not in owners:
+                raise InputError(key, f"'{prefix}' is no camera or frame. {suggestion(prefix, owners[:20])}")
+
+
+def _without_thin_frames(scene: Scene, jobs: list[Job]) -> tuple[Scene, list[Job]]:
+    """Frames that see too few points are skipped, unless all do."""
+    kept, skipped = [], list(scene.skipped)
+    for frame, job in zip(scene.frames, jobs, strict=True):
+        if len(job.points) >= job.knowledge.least_points:
+            kept.append((frame, job))
+        else:
+            reason = f"it sees {len(job.points)} points, and a pose needs {job.knowledge.least_points}"
+            skipped.append((f"frame {frame.name}", reason))
+    if not kept:
+        fullest = max(jobs, key=lambda job: len(job.points))
+        inputs.check_enough(len(fullest.points), fullest.knowledge)
+    return replace(scene, frames=tuple(frame for frame, _ in kept), skipped=tuple(skipped)), [
+        job for _, job in kept
+    ]

@@ -1,0 +1,183 @@
+"""The starts worth refining for each frame: every solver offers some, and the best distinct ones stay."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Mask, Struct
+from posefit.engine.compiled import formula, kernel, routine
+from posefit.fitting.pose import parameters
+from posefit.fitting.pose.layout import GRID, MOST_ATTEMPTS, P3P, PLANAR, SQPNP, UNUSED
+from posefit.fitting.starts import sqpnp
+from posefit.fitting.starts.p3p import solve_p3p
+from posefit.fitting.starts.planar import mirror_rotation
+from posefit.fitting.starts.rays import CLOUD, POINT, RAY_ROWS, column, fill_rays, write_start
+from posefit.geometry import brown
+from posefit.geometry.rotation import Quaternion, closeness, matrix_from_quaternion, product, quaternion_at
+from posefit.geometry.vectors import Vector, dot, plus, plus_outer, scaled, store_vector, times, vector_at
+
+FEW = 12
+"""Below this count of points, minima are many and the search is wide."""
+
+_SAME_START = math.cos(math.radians(1.0) / 2)
+_FACING_AWAY = 1e9  # the cost of such a start: it is tried only for want of another
+
+_OFFERS = np.dtype(
+    [
+        ("cloud", CLOUD),
+        ("count", "i8"),
+        ("room", "i8"),
+        ("poses", "f8", (MOST_ATTEMPTS, 7)),  # cam_from_cloud
+        ("cost", "f8", (MOST_ATTEMPTS,)),
+        ("source", "i8", (MOST_ATTEMPTS,)),
+        ("triangle", "f8", (5, 7)),
+    ],
+    align=True,
+)
+
+
+def _even_rotations(count: int) -> Floats:
+    """Quaternions spread over all rotations, along a spiral of two unrelated periods."""
+    step = np.arange(count) + 0.5
+    inner, outer = np.sqrt(step / count), np.sqrt(1 - step / count)
+    first, second = 2 * np.pi * step / np.sqrt(2), 2 * np.pi * step / 1.533751168755204
+    return np.column_stack(
+        [inner * np.sin(first), inner * np.cos(first), outer * np.sin(second), outer * np.cos(second)]
+    )
+
+
+_GRID = _even_rotations(72)
+
+
+@kernel
+def propose_starts(
+    setups: Any, points: Floats, pixels: Floats, aside: Mask, attempts: Any, wide: bool
+) -> None:
+    """Fill the unused `attempts` (frames, k) from `pixels` (frames, n, 2), best first."""
+    setup, offers, rays = setups[0], np.empty(1, _OFFERS)[0], np.empty((RAY_ROWS, len(points)))
+    for frame in range(len(pixels)):
+        first = 0
+        while attempts[frame, first].source != UNUSED:
+            first += 1
+        offers.count, offers.room = 0, attempts.shape[1] - first
+        fill_rays(offers.cloud, rays, setup.lens, points, pixels[frame], aside)
+        if offers.cloud.count > 0:
+            _gather_offers(setup, offers, rays, wide)
+        for k in range(_count_worth_refining(setup, offers, wide)):
+            q = quaternion_at(offers.poses[k])
+            c = _backed_off(offers.cloud, rays, setup.lens[brown.FIELD], q, vector_at(offers.poses[k], 4))
+            write_start(attempts[frame, first + k], offers.cloud, offers.source[k], q, c, setup.lens)
+
+
+@routine
+def _gather_offers(setup: Struct, offers: Struct, rays: Floats, wide: bool) -> None:
+    cloud = offers.cloud
+    wide = wide or cloud.count < FEW
+    sqpnp.fill_form(cloud, rays)
+
+    sqpnp.solve_linear(cloud, 12)
+    one, other = mirror_rotation(cloud.solved, 1.0), mirror_rotation(cloud.solved, -1.0)
+    nearer = one if _free_cost(cloud, one) < _free_cost(cloud, other) else other
+    _offer(setup, offers, sqpnp.polish(cloud, nearer), SQPNP)
+
+    sqpnp.solve_linear(cloud, 9)
+    for q in (mirror_rotation(cloud.solved, 1.0), mirror_rotation(cloud.solved, -1.0)):
+        if wide or not _is_offered(offers, q):
+            _offer(setup, offers, sqpnp.polish(cloud, q), PLANAR)
+        if wide:  # in pixels there may be two minima where the form has one
+            _offer(setup, offers, q, PLANAR)
+
+    if wide and cloud.count >= 3:
+        count = cloud.count
+        for k in range(1 if count == 3 else 4):
+            first = k * count // 4
+            triple = first, (first + count // 3) % count, (first + 2 * count // 3) % count
+            for found in range(solve_p3p(rays, triple, offers.triangle, True)):
+                q = quaternion_at(offers.triangle[found])
+                _offer(setup, offers, q if count == 3 else sqpnp.polish(cloud, q), P3P)
+    if wide or offers.count == 0:
+        for k in range(len(_GRID)):
+            if setup.any_held:
+                _offer(setup, offers, quaternion_at(_GRID[k]), GRID)
+            elif k % 6 == 0:
+                _offer(setup, offers, sqpnp.polish(cloud, quaternion_at(_GRID[k])), GRID)
+
+
+@formula
+def _free_cost(cloud: Struct, q: Quaternion) -> float:
+    cost = sqpnp.angular_cost(cloud, q, sqpnp.best_shift(cloud, q))
+    return cost if cost >= 0.0 else _FACING_AWAY
+
+
+@routine
+def _is_offered(offers: Struct, q: Quaternion) -> bool:
+    found = False
+    for k in range(offers.count):
+        found |= closeness(quaternion_at(offers.poses[k]), q) > _SAME_START
+    return found
+
+
+@routine
+def _offer(setup: Struct, offers: Struct, q: Quaternion, source: int) -> None:
+    """Give q the held values and its best translation, and file it by cost unless it is there already."""
+    cloud = offers.cloud
+    q, c = _with_held_values(setup, cloud, q) if setup.any_held else (q, sqpnp.best_shift(cloud, q))
+    cost = sqpnp.angular_cost(cloud, q, c)
+    if math.isnan(q[0]) or _is_offered(offers, q):
+        return
+    cost = cost if 0.0 <= cost < _FACING_AWAY else _FACING_AWAY
+    place = offers.count
+    offers.count = min(offers.count + 1, offers.room)
+    while place > 0 and cost < offers.cost[place - 1]:
+        if place < offers.room:
+            for k in range(7):
+                offers.poses[place, k] = offers.poses[place - 1, k]
+            offers.cost[place], offers.source[place] = offers.cost[place - 1], offers.source[place - 1]
+        place -= 1
+    if place < offers.room:
+        parameters.store_quaternion(offers.poses[place], q)
+        store_vector(offers.poses[place], 4, c)
+        offers.cost[place], offers.source[place] = cost, source
+
+
+@formula
+def _with_held_values(setup: Struct, cloud: Struct, q: Quaternion) -> tuple[Quaternion, Vector]:
+    w, x, y, z = quaternion_at(cloud.cloud_from_world)
+    cam_from_world = parameters.hold_rotation(setup, product(q, (w, x, y, z)))
+    q = product(cam_from_world, (w, -x, -y, -z))
+    c, covariance = sqpnp.best_shift(cloud, q), sqpnp.shift_covariance(cloud)
+    for k in range(3):  # each held coordinate acts as an exact measurement of c
+        is_held, normal, target = parameters.shift_condition(
+            setup, cam_from_world, vector_at(cloud.centre, 0), k
+        )
+        if is_held:
+            give = times(covariance, normal)
+            c = plus(c, (target / cloud.radius - dot(normal, c)) / dot(normal, give), give)
+            covariance = plus_outer(covariance, scaled(-1.0 / dot(normal, give), give), give)
+    return q, c
+
+
+@formula
+def _count_worth_refining(setup: Struct, offers: Struct, wide: bool) -> int:
+    """With many points, a start that fits far worse than the best, and worse than the noise, is no rival."""
+    limit = 0.5 * _FACING_AWAY
+    if offers.count and not wide and offers.cloud.count >= FEW:
+        noise = setup.noise / setup.lens[brown.FX] if setup.noise_is_known else 0.0
+        limit = min(limit, 10.0 * offers.cost[0] + 100.0 * noise * noise)
+    count = min(1, offers.count)
+    while count < offers.count and offers.cost[count] < limit:
+        count += 1
+    return count
+
+
+@routine
+def _backed_off(cloud: Struct, rays: Floats, field: float, q: Quaternion, c: Vector) -> Vector:
+    """c, moved along the optical axis until the lens sees every point."""
+    rotation, stride = matrix_from_quaternion(q), 0.05
+    for i in range(cloud.count):
+        turned = times(rotation, column(rays, POINT, i))
+        while stride < 1e9 and not brown.in_field(0.98 * field, plus(turned, 1.0, c)):
+            c = c[0], c[1], c[2] + stride
+            stride *= 2.0
+    return c

@@ -1,0 +1,129 @@
+"""Fits whose weights depend on the answer, by refitting until the weights settle.
+
+- Priors are weighed against the pixel noise, which may itself have to be estimated.
+- A robust loss takes its scale from that noise.
+- Uncertain points are eliminated: a point's covariance Σ adds J Σ Jᵀ to its pixel's, J being the pixel's
+  slope by the point. Linearising again at the adjusted points converges on the joint fit of pose and points.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Mask
+from posefit.engine.statistics import student_quantile
+from posefit.fitting.job import NONE_ASIDE, Job, Outcome, attempt, find_starts
+from posefit.fitting.pose.judging import FINEST_NOISE
+from posefit.fitting.pose.uncertainty import SQUARE
+from posefit.geometry.camera import project_with_slopes
+from posefit.geometry.pose import Pose
+
+LOSS_SCALES = {"squared": 0.0, "huber": 1.5, "cauchy": 2.5}
+"""In units of the noise. Each keeps about 95% of the efficiency of least squares on clean data."""
+MEDIAN_SQUARE = 2 * math.log(2)
+"""The median of |r|² / σ² for normal noise in two dimensions."""
+
+
+def has_fixed_weights(job: Job) -> bool:
+    is_weighed = job.sigma is not None or not job.knowledge.priors
+    return is_weighed and job.point_sigma is None and job.options.loss == "squared"
+
+
+def weighted_attempt(job: Job, aside: Mask = NONE_ASIDE, starts: Any = None) -> Outcome:
+    if has_fixed_weights(job):
+        return attempt(job, aside, starts)
+    starts = find_starts(job, job.pixels[None], aside) if starts is None else starts
+    noise = job.sigma or min(1.0, float(np.nanmax(np.abs(job.pixels))) / 100) or 1.0
+    outcome = attempt(job, aside, starts.copy(), _setups(job, noise))
+    if not math.isfinite(outcome.summary["cost"]):
+        return outcome
+    points, linearised, whitening = job.points, job, job.whitening
+    for _ in range(25):
+        before = noise, points
+        if job.point_sigma is not None:
+            linearised, whitening, points = _eliminate_points(job, outcome, points, noise)
+        refitted = attempt(linearised, aside, starts.copy(), _setups(job, noise), whitening)
+        if not math.isfinite(refitted.summary["cost"]):
+            break
+        outcome = refitted
+        noise = job.sigma or _estimate_noise(job, outcome)
+        slack = 0.0 if job.point_sigma is None else 1e-4 * job.point_sigma.max()
+        if abs(noise / before[0] - 1) < 1e-3 and np.abs(points - before[1]).max() <= slack:
+            break
+    if job.point_sigma is not None:
+        outcome.adjusted_points = _eliminate_points(job, outcome, points, noise)[2]
+        outcome.summary["rms"] = adjusted_rms(
+            job, outcome, outcome.summary["values"][:7], outcome.ends()["start_lens"][0, 0]
+        )
+    return outcome
+
+
+def adjusted_rms(job: Job, outcome: Outcome, seven: Floats, lens: Floats) -> float:
+    """The RMS of a pose against the outcome's adjusted points."""
+    assert outcome.adjusted_points is not None
+    used = outcome.used
+    expected, _ = project_with_slopes(lens, Pose(*seven).apply(outcome.adjusted_points[used]))
+    return math.sqrt(2 * np.mean((job.pixels[used] - expected) ** 2))
+
+
+def _setups(job: Job, noise: float) -> Any:
+    setups = job.setups.copy()
+    is_absolute = job.sigma is not None or job.point_sigma is not None or bool(job.knowledge.priors)
+    setups["noise"], setups["noise_is_known"] = noise, is_absolute
+    setups["noise_is_estimated"] = job.sigma is None
+    setups["loss_scale"] = job.options.max_error or LOSS_SCALES[job.options.loss] * noise
+    return setups
+
+
+def _estimate_noise(job: Job, outcome: Outcome) -> float:
+    """The pixel noise that the residuals show, widened by Student's t for how few of them show it."""
+    summary, used = outcome.summary, outcome.used
+    squares, freedom = outcome.misfits[SQUARE, used], max(float(summary["freedom"]), 0.0)
+    pixel, count = float(summary["pixel"]), len(squares)
+    if job.point_sigma is not None or job.options.loss != "squared":
+        residuals = outcome.job.pixels[used] - _expected(outcome, outcome.job.points[used])[0]
+        if job.point_sigma is not None:  # keep the pixels' own share of each residual, and of the redundancy
+            whitening = _matrices(outcome.whitening[0, used])
+            residuals = np.einsum("nki,nkj,nj->ni", whitening, whitening, residuals)
+            freedom *= float(np.sum(whitening**2)) / (2 * count)
+        squares = np.sum(residuals**2, axis=1)
+    total = float(squares.sum())
+    if job.options.loss != "squared":  # a quantile past the three points that any pose can fit
+        rank = min(count - 1, (count + 4) // 2)
+        total = min(total, count * float(np.sort(squares)[rank]) / -math.log(1 - (rank + 1) / (count + 1)))
+    assumed = max(0.0, 2.0 - freedom)  # where the residuals say little, a pixel is assumed
+    noise = math.sqrt((total + assumed * pixel**2) / (freedom + assumed))
+    widening = student_quantile(1.96, freedom + 4 * assumed) / 1.96
+    return max(noise * widening, FINEST_NOISE * pixel)
+
+
+def _expected(outcome: Outcome, points: Floats) -> tuple[Floats, Floats]:
+    """Pixels (n, 2), and their slopes by the points in the world (n, 2, 3)."""
+    pose = Pose(*outcome.summary["values"][:7])
+    pixels, slopes = project_with_slopes(outcome.ends()["start_lens"][0, 0], pose.apply(points))
+    return pixels, slopes @ pose.rotation_matrix
+
+
+def _matrices(whitening: Floats) -> Floats:
+    return np.insert(whitening, 1, 0.0, axis=1).reshape(-1, 2, 2)
+
+
+def _eliminate_points(job: Job, outcome: Outcome, points: Floats, noise: float) -> tuple[Job, Floats, Floats]:
+    """Adjust the points to the outcome's pose. Returns the job linearised there, its whitening, and the points."""
+    assert job.point_sigma is not None
+    variance = job.point_sigma**2
+    pixel_variance = (
+        noise * (np.ones(len(points)) if job.relative_sigma is None else job.relative_sigma)
+    ) ** 2
+    for is_last in (False, True):
+        expected, slopes = map(np.nan_to_num, _expected(outcome, points))
+        covariance = (slopes * variance[:, None]) @ slopes.mT + pixel_variance[:, None, None] * np.eye(2)
+        pixels = job.pixels - np.einsum("nij,nj->ni", slopes, job.points - points)
+        if not is_last:
+            gap = np.where(outcome.used[:, None], pixels - expected, 0.0)
+            points = job.points + variance * (slopes.mT @ np.linalg.solve(covariance, gap[..., None]))[..., 0]
+    whitening = noise * np.linalg.inv(np.linalg.cholesky(covariance))
+    lower = np.ascontiguousarray(whitening[None, :, [0, 1, 1], [0, 0, 1]])
+    return replace(job, points=points, pixels=pixels), lower, points
