@@ -20,7 +20,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.extending import overload_method, register_jitable
+from numba.extending import intrinsic, overload_method, register_jitable
 from numba.misc.appdirs import user_cache_dir
 
 from posefit.engine.deferred import deferred_pipeline
@@ -93,6 +93,21 @@ def compile_method(name: str, typer: Callable[..., Any]) -> None:
     This hides a field of that name on every `NamedTuple` in the process, so names must be distinctive.
     """
     overload_method(numba.types.BaseNamedTuple, name, jit_options=_ROUTINE, strict=False)(typer)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def on_stack(typing_context: Any, dtype: Any) -> Any:
+    """In a kernel, `on_stack(DTYPE)` is an unset `Struct` that lasts until the kernel returns.
+
+    `np.empty(1, DTYPE)[0]` is not: Numba frees the array while the element is still in use.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        slot = builder.alloca(context.get_data_type(dtype.dtype))
+        slot.align = 64
+        return slot
+
+    return dtype.dtype(dtype), emit
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from posefit.engine.arrays import Floats
-from posefit.engine.compiled import kernel
+from posefit.engine.compiled import kernel, on_stack
 from posefit.fitting.pose import parameters
 from posefit.fitting.pose.layout import HEADING, ITERATION, TX, WHITENING, WORK, X
 from posefit.fitting.pose.problem import PoseProblem, centre_points, copy_lens, refine, store_observation
@@ -18,7 +18,7 @@ def refine_start(
     setups: Any, points: Floats, pixels: Floats, start: tuple[float, ...]
 ) -> tuple[int, int, Any, Any]:
     """Returns the `Stop`, how many degrees of freedom are open, the seven, and (if any value is held) the place."""
-    setup, work = setups[0], np.empty(1, WORK)[0]
+    setup, work = setups[0], on_stack(WORK)
     observations = np.empty((WHITENING, len(points)))
     for i in range(len(points)):
         store_observation(observations, i, points, pixels, i)

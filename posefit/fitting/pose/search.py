@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints, Mask, Struct
-from posefit.engine.compiled import formula, kernel, routine
+from posefit.engine.compiled import formula, kernel, on_stack, routine
 from posefit.engine.iteration import CONVERGED, ITERATION_LIMIT
 from posefit.engine.statistics import NOT_CONVERGED
 from posefit.fitting.pose import parameters
@@ -36,7 +36,7 @@ def search_minima(
     misfits: Floats,  # (2, n)
     history: Any,  # the first attempt's iterations, as far as there is room
 ) -> None:
-    setup, work = setups[0], np.empty(1, WORK)[0]
+    setup, work = setups[0], on_stack(WORK)
     observations, source_row = np.empty((OBSERVATION_ROWS, len(points))), np.empty(len(points), np.int64)
     problem = PoseProblem(setup, work, observations, history)
     other = PoseProblem(setups[1], work, observations, history[:0])

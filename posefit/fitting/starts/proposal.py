@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from posefit.engine.arrays import Floats, Mask, Struct
-from posefit.engine.compiled import formula, kernel, routine
+from posefit.engine.compiled import formula, kernel, on_stack, routine
 from posefit.fitting.pose import parameters
 from posefit.fitting.pose.layout import GRID, MOST_ATTEMPTS, P3P, PLANAR, SQPNP, UNUSED
 from posefit.fitting.starts import sqpnp
@@ -55,7 +55,7 @@ def propose_starts(
     setups: Any, points: Floats, pixels: Floats, aside: Mask, attempts: Any, wide: bool
 ) -> None:
     """Fill the unused `attempts` (frames, k) from `pixels` (frames, n, 2), best first."""
-    setup, offers, rays = setups[0], np.empty(1, _OFFERS)[0], np.empty((RAY_ROWS, len(points)))
+    setup, offers, rays = setups[0], on_stack(_OFFERS), np.empty((RAY_ROWS, len(points)))
     for frame in range(len(pixels)):
         first = 0
         while attempts[frame, first].source != UNUSED:

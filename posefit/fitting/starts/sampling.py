@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints, Mask, Struct
-from posefit.engine.compiled import formula, kernel, routine, sweep
+from posefit.engine.compiled import formula, kernel, on_stack, routine, sweep
 from posefit.fitting.pose.layout import SAMPLING
 from posefit.fitting.starts import sqpnp
 from posefit.fitting.starts.p3p import solve_p3p
@@ -62,7 +62,7 @@ def sample_pose(
     `threshold` is an angle, or 0 to choose one. Returns log NFA; and the RMS angle by which any projective
     camera misses all the points, over the radius: it is small where the fault is the model's, not the matches'.
     """
-    search, rays = np.empty(1, _SEARCH)[0], np.empty((RAY_ROWS, len(points)))
+    search, rays = on_stack(_SEARCH), np.empty((RAY_ROWS, len(points)))
     cloud = search.cloud
     fill_rays(cloud, rays, setups[0].lens, points, pixels, aside)
     count = cloud.count
