@@ -46,13 +46,7 @@ def _iterations(result: Result) -> str:
     header = ["iteration", "rms px", "cost", "rank", "dropped" if any(row[-1] for row in rows) else ""]
     if len(rows) > _MOST_ROWS:
         rows[_MOST_ROWS - 4 : -3] = [["..."]]
-    lines = [columns([header, *rows], ">>>><"), paragraph(f"Stopped: {result.stop_reason}")]
-    for start in result.starts:
-        if len(result.poses) == 1 and start.source == "given" and not start.chosen:
-            ending = "failed" if start.rms_px is None else f"ended at {_short(start.rms_px)} px"
-            chosen = next(start.source for start in result.starts if start.chosen)
-            lines.insert(0, paragraph(f"The given start {ending}, so another was chosen ({chosen})."))
-    return "\n".join(lines)
+    return "\n".join([columns([header, *rows], ">>>><"), paragraph(result.stop_reason)])
 
 
 def _pose(result: Result) -> str:
@@ -115,10 +109,8 @@ def _notes(result: Result) -> str:
         )
     if result.skipped:
         notes.append(f"Not used: {_listed([entry.input for entry in result.skipped])}.")
-    if result.frozen:
+    if result.frozen and len(result.poses) > 1:  # a single pose's table marks them
         notes.append(f"Frozen: {_listed(result.frozen)}.")
-    if result.undetermined:
-        notes.append(f"Undetermined: {_listed(result.undetermined, most=len(SEVEN + PLACE))}.")
     if result.exact:
         notes.append(f"Taken as exact: {'; '.join(result.exact)}.")
     return "\n".join(map(paragraph, notes))
@@ -140,9 +132,9 @@ def _estimate(result: Result, name: str, value: float, deviations: Record) -> li
         return [name, f"{value:.12g}", "frozen"]
     if name in result.undetermined:
         return [name, _fixed(value, 5), "open"]
-    if not std:
-        return [name, _fixed(value, 5), "-" if std is None else "0"]
-    decimals = min(max(1 - math.floor(math.log10(std)), 0), 9)
+    if std is None or std < 1e-9:
+        return [name, _fixed(value, 5), "-" if std is None else "<1e-9"]
+    decimals = max(1 - math.floor(math.log10(std)), 0)
     return [name, _fixed(value, decimals), _fixed(std, decimals)]
 
 
@@ -168,9 +160,9 @@ def _short(value: float | None) -> str:
     return f"{value:.0f}" if 1e4 <= value < 1e9 else f"{value:.4g}"
 
 
-def _listed(names: Sequence[str], most: int = _MOST_NAMES) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def _count(number: int, noun: str) -> str:

@@ -40,7 +40,7 @@ def frozen_wrong() -> Files:
         "As the example frozen, but the four are held at wrong values. The other three absorb what they can, "
         "which is not enough: the verdict is poor_fit. Remove the freeze line to see the cure."
     )
-    return _frozen_example(about, errors={"qx": 0.05, "qy": -0.04, "tx": 0.15, "ty": -0.1})
+    return _frozen_example(about, errors={"qx": 0.02, "qy": 0.015, "tx": 0.05, "ty": -0.04})
 
 
 def _frozen_example(about: str, errors: dict[str, float]) -> Files:

@@ -1,0 +1,136 @@
+import errno
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+DATA = Path(__file__).parents[2] / "data"
+CUBE = DATA / "cube" / "scene.yaml"
+SCENE = """\
+camera: {size: [1280, 720], fx: 800, fy: 800}
+points: [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]]
+observations: [[639.5, 359.5], [839.5, 359.5], [639.5, 559.5], [639.5, 359.5], [799.5, 519.5]]
+"""
+
+
+def run_json(command, *arguments):
+    outcome = command("run", *arguments, "--json", "--no-report")
+    return outcome.status, json.loads(outcome.out)
+
+
+def test_each_run_gets_a_summary_and_a_new_folder(command):
+    first, second = command("run", CUBE), command("run", CUBE, "--no-report")
+    assert (first.status, second.status) == (0, 0)
+    assert "Verdict: good" in first.out and "posefit-out/0002" in second.out
+    assert Image.open("posefit-out/0001/overlay.png").width > 500
+    assert not Path("posefit-out/0002/overlay.png").exists()
+    pose = json.loads(Path("posefit-out/0001/result.json").read_text())["poses"][0]
+    for name in ("qx", "tz", "heading"):
+        value, std = map(float, re.search(rf" {name} +(\S+) +(\S+)", first.out).groups())
+        assert std == pytest.approx(pose["std"][name], rel=0.06)
+        assert value == pytest.approx(pose[name], abs=std / 10)
+
+
+def test_json_is_the_file_and_nothing_else(command):
+    outcome = command("run", CUBE, "--json", "--no-report", "--out", "é folder/deep")
+    assert outcome.out == Path("é folder/deep/result.json").read_text()
+    assert "é folder/deep" in outcome.err
+
+
+def test_flags_add_to_the_scene_and_override_its_options(command):
+    Path("scene.yaml").write_text(
+        SCENE + "pose: {qw: 1, qx: 0, qy: 0, qz: 0, tx: 0, ty: 0, tz: 6}\nfreeze: [tx]"
+    )
+    status, result = run_json(
+        command, "scene.yaml", "--freeze", "ty, qz", "--freeze", "qx", "--no-uncertainty"
+    )
+    assert (status, set(result["frozen"])) == (0, {"tx", "ty", "qx", "qz"})
+    assert (result["poses"][0]["tz"], result["poses"][0]["std"]["tz"]) == (pytest.approx(4), None)
+    Path("scene.yaml").write_text(Path("scene.yaml").read_text() + "\nsolver: {max_iterations: 50}")
+    status, result = run_json(command, "scene.yaml", "--max-iterations", "1", "--restarts", "0")
+    assert (status, result["verdict"], len(result["iterations"])) == (3, "not_converged", 2)
+
+
+@pytest.mark.parametrize(
+    ("scene", "flags", "message"),
+    [
+        (None, [], "scene.yaml: there is no such file. Check the path"),
+        (SCENE + "frezee: [tx]", [], "scene.yaml, line 4: frezee: .*Did you mean 'freeze'"),
+        (
+            SCENE.replace("839.5", "NaN"),
+            [],
+            r"line 3: observations\[1\]\[0\]: 'NaN' is not a finite number. Give",
+        ),
+        (
+            SCENE.replace(", [1, 1, 1]", ""),
+            [],
+            "line 3: observations: there are 5 observations for 4 points. Give",
+        ),
+        (re.sub(r"(\], \[.*?\]), .*", r"\1]", SCENE), [], r"scene.yaml, line \d: \w+: .*\b2\b.*\. [A-Z]"),
+        (SCENE.replace("fx: 800", "fx: 0"), [], "line 1: camera.fx: a focal length of 0 is impossible. Give"),
+        (SCENE, ["--rank-loss", "minnorm"], "--rank-loss: .*Did you mean 'min-norm'"),
+        (SCENE, ["--restarts", "many"], "--restarts: 'many' is not a count"),
+        (SCENE, ["--freeze", "headng"], "freeze: .*Did you mean 'heading'"),
+    ],
+    ids=["missing", "misspelt", "nan", "counts", "too-few", "zero-focal", "choice", "count", "name"],
+)
+def test_bad_input_ends_in_status_2_with_place_cause_and_mend(command, scene, flags, message):
+    if scene:
+        Path("scene.yaml").write_text(scene)
+    outcome = command("run", "scene.yaml", *flags)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert re.search(message, outcome.err)
+    assert not Path("posefit-out").exists()
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "message"),
+    [(KeyboardInterrupt(), 130, "Interrupted"), (OSError(errno.ENOSPC, "No space left"), 1, "No space left")],
+)
+def test_a_fault_while_writing_leaves_the_earlier_result_whole(command, monkeypatch, fault, status, message):
+    def fail(*_):
+        raise fault
+
+    command("run", DATA / "frozen" / "scene.yaml", "--out", "out", "--no-report")
+    before = {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+    monkeypatch.setattr("posefit.viewer.outputs.write_pictures", fail)
+    for flags in (["--out", "out"], []):
+        outcome = command("run", CUBE, *flags)
+        assert outcome.status == status and message in outcome.err
+        assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before
+
+
+@pytest.mark.parametrize(
+    ("example", "status", "patterns"),
+    [
+        ("frozen", 0, [r"qx +0\.\d{6} +frozen", "Taken as exact"]),
+        ("bad-start", 0, ["The given start ended at 2"]),
+        ("collinear", 3, ["dropped", "heading .* open", "Verdict: undetermined", "line"]),
+        ("landmarks", 0, [r"lat -44\.\d{7}, lon -131\.\d{7}", r"\n +fx +\d+"]),
+    ],
+)
+def test_the_summary_tells_what_happened(command, example, status, patterns):
+    outcome = command("run", DATA / example / "scene.yaml", "--no-report")
+    assert outcome.status == status
+    assert [pattern for pattern in patterns if not re.search(pattern, outcome.out)] == []
+
+
+def test_many_frames_get_a_short_table_in_which_names_stay_text(command):
+    random = np.random.default_rng(0)
+    points = random.uniform(-1, 1, (20, 3))
+    rows = ["frame,point,u,v"]
+    for frame in range(40):
+        in_cam = points + np.array([0, 0, 5 + frame / 10])
+        pixels = 800 * in_cam[:, :2] / in_cam[:, 2:] + [639.5, 359.5] + random.normal(0, 0.3, (20, 2))
+        pixels[7, 0] += 90 * (frame == 3)
+        rows += [f"[red]\x1b[2J{frame},{point},{u},{v}" for point, (u, v) in enumerate(pixels)]
+    Path("seen.csv").write_text("\n".join(rows))
+    Path("scene.yaml").write_text(
+        f"{SCENE.splitlines()[0]}\npoints: {points.tolist()}\nobservations: seen.csv"
+    )
+    outcome = command("run", "scene.yaml", "--no-report")
+    assert "Frames: 40 good" in outcome.out and len(outcome.out.splitlines()) < 40
+    assert r"7 in [red]\x1b[2J3" in outcome.out
