@@ -35,7 +35,9 @@ class OutputFolder:
             raise InputError(str(self.draft.parent), problem) from None
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, OSError) and self.draft.name in str(error.filename):
+            error.filename = str(self.draft.parent)  # the draft is about to go
         shutil.rmtree(self.draft, ignore_errors=True)
         for folder in self._new_parents:
             with suppress(OSError):  # it stays unless it is empty

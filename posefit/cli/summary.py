@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 import typer
 
@@ -76,12 +76,16 @@ def _rivals(pose: Record) -> str:
 
 
 def _frames(result: Result) -> str:
-    """All the frames; or of many, first those that need a look."""
+    """Of many frames, those that need a look are shown in preference."""
     poses = result.poses
     shown = sorted(sorted(range(len(poses)), key=lambda index: poses[index].verdict == "good")[:_MOST_ROWS])
-    rows = [[poses[i].frame, _short(poses[i].rms_px), *_place(poses[i]), poses[i].verdict] for i in shown]
-    if len(shown) < len(poses):
-        rows.append(["..."])
+    rows = []
+    for previous, index in pairwise([-1, *shown, len(poses)]):
+        if index > previous + 1:
+            rows.append(["..."])
+        if index < len(poses):
+            pose = poses[index]
+            rows.append([pose.frame, _short(pose.rms_px), *_place(pose), pose.verdict])
     table = columns([["frame", "rms px", *_place_names(poses[0]), "verdict"], *rows], "<>>>>>>><")
     tally = Counter(pose.verdict for pose in poses).most_common()
     return f"{table}\nFrames: {', '.join(f'{count:,} {verdict}' for verdict, count in tally)}."
