@@ -9,6 +9,7 @@ may not allocate, which spares reference counting, and outside a kernel they are
 """
 
 import contextlib
+import gc
 import hashlib
 import logging
 import os
@@ -111,17 +112,25 @@ def on_stack(typing_context: Any, dtype: Any) -> Any:
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the first run's pause, once."""
+    """Explains the first run's pause, once, and shortens it by holding off the garbage collector."""
 
     given = False
+    collector_paused_by: Any = None
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("posefit."):
+        if not started.data["dispatcher"].py_func.__module__.startswith("posefit."):
+            return
+        if gc.isenabled():
+            self.collector_paused_by = started.data["dispatcher"]
+            gc.disable()
+        if not self.given:
             self.given = True
             logging.getLogger("posefit").warning("Compiling for this machine; later runs start at once.")
 
     def on_end(self, ended: Any) -> None:
-        """Nothing to add."""
+        if ended.data["dispatcher"] is self.collector_paused_by:
+            self.collector_paused_by = None
+            gc.enable()
 
 
 event.register("numba:compile", _CompileNotice())

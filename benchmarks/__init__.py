@@ -1,0 +1,1 @@
+"""Speed and reliability beside the peers. Run them with scripts/bench."""

@@ -1,0 +1,21 @@
+import argparse
+
+from benchmarks import pose_speed, pose_trust
+
+SECTIONS = {
+    "refine": pose_speed.refine,
+    "fit": pose_speed.fit,
+    "outliers": pose_speed.outliers,
+    "frames": pose_speed.frames,
+    "convergence": pose_trust.convergence,
+    "minima": pose_trust.minima,
+    "coverage": pose_trust.coverage,
+}
+
+parser = argparse.ArgumentParser(prog="scripts/bench", description="Measure posefit beside its peers.")
+parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of: {' '.join(SECTIONS)}")
+for name in parser.parse_args().sections or SECTIONS:
+    if name not in SECTIONS:
+        parser.error(f"there is no section {name!r}")
+    print(f"\n{name}: {SECTIONS[name].__doc__}")
+    SECTIONS[name]()

@@ -1,0 +1,65 @@
+"""Generated views with a known pose, for tests, benchmarks and experiments. Noise is a separate step."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from posefit.engine.arrays import Floats
+from posefit.geometry.camera import Camera
+from posefit.geometry.pose import Pose
+
+CAMERA = Camera("pinhole", (1280, 720), fx=800, fy=800)
+
+
+class View(NamedTuple):
+    points: Floats
+    pixels: Floats  # exact
+    camera: Camera
+    pose: Pose
+
+    def noisy(self, rng: np.random.Generator, sigma: float) -> Floats:
+        return self.pixels + rng.normal(0.0, sigma, self.pixels.shape)
+
+
+def view_of(points: Floats, camera: Camera, pose: Pose) -> View:
+    return View(points, camera.project(pose.apply(points)), camera, pose)
+
+
+def random_direction(rng: np.random.Generator) -> Floats:
+    direction = rng.normal(size=3)
+    return direction / np.linalg.norm(direction)
+
+
+def random_view(
+    rng: np.random.Generator,
+    count: int,
+    camera: Camera = CAMERA,
+    distance: float = 5.0,
+    thickness: float = 1.0,
+    tilt: float | None = None,
+    origin: tuple[float, float, float] = (0.0, 0.0, 0.0),
+) -> View:
+    """Points in a slab of ±1 by ±1 by ±`thickness` about `origin`, a little off the optical axis.
+
+    `tilt` is the angle in degrees between the slab's normal and that axis; by default the rotation is any.
+    """
+    points = rng.uniform(-1, 1, (count, 3)) * [1, 1, thickness] + origin
+    turned = Pose(*rng.normal(size=4))
+    if tilt is not None:
+        lean, spin = rng.uniform(0, 2 * math.pi, 2)
+        axis = np.array([math.cos(lean), math.sin(lean), 0.0])
+        turned = Pose.from_opencv(math.radians(tilt) * axis, np.zeros(3)) @ Pose.from_opencv(
+            [0, 0, spin], np.zeros(3)
+        )
+    centre_in_cam = distance * np.array([*rng.uniform(-0.12, 0.12, 2), 1.0])
+    pose = Pose(1, 0, 0, 0, *centre_in_cam) @ turned @ Pose(1, 0, 0, 0, *np.negative(origin))
+    return view_of(points, camera, pose)
+
+
+def shaken(rng: np.random.Generator, pose: Pose, centre: Floats, degrees: float, share: float) -> Pose:
+    """`pose`, turned by `degrees` about the point `centre`, and moved by `share` of its distance from it."""
+    centre_in_cam = pose.apply(centre)[0]
+    moved = centre_in_cam + share * np.linalg.norm(centre_in_cam) * random_direction(rng)
+    turn = Pose.from_opencv(math.radians(degrees) * random_direction(rng), moved)
+    return turn @ Pose(1, 0, 0, 0, *-centre_in_cam) @ pose
