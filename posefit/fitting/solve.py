@@ -29,7 +29,7 @@ def solve(scene: Scene, freeze: Iterable[str] = (), free: Iterable[str] = (), **
         options=scene.options.updated(options),
     )
     with scene.naming_its_file():
-        _check_prefixes(scene)
+        check_prefixes(scene)
         jobs = [job_of(scene, frame) for frame in scene.frames]
         if len(jobs) > 1 and any(job.knowledge.fitted_terms for job in jobs):
             raise InputError(
@@ -73,7 +73,7 @@ def job_of(scene: Scene, frame: Frame) -> Job:
     )
 
 
-def _check_prefixes(scene: Scene) -> None:
+def check_prefixes(scene: Scene) -> None:
     owners = [scene.camera_name, *(f"frame.{frame.name}" for frame in scene.frames)]
     for key, names in ("freeze", scene.freeze), ("free", scene.free), ("priors", scene.priors):
         for name in names:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posefit.engine.arrays import Floats
+from posefit.geometry import rotation
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 
@@ -26,9 +27,10 @@ def view_of(points: Floats, camera: Camera, pose: Pose) -> View:
     return View(points, camera.project(pose.apply(points)), camera, pose)
 
 
-def random_direction(rng: np.random.Generator) -> Floats:
-    direction = rng.normal(size=3)
-    return direction / np.linalg.norm(direction)
+def random_directions(rng: np.random.Generator, *shape: int) -> Floats:
+    """Unit vectors along the last axis of `shape`."""
+    directions = rng.normal(size=shape)
+    return np.asarray(directions / np.linalg.norm(directions, axis=-1, keepdims=True))
 
 
 def random_view(
@@ -59,7 +61,17 @@ def random_view(
 
 def shaken(rng: np.random.Generator, pose: Pose, centre: Floats, degrees: float, share: float) -> Pose:
     """`pose`, turned by `degrees` about the point `centre`, and moved by `share` of its distance from it."""
-    centre_in_cam = pose.apply(centre)[0]
-    moved = centre_in_cam + share * np.linalg.norm(centre_in_cam) * random_direction(rng)
-    turn = Pose.from_opencv(math.radians(degrees) * random_direction(rng), moved)
-    return turn @ Pose(1, 0, 0, 0, *-centre_in_cam) @ pose
+    return Pose(*shaken_sevens(rng, pose, centre, degrees, share, 1)[0])
+
+
+def shaken_sevens(
+    rng: np.random.Generator, pose: Pose, centre: Floats, degrees: float, share: float, count: int
+) -> Floats:
+    """Many `shaken` poses, (count, 7)."""
+    shifts, axes = random_directions(rng, count, 2, 3).transpose(1, 2, 0)
+    half, centre_in_cam = math.radians(degrees) / 2, pose.apply(centre)[0]
+    turn = rotation.quaternion_at([math.cos(half), *(math.sin(half) * axes)])
+    q = rotation.product(turn, rotation.normalised(rotation.quaternion_at(pose.seven)))
+    moved = centre_in_cam + share * np.linalg.norm(centre_in_cam) * shifts.T
+    turned_centre = np.einsum("ijn,j->ni", np.array(rotation.matrix_from_quaternion(q)), np.ravel(centre))
+    return np.column_stack([*q, moved - turned_centre])
