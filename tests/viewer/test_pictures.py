@@ -1,0 +1,106 @@
+import html
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.text import Text
+from PIL import Image
+
+import posefit
+from posefit.cli.main import main
+from posefit.formats.result_file import save_result
+from posefit.viewer.canvas import Photo
+from posefit.viewer.outputs import write_pictures
+from posefit.viewer.sheet import contact_sheet
+from posefit.viewer.shot import Box, Shot, Story, chosen_iterations
+
+
+def status_of(*arguments):
+    with pytest.raises(SystemExit) as leaving:
+        main([str(argument) for argument in arguments])
+    return leaving.value.code
+
+
+def test_the_sheet_has_a_panel_for_each_iteration_and_rival(cube, marker):
+    for result in (cube, marker):
+        figure = contact_sheet(Shot(Story(result), 0))
+        assert len(figure.axes) == len(result.iterations) + len(result.poses[0].alternatives)
+
+
+def test_the_animation_has_a_frame_for_each_iteration(cube, tmp_path):
+    assert status_of("view", cube.scene.path, "--save", tmp_path / "new" / "fit.gif") == 0
+    with Image.open(tmp_path / "new" / "fit.gif") as animation:
+        assert animation.n_frames == len(cube.iterations)
+
+
+def test_a_moved_result_is_drawn_as_before_with_its_names_as_typed(awkward, tmp_path):
+    save_result(awkward, tmp_path / "a")
+    overlay, _ = write_pictures(awkward, tmp_path)
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    assert status_of("view", moved, "--save", tmp_path / "again.png") == 0
+    np.testing.assert_array_equal(Image.open(tmp_path / "again.png"), Image.open(overlay))
+    assert status_of("view", moved / "result.json", "--save", tmp_path / "again.svg") == 0
+    assert r"<!-- $\frac$ -->" in (tmp_path / "again.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [(["--save", "fit.jpg"], ".gif, .png, .svg"), (["--save", "fit.png", "--frame", "7"], "no frame '7'")],
+)
+def test_bad_flags(cube, capsys, flags, words):
+    assert status_of("view", cube.scene.path, *flags) == 2
+    assert words in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+@pytest.mark.parametrize(("command", "mend"), [("view", "--save"), ("pick", "type each point's pixel")])
+def test_without_a_display_it_says_so(cube_folder, command, mend):
+    bare = {name: value for name, value in os.environ.items() if not name.endswith(("DISPLAY", "MPLBACKEND"))}
+    arguments = [sys.executable, "-m", "posefit", command, cube_folder / "scene.yaml"]
+    done = subprocess.run(arguments, env=bare, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2
+    assert "there is no display" in done.stderr
+    assert mend in done.stderr
+
+
+def test_plot_and_the_notebook_summary(awkward):
+    pyplot.switch_backend("agg")
+    figure = awkward.plot()
+    figure.canvas.draw()
+    assert {"Good", *awkward.scene.point_names[:4]} <= {text.get_text() for text in figure.findobj(Text)}
+    pyplot.close(figure)
+    summary = awkward._repr_html_()
+    assert "</script>" not in summary
+    assert awkward.warnings[0].message in html.unescape(summary)
+
+
+def test_a_start_behind_the_camera_with_no_photo_and_no_size(cube, tmp_path):
+    frame = replace(cube.scene.frames[0], image=None, start=posefit.Pose(tz=0.2).to_dict())
+    camera = posefit.Camera(**cube.camera.terms)
+    options = cube.scene.options.updated({"restarts": 0})
+    result = posefit.solve(replace(cube.scene, camera=camera, frames=(frame,), options=options))
+    assert result.iterations[0].rms_px is None
+    assert "points behind the camera" in write_pictures(result, tmp_path)[1].read_text("utf-8")
+
+
+@pytest.mark.parametrize("longest_side", [None, 200])
+def test_a_photo_lies_under_its_own_pixel_coordinates(tmp_path, longest_side):
+    pixels = np.zeros((300, 400), np.uint8)
+    pixels[100:104, 250:254] = 255
+    Image.fromarray(pixels).save(tmp_path / "spot.png")
+    part, box = Photo(tmp_path / "spot.png", longest_side).part(Box(200.3, 70.2, 290, 130), screen_width=500)
+    weights = part[..., 0] / part[..., 0].sum()
+    across, down = ((np.arange(count) + 0.5) / count for count in weights.shape[::-1])
+    centre = box.left + box.width * across @ weights.sum(0), box.top + box.height * down @ weights.sum(1)
+    np.testing.assert_allclose(centre, (251.5, 101.5), atol=0.05)
+
+
+@pytest.mark.parametrize("count", [21, 22, 100, 1_000_000])
+def test_thinned_iterations_keep_the_first_and_the_last(count):
+    chosen = chosen_iterations(count, 20)
+    assert (chosen[0], chosen[-1], len(set(chosen))) == (0, count - 1, 20)
+    assert chosen == sorted(chosen)

@@ -1,0 +1,180 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageColor
+from playwright.sync_api import expect, sync_playwright
+
+import posefit
+from posefit.viewer import look
+from posefit.viewer.report import report_html
+from posefit.viewer.shot import Shot, Story
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a result's page. Any console message, error or request fails the test."""
+    path, faults = tmp_path / "report.html", []
+    page = browser.new_page(viewport={"width": 1280, "height": 1000})
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on(
+        "request",
+        lambda sent: sent.url == path.as_uri() or sent.url[:5] == "data:" or faults.append(sent.url),
+    )
+
+    def open_(result):
+        path.write_text(report_html(Story(result)), "utf-8")
+        page.goto(path.as_uri())
+        settle(page)
+        return page
+
+    yield open_
+    page.close()
+    assert faults == []
+
+
+def settle(page):
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+
+def picture_of(page, canvas):
+    settle(page)
+    return page.evaluate("id => document.getElementById(id).toDataURL()", canvas)
+
+
+def on_canvas(page, result, pixel):
+    """Where a pixel lies on the overlay before any zoom."""
+    box, focus = page.locator("#overlay").bounding_box(), Shot(Story(result), 0).focus
+    size = np.array([box["width"], box["height"]])
+    scale = (size / (focus.width, focus.height)).min()
+    return dict(
+        zip("xy", (size / 2 + (pixel - np.reshape(focus, (2, 2)).mean(0)) * scale).tolist(), strict=True)
+    )
+
+
+def column(page, number):
+    return page.locator(f"#residual-table td:nth-child({number})").all_text_contents()
+
+
+def test_the_verdict_and_its_advice_come_first_and_each_rival_is_drawn(opened, marker):
+    page = opened(marker)
+    first = page.locator("section").first
+    expect(first).to_contain_text("Ambiguous")
+    expect(first).to_contain_text(marker.warnings[0].message)
+    pictures = page.evaluate("[...document.querySelectorAll('#rivals canvas')].map(each => each.toDataURL())")
+    assert len(set(pictures)) == 1 + len(marker.poses[0].alternatives) > 1
+
+
+def test_the_slider_draws_each_iteration_where_opencv_does(opened, cube, opencv_pixels):
+    page = opened(cube)
+    for key, iteration in [("Home", 0), ("ArrowRight", 1)]:
+        page.locator("#iteration").press(key)
+        settle(page)
+        place = on_canvas(page, cube, opencv_pixels(cube, cube.iterations[iteration])[1])
+        colour = page.evaluate(
+            "({x, y}) => [...overlay.getContext('2d').getImageData(x, y, 1, 1).data]", place
+        )
+        assert tuple(colour[:3]) == ImageColor.getrgb(look.MARKS["expected"])
+    expect(page.locator("#step-title")).to_have_text("Iteration 1")
+    page.locator("#iteration").click(position={"x": 2, "y": 17})
+    expect(page.locator("#step-title")).to_have_text("Start")
+    page.clock.install()
+    page.click("#play")
+    page.clock.run_for(60_000)
+    expect(page.locator("#step-title")).to_contain_text("the answer")
+    expect(page.locator("#play")).to_have_text("Play")
+
+
+def test_the_wheel_zooms_about_the_pointer(opened, cube):
+    page = opened(cube)
+    place = on_canvas(page, cube, cube.scene.frames[0].pixels[3])
+    page.hover("#overlay", position=place)
+    before = picture_of(page, "overlay")
+    for _ in range(3):
+        page.mouse.wheel(0, -200)
+    expect(page.locator("#view-note")).to_contain_text("zoom 555%")
+    page.hover("#overlay", position=place | {"x": place["x"] + 1})
+    expect(page.locator("#tooltip")).to_contain_text("d\nresidual")
+    assert picture_of(page, "overlay") != before
+    page.click("#zoom-reset")
+    expect(page.locator("#view-note")).to_have_text("zoom 100%")
+
+
+def test_the_table_sorts_and_is_linked_to_the_picture(opened, cube, opencv_pixels):
+    page, frame = opened(cube), cube.scene.frames[0]
+    errors = np.linalg.norm(frame.pixels - opencv_pixels(cube, cube.poses[0])[frame.point_idx], axis=1)
+    names = np.array(cube.scene.point_names)[frame.point_idx]
+    assert column(page, 1) == names[np.argsort(-errors)].tolist()
+    np.testing.assert_allclose(np.array(column(page, 6), dtype=float), np.sort(errors)[::-1], atol=6e-4)
+    page.get_by_role("button", name="Residual").click()
+    assert column(page, 1) == names[np.argsort(errors)].tolist()
+    page.locator("#residual-table th").first.get_by_role("button").click()
+    assert column(page, 1) == sorted(names)
+
+    before = picture_of(page, "overlay")
+    page.locator("#residual-table tbody tr").nth(2).click()
+    assert picture_of(page, "overlay") != before
+    expect(page.locator("#close-up-caption")).to_contain_text("c\nresidual")
+    page.click("#overlay", position=on_canvas(page, cube, frame.pixels[4]))
+    expect(page.locator("#residual-table .chosen td").first).to_have_text("e")
+
+
+def test_the_view_of_the_cameras_turns(opened, cube):
+    page = opened(cube)
+    before = picture_of(page, "space-view")
+    canvas = page.locator("#space-view")
+    canvas.drag_to(canvas, source_position={"x": 200, "y": 200}, target_position={"x": 320, "y": 230})
+    assert picture_of(page, "space-view") != before
+    page.click("#space-reset")
+    assert picture_of(page, "space-view") == before
+
+
+def test_choosing_a_frame(opened, cloud):
+    result = posefit.solve(cloud(30, frames=3))
+    page = opened(result)
+    for number, pose in enumerate(result.poses):
+        page.select_option("#frame", index=number)
+        expect(page.locator("#step-caption")).to_have_text(f"RMS {pose.rms_px:.3g} px")
+        assert (column(page, 1)[0], column(page, 7)[0]) == ("p0", "outlier")
+    page.locator("#frame-table").get_by_text("f1").click()
+    expect(page.locator("#frame")).to_have_value("f1 (good)")
+
+
+def test_names_appear_as_typed_and_fit_a_phone(opened, awkward):
+    page = opened(awkward)
+    names = awkward.scene.point_names[:4]
+    assert set(names) <= set(column(page, 1))
+    expect(page.locator(".advice")).to_have_text(" ".join(names))
+    assert page.title() == r"<b>$\frac$ · posefit"
+    page.set_viewport_size({"width": 340, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_large_photo_and_many_observations_make_a_small_page(opened, cloud, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (2000, 3000, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((6000, 4000), Image.Resampling.NEAREST).save(tmp_path / "photo.jpg")
+    page = opened(posefit.solve(cloud(100_000, image=tmp_path / "photo.jpg", size=(6000, 4000))))
+    assert (tmp_path / "report.html").stat().st_size < 15e6
+    expect(page.locator("#residual-table")).to_contain_text("of 100,000")
+    page.fill("#find-point", "p99999")
+    assert column(page, 1) == ["p99999"]
+    page.locator("#iteration").press("Home")
+    expect(page.locator("#view-note")).to_contain_text("3,000 of 100,000 points drawn")
+
+
+def test_a_page_of_very_many_frames_holds_the_worst(cloud):
+    result = posefit.solve(cloud(12, frames=600))
+    worst = max(result.poses, key=lambda pose: pose.rms_px)
+    html = report_html(Story(result))
+    assert "the worst 500 of 600 frames" in html
+    assert f"<option>{worst.frame} (" in html
+    assert len(html.encode()) < 15e6
