@@ -156,7 +156,11 @@ class Picker:
     def _follow(self, event: MouseEvent) -> None:
         if event.inaxes is self.stage.axes and not self._navigator.dragging:
             self._magnify(pixel_at(event))
-            self.figure.canvas.draw_idle()
+            if self.figure.canvas.supports_blit:  # to redraw the whole window would lag behind the pointer
+                self.figure.draw_artist(self.magnifier.axes)
+                self.figure.canvas.blit(self.magnifier.axes.bbox)
+            else:
+                self.figure.canvas.draw_idle()
 
     def _magnify(self, pixel: Floats) -> None:
         share = self.magnifier.axes.bbox.width / self.stage.axes.bbox.width
