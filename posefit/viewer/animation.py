@@ -16,8 +16,8 @@ _MOST_FRAMES = 40
 _FIRST_MS, _LAST_MS = 1200, 2500
 
 
-def save_animation(shot: Shot, path: Path, dpi: float = 90) -> None:
-    canvas = FigureCanvasAgg(Figure(SIZE, dpi=dpi))
+def save_animation(shot: Shot, path: Path) -> None:
+    canvas = FigureCanvasAgg(Figure(SIZE, dpi=90))
     dashboard = Dashboard(canvas.figure, shot)
     pictures = []
     for iteration in chosen_iterations(len(shot.iterations), _MOST_FRAMES):
@@ -36,6 +36,7 @@ def save_animation(shot: Shot, path: Path, dpi: float = 90) -> None:
 def _palette(picture: Image.Image) -> Image.Image:
     """The picture's main colours, and the marks' own, which cover too little of it to be chosen."""
     own = [*look.MARKS.values(), *look.AXES.values(), *look.STATES.values(), look.INK, look.FAINT, look.PAPER]
+    own += [look.STRIPE, look.STAGE, *(verdict.colour for verdict in look.VERDICTS.values())]
     main = picture.quantize(256 - len(own), Image.Quantize.MEDIANCUT).getpalette() or []
     palette = Image.new("P", (1, 1))
     palette.putpalette([part for colour in own for part in ImageColor.getrgb(colour)] + main)

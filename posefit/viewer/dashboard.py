@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from posefit.formats.text import shortened
 from posefit.scene.result import Result
 from posefit.viewer import look
-from posefit.viewer.canvas import Photo, add_axes, add_legend, write_at
+from posefit.viewer.canvas import Photo, add_axes, add_legend, write, write_at
 from posefit.viewer.header import MARGIN, Header
 from posefit.viewer.overlay import Overlay, WorldAxes, legend_labels
 from posefit.viewer.parameters import parameters_at
@@ -40,8 +40,7 @@ class Dashboard:
         key.set(facecolor=look.STAGE, xticks=[], yticks=[], navigate=False)
         key.spines[:].set_visible(False)
         self._key = key
-        self._rival_note = write_at(figure, MARGIN + 0.12, top + 0.12, color="white", size=9, linespacing=1.5)
-        self._rival_note.set_bbox({"facecolor": look.STAGE, "alpha": 0.8, "linewidth": 0})
+        self._rival_note = write(key, 0.985, 0.5, color="white", size=9, ha="right", va="center")
 
         write_at(figure, _SIDE, top - 0.25, "RMS by iteration (px)", weight="bold")
         self.chart = RmsChart(add_axes(figure, _SIDE + 0.42, top + 0.05, _SIDE_WIDTH - 0.42, 1.15))
@@ -80,13 +79,11 @@ class Dashboard:
         """Beside the answer, each rival's axes, dotted."""
         shot = self.shot
         rivals = shot.rivals[:_MOST_RIVALS] if self.iteration == len(shot.iterations) - 1 else []
+        own, margin = shot.axes(shot.answer), self.overlay.label_margin
         for place, axes in enumerate(self._rival_axes):
-            axes.show(shot.axes(rivals[place]) if place < len(rivals) else None, self.overlay.label_margin)
-        notes = [
-            f"Rival pose {number} (dotted axes, x{'′' * number}): {shot.rival_caption(rival)}"
-            for number, rival in enumerate(rivals, 1)
-        ]
-        self._rival_note.set_text("\n".join(notes))
+            axes.show(shot.axes(rivals[place]) if place < len(rivals) else None, margin, beside=own)
+        angles = ", ".join(f"{shot.angle_of(rival):.0f}°" for rival in rivals)
+        self._rival_note.set_text(f"dotted axes: rival pose, {angles} away" if rivals else "")
 
 
 def plot(result: Result, frame: str | int | None = None) -> Figure:

@@ -9,7 +9,7 @@ from posefit.viewer.shot import Story
 
 MARGIN = 0.25  # inches
 _LINE = 0.205
-_LETTERS_PER_INCH = 12.6
+_LETTERS_PER_INCH = 13.4
 
 
 class Header:

@@ -7,6 +7,7 @@ a darkened photo. Each kind of mark also has a shape of its own.
 from typing import NamedTuple
 
 INK, FAINT, RULE, PAPER, ACCENT = "#1b2430", "#5d6877", "#dde2e9", "#ffffff", "#0072b2"
+STRIPE = "#f3f5f8"
 STAGE = "#151b24"
 """Behind the points. A photo is blended with it, so that marks show on white walls too."""
 PHOTO_OPACITY = 0.55

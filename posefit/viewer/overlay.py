@@ -29,14 +29,17 @@ class WorldAxes:
         for _, label in self._parts:
             label.set(path_effects=HALO, clip_on=True, visible=False)
 
-    def show(self, lines: Floats | None, margin: float) -> None:
-        """`lines` as from `Shot.axes`; each label stands `margin` pixels past its tip."""
+    def show(self, lines: Floats | None, margin: float, beside: Floats | None = None) -> None:
+        """`lines` as from `Shot.axes`. A label stands `margin` past its tip, if no tip `beside` is there."""
         for axis, (line, label) in enumerate(self._parts):
             vertices = np.full((2, 2), np.nan) if lines is None else lines[axis]
             line.set_data(*vertices.T)
             direction = vertices[-1] - vertices[-2]
             place = vertices[-1] + margin * direction / (np.linalg.norm(direction) or 1.0)
-            label.set(visible=bool(np.isfinite(place).all()), position=tuple(np.nan_to_num(place)))
+            crowded = beside is not None and np.linalg.norm(beside[axis, -1] - vertices[-1]) < 2 * margin
+            label.set(
+                visible=bool(np.isfinite(place).all()) and not crowded, position=tuple(np.nan_to_num(place))
+            )
 
 
 class Overlay:
@@ -55,6 +58,7 @@ class Overlay:
             kind: add_marks(axes, kind) for kind in ("outlier", "observed", "residual", "expected")
         }
         self._names: list[Text] = []
+        self._extent = write(axes, 0.015, 0.02, size=8.5, color="#b4bfcc", transform=axes.transAxes)
         self.set_shot(shot, photo)
 
     def set_shot(self, shot: Shot, photo: Photo | None) -> None:
@@ -79,6 +83,8 @@ class Overlay:
         set_lines(self._outlier_lines, np.stack([self.expected, observed], axis=1)[joined & ~used])
         set_lines(self._wire, shot.wireframe(entry))
         self._world.show(shot.axes(entry), self.label_margin)
+        # Without a photo, nothing else tells the scale.
+        self._extent.set_text("" if shot.photo else f"{look.pixels_text(view.width)} across")
         self._scale_marks(int(view.holds(observed).sum()))
 
     def show_names(self) -> None:

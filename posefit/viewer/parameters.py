@@ -26,7 +26,7 @@ def parameters_at(shot: Shot, iteration: int) -> list[Parameter]:
     values = dict(zip(SEVEN + PLACE, pose.seven + pose.place, strict=True)) | entry.get("lens", {})
     states = {"frozen": result.frozen, "dropped": entry.dropped}
     states |= {"undetermined": result.undetermined} if is_last else {}
-    stds = result.cameras[0].std | shot.answer.std
+    stds = {"f": result.cameras[0].std.get("fx"), **result.cameras[0].std, **shot.answer.std}
     return [
         _parameter(name, value, stds.get(name), _state(name, f"frame.{shot.name}.", states), is_last)
         for name, value in values.items()
@@ -36,11 +36,8 @@ def parameters_at(shot: Shot, iteration: int) -> list[Parameter]:
 def lens_parameters(result: Result) -> list[Parameter]:
     entry: Record = result.cameras[0]
     states = {"frozen": result.frozen, "undetermined": result.undetermined}
-    held = not any("lens" in step for step in result.poses[0].iterations)
     return [
-        _parameter(
-            name, value, 0 if held else entry.std.get(name), _state(name, f"{entry.name}.", states), True
-        )
+        _parameter(name, value, entry.std.get(name), _state(name, f"{entry.name}.", states), True)
         for name, value in result.camera.terms.items()
     ]
 
@@ -56,7 +53,7 @@ def _parameter(name: str, value: float, std: float | None, state: str, with_std:
     decimals = _decimals(value, std)
     spread = ""
     if with_std and std is not None:
-        spread = f"± {std:.{decimals}f}{unit}" if 10.0**-decimals <= std < 1e7 else f"± {std:.0e}{unit}"
+        spread = f"± {std:.{decimals}f}{unit}" if std < 1e7 else f"± {std:.0e}{unit}"
     return Parameter(name, _typeset(f"{value:z.{decimals}f}") + unit, spread, state)
 
 

@@ -50,7 +50,7 @@ class ParameterTable:
             )
             for row in range(count)
         ]
-        axes.barh(range(0, count, 2), 1, height=1, color="#f3f5f8")
+        axes.barh(range(0, count, 2), 1, height=1, color=look.STRIPE)
 
     def show(self, parameters: list[Parameter]) -> None:
         for (name, value, note), parameter in zip(self._rows, parameters, strict=True):

@@ -1,4 +1,4 @@
-"""The contact sheet: a panel for each iteration, then one for each rival pose."""
+"""The contact sheet: a panel for each iteration, for a given start that lost, and for each rival pose."""
 
 import math
 
@@ -13,7 +13,7 @@ from posefit.viewer.header import MARGIN, Header
 from posefit.viewer.overlay import Overlay, legend_labels
 from posefit.viewer.shot import MOST_DRAWN, Shot, chosen_iterations
 
-_WIDTH, _GAP, _CAPTION, _FOOT = 14.0, 0.12, 0.52, 0.62  # inches
+_WIDTH, _GAP, _CAPTION, _FOOT = 14.0, 0.2, 0.52, 0.62  # inches
 _MOST_ITERATIONS, _MOST_RIVALS = 20, 4
 
 
@@ -57,6 +57,10 @@ def _panels(shot: Shot) -> list[tuple[str, str, Record]]:
         if entry.dropped:
             caption += f" · dropped {shortened(' '.join(entry.dropped), 20)}"
         panels.append((shot.iteration_title(number), caption, entry))
+    for start in shot.story.result.starts:
+        if start.get("iterations") and start.get("frame", shot.name) == shot.name:
+            end = start.iterations[-1]
+            panels.append(("Given start: its end", f"{look.rms_text(end.rms_px)} · not chosen", end))
     rivals = enumerate(shot.rivals[:_MOST_RIVALS], 1)
     return panels + [(f"Rival pose {number}", shot.rival_caption(rival), rival) for number, rival in rivals]
 

@@ -210,9 +210,11 @@ class Shot:
         title = f"Iteration {number}" if number else "Start"
         return f"{title}: the answer" if number == len(self.iterations) - 1 else title
 
+    def angle_of(self, rival: Record) -> float:
+        return pose_of(rival).angle_to(pose_of(self.answer))
+
     def rival_caption(self, rival: Record) -> str:
-        angle = pose_of(rival).angle_to(pose_of(self.answer))
-        return f"{rms_text(rival.rms_px)}, turned {angle:.0f}° from the answer"
+        return f"{rms_text(rival.rms_px)}, turned {self.angle_of(rival):.0f}° from the answer"
 
 
 def frame_index(names: list[str], name: str) -> int:

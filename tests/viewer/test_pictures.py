@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -44,7 +45,9 @@ def test_a_moved_result_is_drawn_as_before_with_its_names_as_typed(awkward, tmp_
     assert status_of("view", moved, "--save", tmp_path / "again.png") == 0
     np.testing.assert_array_equal(Image.open(tmp_path / "again.png"), Image.open(overlay))
     assert status_of("view", moved / "result.json", "--save", tmp_path / "again.svg") == 0
-    assert r"<!-- $\frac$ -->" in (tmp_path / "again.svg").read_text()
+    drawing = (tmp_path / "again.svg").read_text("utf-8")
+    assert ElementTree.fromstring(drawing).tag.endswith("svg")
+    assert "</script><b> $\\frac$" in html.unescape(drawing)  # each text is noted in a comment
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import base64
+import io
 import shutil
 
 import numpy as np
@@ -78,12 +80,11 @@ def test_the_slider_draws_each_iteration_where_opencv_does(opened, cube, opencv_
     page = opened(cube)
     for key, iteration in [("Home", 0), ("ArrowRight", 1)]:
         page.locator("#iteration").press(key)
-        settle(page)
+        drawn = Image.open(io.BytesIO(base64.b64decode(picture_of(page, "overlay").partition(",")[2])))
         place = on_canvas(page, cube, opencv_pixels(cube, cube.iterations[iteration])[1])
-        colour = page.evaluate(
-            "({x, y}) => [...overlay.getContext('2d').getImageData(x, y, 1, 1).data]", place
+        assert drawn.getpixel((int(place["x"]), int(place["y"])))[:3] == ImageColor.getrgb(
+            look.MARKS["expected"]
         )
-        assert tuple(colour[:3]) == ImageColor.getrgb(look.MARKS["expected"])
     expect(page.locator("#step-title")).to_have_text("Iteration 1")
     page.locator("#iteration").click(position={"x": 2, "y": 17})
     expect(page.locator("#step-title")).to_have_text("Start")

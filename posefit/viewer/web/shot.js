@@ -88,6 +88,20 @@ const shots = (() => {
     circles(pen, page.style("expected"), 3.2 * size, 0, [...used, ...joined].map((mark) => mark.expected));
   }
 
+  /** Above each point and inside the canvas; below it where another name is in the way. */
+  function drawNames(pen, shot, marks, width) {
+    const taken = [];
+    for (const { row, observed: [x, y] } of marks) {
+      const name = shot.name(row).replace(/^(.{29}).{2,}$/su, "$1…"), length = 8 * name.length;
+      const left = x + 9 + length > width && x < width ? x - 9 - length : x + 9;
+      const isFree = (top) => !taken.some((box) => Math.abs(box.top - top) < 13 && left < box.right && box.left < left + length);
+      const top = [y - 13, y + 15].find(isFree);
+      if (top === undefined) continue;
+      taken.push({ left, right: left + length, top });
+      page.label(pen, name, [left + length / 2, top], "#fff");
+    }
+  }
+
   /** Gives the marks drawn and the magnification used; a `magnify` of 0 lets the picture choose. */
   function draw(pen, width, height, { shot, step, view, magnify = 0, point = null }) {
     const scale = scaleOf(shot, view, width, height);
@@ -100,9 +114,8 @@ const shots = (() => {
     page.stroke(pen, page.style("wire") + "c0", 1.3, page.chunks(vertices(step.wire[0]), step.wire[1]));
     page.drawAxes(pen, page.chunks(axes, axes.length / 3));
     drawMarks(pen, marks, magnification, page.clamp(width / 55 / Math.sqrt(marks.length + 1), 0.25, 1));
-    for (const { row, observed: [x, y] } of marks.length <= most.named ? marks : []) {
-      page.label(pen, shot.name(row).replace(/^(.{29}).{2,}$/su, "$1…"), [x + 9, y - 13], "#fff", "left");
-    }
+    if (marks.length <= most.named) drawNames(pen, shot, marks, width);
+    if (shot.photo === null) page.label(pen, `${Number((width / scale).toPrecision(3))} px across`, [12, height - 12], "#8794a6", "left");
     if (point !== null) circles(pen, "#fff", 13, 2, [place(...shot.observed.subarray(2 * point, 2 * point + 2))]);
     return { marks, magnification };
   }

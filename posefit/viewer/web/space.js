@@ -3,6 +3,9 @@
   const triples = (packed) => page.chunks(page.floats(packed), 3);
   const points = triples(space.points), edges = triples(space.edges), axes = triples(space.axes);
   const cameras = space.frames.map((frame) => triples(frame.camera));
+  // A level grid under the scene, which gives the eye a sense of depth.
+  const floor = Math.max(-1, [...points, ...cameras.map(([centre]) => centre)].reduce((low, [, , z]) => Math.min(low, z), 0));
+  const grid = Array.from({ length: 11 }, (_, i) => i / 5 - 1).flatMap((at) => [[[at, -1, floor], [at, 1, floor]], [[-1, at, floor], [1, at, floor]]]);
   const PYRAMID = [[1, 2, 3, 4, 1], [1, 0, 2], [3, 0, 4], [1, 5, 2]];
 
   /** From the side, so that the first camera stands to the left of what it sees. */
@@ -21,6 +24,7 @@
     const pyramid = (vertices) => PYRAMID.map((line) => line.map((index) => place(vertices[index])));
     const { frame } = page.state, side = page.clamp(60 / Math.sqrt(points.length), 1.2, 6);
 
+    page.stroke(pen, "#ffffff16", 1, grid.map((line) => line.map(place)));
     page.stroke(pen, page.style("wire") + "90", 1.2, page.chunks(edges.map(place), 2));
     pen.fillStyle = page.style("observed");
     for (const [x, y] of points.map(place)) pen.fillRect(x - side / 2, y - side / 2, side, side);
