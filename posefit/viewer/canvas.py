@@ -158,6 +158,10 @@ class Stage:
     def label(self, pixel: Floats, name: str, colour: str = "white") -> Text:
         """A point's name, above it: to the right, unless the edge is near."""
         side = 1 if pixel[0] < self.view.right - 0.2 * self.view.width else -1
-        beside = offset_copy(self.axes.transData, self.axes.get_figure(root=True), 6 * side, 6, units="points")
+        beside = offset_copy(
+            self.axes.transData, self.axes.get_figure(root=True), 6 * side, 6, units="points"
+        )
         style = {"size": 9, "color": colour, "path_effects": HALO, "clip_on": True, "transform": beside}
-        return write(self.axes, pixel[0], pixel[1], shortened(name, 30), ha="left" if side > 0 else "right", **style)
+        return write(
+            self.axes, pixel[0], pixel[1], shortened(name, 30), ha="left" if side > 0 else "right", **style
+        )

@@ -44,7 +44,7 @@ class Picker:
         self._verdict = write_at(figure, _SIDE + _SIDE_WIDTH, 0.24, size=12, weight="bold", ha="right")
         self.status = write_at(figure, MARGIN, 0.6, color=look.FAINT, linespacing=1.3)
         self.stage = Stage(
-            add_axes(figure, MARGIN, _TOP, _SIDE - 2 * MARGIN, _BOTTOM - _TOP), photo_opacity=1
+            add_axes(figure, MARGIN, _TOP, _SIDE - 2 * MARGIN, _BOTTOM - _TOP), photo_opacity=0.8
         )
         self.magnifier = Stage(add_axes(figure, _SIDE, _TOP, _SIDE_WIDTH, _SIDE_WIDTH), photo_opacity=1)
         self._marks = [

@@ -168,10 +168,11 @@ class Shot:
 
     @cached_property
     def priority(self) -> Ints:
-        """Rows in the order in which to draw them, if not all: the worst inliers, then a fair sample."""
+        """Rows in the order in which to draw them, if not all: the few worst, then a fair sample."""
         errors = np.linalg.norm(self.observed - self.expected(self.answer), axis=1)
         keys = np.random.default_rng(0).random(len(errors))
         keys[np.argsort(-np.nan_to_num(errors) * self.inliers)[:20]] = -1
+        keys[np.flatnonzero(~self.inliers)[:20]] = -1
         return np.argsort(keys)
 
     @cached_property
@@ -182,15 +183,17 @@ class Shot:
     @cached_property
     def focus(self) -> Box:
         """What to show: the points and their way there, or the whole image if they fill much of it."""
-        seen = Box.around(self.observed)
+        used, image = self.observed[self.inliers], self.image_box
+        seen = Box.around(used)
         span = seen.span or self.story.result.camera.fx / 10
         entries = [self.iterations[0], self.answer, *self.rivals]
-        others = [self.expected(entry, self.priority[:MOST_DRAWN]) for entry in entries]
-        nearby = np.concatenate([*others, *(self.axes(entry)[:, -1] for entry in entries[1:])])
-        nearby = nearby[seen.padded(0.7 * span, 0.7 * span).holds(nearby)]
-        box = Box.around(np.concatenate([self.observed, nearby])).padded(0.12 * span, 0.12 * span)
-        image = self.image_box
-        if image is None or not image.holds(self.observed).all():
+        moving = [self.expected(entry, self.priority[:MOST_DRAWN]) for entry in entries]
+        others = np.concatenate([self.observed, *moving, *(self.axes(entry)[:, -1] for entry in entries[1:])])
+        # A wild start or a mistyped pixel must not shrink the rest to a dot.
+        shown = [used, others[seen.padded(0.7 * span, 0.7 * span).holds(others)]]
+        shown += [self.observed[image.holds(self.observed)]] if image else []
+        box = Box.around(np.concatenate(shown)).padded(0.12 * span, 0.12 * span)
+        if image is None or image.holds(used).mean() < 0.99:
             return box.widened_to(4 / 3)
         box = box.widened_to(image.width / image.height)
         return image if box.width > 0.8 * image.width else box.slid_into(image)

@@ -107,3 +107,11 @@ def test_thinned_iterations_keep_the_first_and_the_last(count):
     chosen = chosen_iterations(count, 20)
     assert (chosen[0], chosen[-1], len(set(chosen))) == (0, count - 1, 20)
     assert chosen == sorted(chosen)
+
+
+def test_a_mistyped_pixel_does_not_shrink_the_picture(cloud):
+    scene = cloud(30)
+    scene.frames[0].pixels[0] = 64_000, 480
+    focus = Shot(Story(posefit.solve(scene)), 0).focus
+    assert focus.width <= 1280
+    assert focus.holds(scene.frames[0].pixels[1:]).all()

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from posefit.engine.record import Record
-from posefit.formats.photo import read_photo
+from posefit.formats.photo import photo_info, read_photo
 from posefit.scene.result import pose_of
 from posefit.viewer import look
 from posefit.viewer.page import Panel, packed
@@ -125,8 +125,11 @@ def _place_text(entry: Record) -> str:
 
 def _jpeg_address(path: Path, most_bytes: int) -> str:
     """The photo as a `data:` address, without its EXIF tags, shrunk until it has `most_bytes` or fewer."""
+    side = float(max(photo_info(path).size))
+    while side > _LONGEST_SIDE:
+        side /= 2  # at a half or a quarter, a JPEG decodes fastest
     # Start from the size that a plain photo, at a tenth of a byte a pixel, could have.
-    image = Image.fromarray(read_photo(path, min(_LONGEST_SIDE, int(math.sqrt(most_bytes / 0.1)))))
+    image = Image.fromarray(read_photo(path, int(min(side, math.sqrt(most_bytes / 0.1)))))
     while True:
         image.save(jpeg := io.BytesIO(), "JPEG", quality=82)
         if jpeg.tell() <= most_bytes:
