@@ -26,16 +26,23 @@ def save_animation(shot: Shot, path: Path) -> None:
         pictures.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))  # type: ignore[no-untyped-call]
     # With one palette and no dither, what stands still is stored only once.
     palette = _palette(pictures[-1])
-    first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
+    first, *rest = (_indexed(picture, palette) for picture in pictures)
     durations = [_FIRST_MS, *[look.step_ms(len(pictures))] * len(rest)]
     durations[-1] = _LAST_MS
     with replacing(path) as draft:
         first.save(draft, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
 
 
+def _indexed(picture: Image.Image, palette: Image.Image) -> Image.Image:
+    indexed = picture.quantize(palette=palette, dither=Image.Dither.NONE)
+    # Pillow matches colours only roughly, which would turn the paper grey.
+    indexed.paste(0, mask=Image.fromarray((np.asarray(picture) == ImageColor.getrgb(look.PAPER)).all(axis=2)))
+    return indexed
+
+
 def _palette(picture: Image.Image) -> Image.Image:
-    """The picture's main colours, and the marks' own, which cover too little of it to be chosen."""
-    own = [*look.MARKS.values(), *look.AXES.values(), *look.STATES.values(), look.INK, look.FAINT, look.PAPER]
+    """The paper, the marks' colours, which cover too little to be chosen, and the picture's main ones."""
+    own = [look.PAPER, *look.MARKS.values(), *look.AXES.values(), *look.STATES.values(), look.INK, look.FAINT]
     own += [look.STRIPE, look.STAGE, *(verdict.colour for verdict in look.VERDICTS.values())]
     main = picture.quantize(256 - len(own), Image.Quantize.MEDIANCUT).getpalette() or []
     palette = Image.new("P", (1, 1))

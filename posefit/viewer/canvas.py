@@ -45,7 +45,7 @@ def write(on: Figure | Axes, x: float, y: float, text: str = "", **style: Any) -
     """Text that appears as typed: a name's `$` does not start a formula."""
     fonts = _fonts()[:1] if "weight" in style else _fonts()  # a fallback font may have no bold
     plain: dict[str, Any] = {"family": fonts, "color": look.INK, "size": 10}
-    return on.text(x, y, text, parse_math=False, usetex=False, **(plain | style))
+    return on.text(x, y, text.expandtabs(1), parse_math=False, usetex=False, **(plain | style))
 
 
 def wrapped(paragraphs: list[str], width: int, most_lines: int) -> list[str]:
@@ -156,12 +156,9 @@ class Stage:
         return max(self.home.width / self.view.width, self.home.height / self.view.height)
 
     def label(self, pixel: Floats, name: str, colour: str = "white") -> Text:
-        """A point's name, above it: to the right, unless the edge is near."""
-        side = 1 if pixel[0] < self.view.right - 0.2 * self.view.width else -1
-        beside = offset_copy(
-            self.axes.transData, self.axes.get_figure(root=True), 6 * side, 6, units="points"
-        )
-        style = {"size": 9, "color": colour, "path_effects": HALO, "clip_on": True, "transform": beside}
-        return write(
-            self.axes, pixel[0], pixel[1], shortened(name, 30), ha="left" if side > 0 else "right", **style
-        )
+        """A point's name, above it and clear of the edges."""
+        share = (pixel[0] - self.view.left) / self.view.width
+        align = "left" if share < 0.1 else "right" if share > 0.9 else "center"
+        above = offset_copy(self.axes.transData, self.axes.get_figure(root=True), y=9, units="points")
+        style = {"size": 9, "color": colour, "path_effects": HALO, "clip_on": True, "transform": above}
+        return write(self.axes, pixel[0], pixel[1], shortened(name, 30), ha=align, **style)

@@ -93,9 +93,10 @@ const shots = (() => {
     const taken = [];
     for (const { row, observed: [x, y] } of marks) {
       const name = shot.name(row).replace(/^(.{29}).{2,}$/su, "$1…"), length = 8 * name.length;
-      const left = x + 9 + length > width && x < width ? x - 9 - length : x + 9;
+      if (!(x > 0 && x < width)) continue;
+      const left = page.clamp(x - length / 2, 2, width - length - 2);
       const isFree = (top) => !taken.some((box) => Math.abs(box.top - top) < 13 && left < box.right && box.left < left + length);
-      const top = [y - 13, y + 15].find(isFree);
+      const top = [y - 17, y + 18].find((top) => top > 6 && isFree(top));
       if (top === undefined) continue;
       taken.push({ left, right: left + length, top });
       page.label(pen, name, [left + length / 2, top], "#fff");
