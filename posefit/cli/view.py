@@ -43,11 +43,11 @@ def view(
 
 
 def _shot(source: Path, frame: str | None) -> "Shot":
-    import posefit
+    from posefit import load, solve
     from posefit.formats.result_file import is_saved_result, load_result
     from posefit.viewer.shot import Shot, Story
 
-    story = Story(load_result(source) if is_saved_result(source) else posefit.solve(posefit.load(source)))
+    story = Story(load_result(source) if is_saved_result(source) else solve(load(source)))
     return Shot(story, story.frame_index(frame))
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-import posefit
 from posefit.engine.arrays import Floats
 from posefit.errors import FitError, InputError
+from posefit.fitting.solve import solve
 from posefit.formats.picks import save_picks
 from posefit.scene.scene import Scene
 from posefit.viewer.shot import Shot, Story
@@ -97,7 +97,7 @@ class Picking:
         self.shot, self.trouble = None, ""
         if self.placed.sum() >= LEAST_POINTS:
             try:
-                self.shot = Shot(Story(posefit.solve(self._scene_so_far())), 0)
+                self.shot = Shot(Story(solve(self._scene_so_far())), 0)
             except InputError as error:
                 self.trouble = error.problem
             except FitError as error:
