@@ -8,6 +8,7 @@ run's wait to a third. It leans on Numba's code library, which is why pyproject.
 from types import SimpleNamespace
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -21,6 +22,18 @@ class _DeferredLibrary(JITCodeLibrary):  # type: ignore[misc]
                 for attribute in self.attributes:
                     function.attributes.add(attribute)
         super().add_ir_module(ir_module)
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        """Only put variables in registers, which makes the code quick to link."""
+        ll_module.data_layout = self._codegen._data_layout
+        passes = llvm.create_new_function_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_aggressive_dce_pass()
+        builder = self._codegen._pass_builder()
+        for function in ll_module.functions:
+            if not function.is_declaration:
+                passes.run(function, builder)
 
     def _optimize_final_module(self) -> None:
         """Left to the calling kernel."""
@@ -37,6 +50,17 @@ class _DeferredLibrary(JITCodeLibrary):  # type: ignore[misc]
         return SimpleNamespace(set_env=lambda name, environment: None)
 
 
+def _with_roomy_stack(function: Any, argument: Any) -> Any:
+    """CPython keeps frames in 16 kB chunks, and maps and unmaps one for each call that crosses an edge.
+
+    The compiler's deep recursion does that all the time. One huge frame gets a chunk with room to spare.
+    """
+    return function(argument)
+
+
+_with_roomy_stack.__code__ = _with_roomy_stack.__code__.replace(co_stacksize=1 << 15)
+
+
 def deferred_pipeline(*attributes: str) -> type:
     """A `pipeline_class` whose functions get these LLVM attributes."""
 
@@ -44,6 +68,6 @@ def deferred_pipeline(*attributes: str) -> type:
         def compile_extra(self, function: Any) -> Any:
             self.state.library = _DeferredLibrary(self.state.targetctx.codegen(), function.__qualname__)
             self.state.library.attributes = attributes
-            return super().compile_extra(function)
+            return _with_roomy_stack(super().compile_extra, function)
 
     return Deferred

@@ -67,11 +67,10 @@ def _further_along(outcome: Outcome, pose: Pose, centre: np.ndarray, distance: f
     weakest = outcome.summary["weakest"]
     turn, shift = np.split(0.1 * weakest[:6] / (np.linalg.norm(weakest) or 1.0), 2)
     centre_in_cam = pose.apply(centre)[0]
-    start = outcome.ends()
     moved = (
         Pose.from_opencv(turn, centre_in_cam + distance * shift) @ Pose(1, 0, 0, 0, *-centre_in_cam) @ pose
     )
-    start["start"] = moved.seven
+    start = outcome.end._replace(seven=moved.seven)
     return attempt(outcome.job, outcome.aside, start, outcome.setups, outcome.whitening)
 
 
@@ -80,7 +79,7 @@ def _why_not_converged(job: Job, outcome: Outcome) -> str:
         return (
             "No observation lies where the lens forms an image. Check the camera's distortion terms and size."
         )
-    stop = outcome.chosen["stop"].item()
+    stop = outcome.chosen["stop"]
     if stop == ITERATION_LIMIT:
         return "The iteration reached its limit. Raise max_iterations, or give a start nearer to the answer."
     if stop == INVALID_START:

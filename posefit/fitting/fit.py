@@ -16,7 +16,6 @@ from posefit.fitting.frame import fit_frame
 from posefit.fitting.job import Job, Outcome, replay
 from posefit.fitting.pose.layout import GIVEN, POSE_NAMES, POSE_VALUES, SOURCES
 from posefit.fitting.weighting import adjusted_rms
-from posefit.geometry.brown import TERMS
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import SEVEN, Pose
 
@@ -70,7 +69,7 @@ class PoseFit:
         """The camera, with any fitted terms."""
         if not self._job.knowledge.fitted_terms:
             return self._job.camera
-        return self._job.camera.replace(**self._lens(self._outcome.chosen["end"]["lens"][0, 0]))
+        return self._job.camera.with_lens(self._outcome.end.lens)
 
     @property
     def rms_px(self) -> float:
@@ -152,7 +151,7 @@ class PoseFit:
 
     @property
     def stop_reason(self) -> str:
-        chosen = self._outcome.chosen[0, 0]
+        chosen = self._outcome.chosen
         return stop_reason(chosen["stop"] if chosen["source"] else INVALID_START, chosen["steps"])
 
     @cached_property
@@ -198,7 +197,9 @@ class PoseFit:
         terms = self._job.knowledge.fitted_terms
         if "f" in terms and lens[0] != lens[1]:
             terms = ("fx", "fy", *terms[1:])
-        return Record({term: float(lens[TERMS.index("fx" if term == "f" else term)]) for term in terms})
+        return Record(
+            {term: float(lens[self._job.camera.slots["fx" if term == "f" else term]]) for term in terms}
+        )
 
     def _iterations_of(self, index: int) -> list[Record]:
         outcome, job, entries = self._outcome, self._job, []

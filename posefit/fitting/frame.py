@@ -12,7 +12,7 @@ import numpy as np
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.statistics import NOT_CONVERGED, POOR_FIT
 from posefit.fitting import mistakes, outliers
-from posefit.fitting.job import NONE_ASIDE, Job, Outcome, attempt, find_starts, join_starts, search_frames
+from posefit.fitting.job import NONE_ASIDE, Job, Outcome, attempt, find_starts, search_frames
 from posefit.fitting.pose.uncertainty import SQUARE
 from posefit.fitting.weighting import has_fixed_weights, weighted_attempt
 
@@ -62,9 +62,8 @@ def examine(job: Job) -> Outcome:
         screened = None
 
     aside = screened.aside if screened else NONE_ASIDE
-    starts = find_starts(job, job.pixels[None], aside, wide=not screened)
-    if consensus:
-        starts = join_starts(starts, screened.ends() if screened else consensus.start)
+    sampled = [screened.end if screened else consensus.start] if consensus else []
+    starts = find_starts(job, job.pixels[None], aside, wide=not screened, also=sampled)
     outcome = weighted_attempt(job, aside, starts)
     if outcome.summary["verdict"] == NOT_CONVERGED and options.max_iterations is not None:
         return outcome

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,8 @@ from posefit.fitting.pose.layout import (
 )
 from posefit.fitting.pose.search import search_minima
 from posefit.fitting.starts.proposal import propose_starts
-from posefit.geometry import brown
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses import models
 from posefit.geometry.pose import Pose
 
 NONE_ASIDE = np.zeros(0, dtype=bool)
@@ -77,6 +77,12 @@ class Job:
 _PLAIN = Options()
 
 
+class Start(NamedTuple):
+    source: int
+    seven: Any
+    lens: Floats
+
+
 @dataclass(slots=True)
 class Outcome:
     """A frame's minima, and the judgement of the best."""
@@ -93,20 +99,18 @@ class Outcome:
     findings: list[tuple[str, str]] = field(default_factory=list)  # (code, message)
 
     @property
-    def chosen(self) -> Any:
-        """The chosen attempt, shaped (1, 1)."""
-        index = self.summary["chosen"]
-        return self.attempts[None, index : index + 1]
+    def chosen(self) -> Struct:
+        return self.attempts[self.summary["chosen"]]
 
     @property
     def used(self) -> Mask:
         return self.job.seen & ~self.aside if len(self.aside) else self.job.seen
 
-    def ends(self) -> Any:
-        """The chosen minimum as a start for another attempt."""
-        start = self.chosen.copy()
-        start["start"], start["start_lens"] = start["values"][..., :7], start["end"]["lens"]
-        return start
+    @property
+    def end(self) -> Start:
+        """The chosen minimum, as a start for another attempt."""
+        chosen = self.chosen
+        return Start(chosen["source"], chosen["values"][:7], chosen["end"]["lens"])
 
 
 @lru_cache(maxsize=64)
@@ -120,10 +124,10 @@ def setups_for(camera: Camera, knowledge: Knowledge, options: Options, sigma: fl
     terms = knowledge.fitted_terms
     setups["term_count"], setups["prior_count"] = len(terms), len(knowledge.priors)
     setups["fitted_terms"][:, : len(terms)] = [
-        brown.FOCAL if term == "f" else brown.TERMS.index(term) for term in terms
+        models.FOCAL if term == "f" else camera.slots[term] for term in terms
     ]
-    if set(terms) & set(brown.DISTORTION):
-        setups["lens"][:, brown.FIELD] = math.inf  # it moves with the terms
+    if set(terms) - {"f", *models.LINEAR}:
+        setups["lens"][:, models.FIELD] = math.inf  # it moves with the terms
     for name, value, prior_sigma in knowledge.priors:
         index = (POSE_NAMES + terms).index(name)
         setups["prior_at"][:, index], setups["prior_sigma"][:, index] = value, prior_sigma
@@ -155,25 +159,32 @@ def _set_frozen(setups: Any, frozen: dict[str, float]) -> None:
         setups["turn_chart"] = layout.HELD_ANGLES
 
 
-def find_starts(job: Job, pixels: Floats, aside: Mask = NONE_ASIDE, wide: bool = False) -> Any:
-    """Attempts (frames, k) for `pixels` (frames, n, 2): the user's start, then our own."""
-    knowledge, setups = job.knowledge, job.setups
-    wide = wide or bool(knowledge.priors) or job.relative_sigma is not None or job.point_sigma is not None
-    guesses = lens_guesses(job, setups)
-    groups = [
-        _proposed(guess, job, pixels, aside, MOST_ATTEMPTS if len(guesses) == 1 else 3, wide)
-        for guess in guesses
-    ]
+def attempts_from(*starts: Start, frames: int = 1, room: int = 0) -> Any:
+    """Attempts (frames, k) that begin with `starts`, and have `room` for more."""
+    attempts = np.zeros((frames, len(starts) + room), ATTEMPT)
+    for k, (source, seven, lens) in enumerate(starts):
+        attempts["source"][:, k], attempts["start"][:, k], attempts["start_lens"][:, k] = source, seven, lens
+    return attempts
+
+
+def find_starts(
+    job: Job, pixels: Floats, aside: Mask = NONE_ASIDE, wide: bool = False, also: Sequence[Start] = ()
+) -> Any:
+    """Attempts for `pixels` (frames, n, 2): the user's start, those in `also`, then our own."""
+    wide = wide or bool(job.knowledge.priors) or job.relative_sigma is not None or job.point_sigma is not None
+    guesses = lens_guesses(job, job.setups)
     if job.start:
-        groups.insert(0, _given(job, guesses[len(guesses) // 2], pixels, aside))
-    return groups[0] if len(groups) == 1 else join_starts(*groups)
-
-
-def join_starts(*groups: Any) -> Any:
-    """One array of attempts, with each frame's unused ones last."""
-    attempts = np.concatenate(groups, axis=1, dtype=ATTEMPT, casting="no")
-    order = np.argsort(attempts["source"] == layout.UNUSED, axis=1, kind="stable")
-    return np.take_along_axis(attempts, order, axis=1)
+        lens = guesses[len(guesses) // 2]["lens"][0]
+        also = [
+            Start(layout.GIVEN, job.start.seven if isinstance(job.start, Pose) else Pose().seven, lens),
+            *also,
+        ]
+    attempts = attempts_from(*also, frames=len(pixels), room=MOST_ATTEMPTS)
+    if job.start and not isinstance(job.start, Pose):
+        attempts["start"][:, 0] = _completed(job, job.start, lens, pixels, aside)
+    for guess in guesses:
+        propose_starts(guess, job.points, pixels, aside, attempts, MOST_ATTEMPTS // len(guesses), wide)
+    return attempts
 
 
 def lens_guesses(job: Job, setups: Any) -> list[Any]:
@@ -183,31 +194,17 @@ def lens_guesses(job: Job, setups: Any) -> list[Any]:
     diagonal = 2 * np.nanmax(np.hypot(*(job.pixels - [job.camera.cx, job.camera.cy]).T))
     guesses = [setups.copy() for _ in FOCAL_LADDER]
     for guess, rung in zip(guesses, FOCAL_LADDER, strict=True):
-        guess["lens"][:, [brown.FX, brown.FY]] = rung * (setups["image_diagonal"][0] or diagonal or 1.0)
+        guess["lens"][:, [models.FX, models.FY]] = rung * (setups["image_diagonal"][0] or diagonal or 1.0)
     return guesses
 
 
-def _proposed(setups: Any, job: Job, pixels: Floats, aside: Mask, count: int, wide: bool) -> Any:
-    attempts = np.zeros((len(pixels), count), ATTEMPT)
-    propose_starts(setups, job.points, pixels, aside, attempts, wide)
-    return attempts
-
-
-def _given(job: Job, setups: Any, pixels: Floats, aside: Mask) -> Any:
-    if isinstance(job.start, Pose):
-        attempts = np.zeros((len(pixels), 1), ATTEMPT)
-        attempts["start"], attempts["start_lens"], attempts["source"] = (
-            job.start.seven,
-            setups["lens"][0],
-            layout.GIVEN,
-        )
-        return attempts
-    # A partial start is completed by the best pose that has its values.
-    holding = setups_for(job.camera, Knowledge(tuple(job.start.items())), job.options, None).copy()
-    holding["lens"] = setups["lens"]
-    attempts = _proposed(holding, job, pixels, aside, 1, True)
-    attempts["source"] = np.where(attempts["source"] == layout.UNUSED, layout.UNUSED, layout.GIVEN)
-    return attempts
+def _completed(job: Job, partial: Mapping[str, float], lens: Floats, pixels: Floats, aside: Mask) -> Any:
+    """For each frame, the seven of the best pose that has a partial start's values."""
+    holding = setups_for(job.camera, Knowledge(tuple(partial.items())), job.options, None).copy()
+    holding["lens"] = lens
+    attempts = attempts_from(frames=len(pixels), room=1)
+    propose_starts(holding, job.points, pixels, aside, attempts, 1, True)
+    return attempts["start"][:, 0]
 
 
 def limit_restarts(job: Job, setups: Any) -> Any:
@@ -242,8 +239,12 @@ def attempt(
     setups: Any = None,
     whitening: Floats | None = None,
 ) -> Outcome:
+    """`starts` is one `Start`, or attempts to refine in place; by default they are found."""
     pixels = job.pixels[None]
-    starts = find_starts(job, pixels, aside) if starts is None else starts
+    if starts is None:
+        starts = find_starts(job, pixels, aside)
+    elif isinstance(starts, Start):
+        starts = attempts_from(starts)
     setups = limit_restarts(job, job.setups if setups is None else setups)
     whitening = job.whitening if whitening is None else whitening
     summaries, spread, misfits = search_frames(job, setups, pixels, aside, whitening, starts)

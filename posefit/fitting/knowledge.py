@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from posefit.errors import InputError, finite_number, positive_number, suggestion
-from posefit.geometry.brown import DISTORTION, TERMS
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import LINEAR, TERMS
 from posefit.geometry.pose import PLACE, SEVEN, Pose
 
 QUATERNION, TRANSLATION, POSITION, ANGLES = SEVEN[:4], SEVEN[4:], PLACE[:3], PLACE[3:]
-POSE_GROUPS = ("rotation", "translation", "position", "poses")
-LENS_GROUPS = ("intrinsics", "focal", "principal_point", "distortion")
 NOMINAL_FOCAL_SIGMA = 0.05
 """How far a focal length from EXIF may be off, as a share of it."""
 
@@ -95,7 +93,7 @@ def _expand(place: str, names: Iterable[str], camera: Camera, start: Pose | Mapp
     # Of a group's two forms, take the one that the other names or the partial start use.
     turn = ANGLES if any(name in ANGLES for name in (*listed, *given)) else QUATERNION
     shift = POSITION if any(name in POSITION for name in (*listed, *given)) else TRANSLATION
-    distortion = tuple(name for name in camera.names if name in DISTORTION)
+    distortion = camera.names[len(LINEAR) :]
     focal = ("f",) if camera.square or camera.focal == "unknown" else ("fx", "fy")
     groups = {
         "rotation": turn,

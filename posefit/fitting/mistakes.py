@@ -15,6 +15,7 @@ from posefit.fitting.pose.judging import FINEST_NOISE
 from posefit.fitting.pose.layout import POSE_NAMES, POSE_VALUES
 from posefit.fitting.pose.uncertainty import SQUARE
 from posefit.fitting.weighting import weighted_attempt
+from posefit.geometry.camera import Camera
 
 Finding = tuple[str, str]  # code, message
 
@@ -145,7 +146,9 @@ def _wrong_cameras(job: Job) -> Iterator[_Trial]:
         focal = refocused.summary["values"][POSE_VALUES]
         cause = f"The focal length may be wrong. Try {focal:.5g} px in place of {camera.fx:.5g}"
         yield _Trial("focal", cause, "Correct it, or add free: [focal].", refocused)
-    if bent := _with_terms_freed(job, "k1"):
+    if camera.model == "pinhole" and camera.focal == "known":
+        job = replace(job, camera=Camera("radial", camera.size, **camera.terms))
+    if "k1" in job.camera.names and (bent := _with_terms_freed(job, "k1")):
         cause = f"The lens's distortion may be wrong. Try k1 = {bent.summary['values'][POSE_VALUES]:.3g}"
         yield _Trial("distortion", cause, "Calibrate the camera.", bent)
 
@@ -160,7 +163,7 @@ def swapped_names(job: Job, suspects: Mask, fitted: Outcome | None = None) -> It
             aside = fitted.aside.copy()
             aside[list(pair)] = False
         swapped = replace(job, pixels=pixels)
-        outcome = weighted_attempt(swapped, aside, fitted.ends() if fitted else None)
+        outcome = weighted_attempt(swapped, aside, fitted.end if fitted else None)
         first, second = (job.name(row) for row in pair)
         if not fitted or outcome.misfits[SQUARE, list(pair)].max() < 30 * _scatter(fitted) ** 2:
             cause = (

@@ -6,20 +6,20 @@ back by every point that its own noise could explain.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc
 
 from posefit.engine.arrays import Mask
 from posefit.engine.statistics import pair_quantile
-from posefit.fitting.job import Job, Outcome, lens_guesses
+from posefit.fitting.job import Job, Outcome, Start, attempts_from, lens_guesses
 from posefit.fitting.pose.judging import FINEST_NOISE, OUTLIER_CHANCE
-from posefit.fitting.pose.layout import ATTEMPT
+from posefit.fitting.pose.layout import SAMPLING
 from posefit.fitting.pose.uncertainty import SQUARE, SURPRISE
 from posefit.fitting.starts.sampling import sample_pose
 from posefit.fitting.weighting import weighted_attempt
-from posefit.geometry import brown
+from posefit.geometry.lenses import models
 
 FALSE_ALARMS = math.log(0.1)
 """A consensus counts only if random matches would give one as good less often than this."""
@@ -28,19 +28,20 @@ FALSE_ALARMS = math.log(0.1)
 class Consensus(NamedTuple):
     log_false_alarms: float
     is_model_suspect: bool  # some other projective camera fits all the points about as well
-    start: Any
+    start: Start
     aside: Mask
 
 
 def find_consensus(job: Job) -> Consensus | None:
     found = []
     for setups in lens_guesses(job, job.setups):
-        start, aside = np.zeros((1, 1), ATTEMPT), np.zeros(len(job.points), dtype=bool)
-        angle = (job.options.max_error or 0.0) / setups[0]["lens"][brown.FX]
+        start, aside = attempts_from(room=1), np.zeros(len(job.points), dtype=bool)
+        lens = setups["lens"][0]
+        angle = (job.options.max_error or 0.0) / lens[models.FX]
         alarms, projective = sample_pose(
             setups, job.points, job.pixels, angle, job.options.seed, start, aside
         )
-        found.append(Consensus(alarms, projective < 1.5, start, aside))
+        found.append(Consensus(alarms, projective < 1.5, Start(SAMPLING, start[0, 0]["start"], lens), aside))
     best = min(found, key=lambda consensus: consensus.log_false_alarms)
     return best if best.log_false_alarms < FALSE_ALARMS else None
 
@@ -53,19 +54,19 @@ def fewest_kept(job: Job) -> int:
 
 def within_threshold(job: Job, max_error: float, consensus: Consensus, fewest: int) -> Outcome:
     """The fit of the points that lie within `max_error` of it."""
-    outcome = weighted_attempt(job, consensus.aside, consensus.start.copy())
+    outcome = weighted_attempt(job, consensus.aside, consensus.start)
     scale = 1.0 if job.relative_sigma is None else job.relative_sigma**2
     for _ in range(10):
         aside = outcome.misfits[SQUARE] * scale > max_error**2
         if np.array_equal(aside, outcome.aside) or np.count_nonzero(job.seen & ~aside) < fewest:
             break
-        outcome = weighted_attempt(job, aside, outcome.ends())
+        outcome = weighted_attempt(job, aside, outcome.end)
     return outcome
 
 
 def within_noise(job: Job, consensus: Consensus) -> Outcome:
     """The fit of the points that its own noise explains."""
-    whole = weighted_attempt(job, consensus.aside, consensus.start.copy())
+    whole = weighted_attempt(job, consensus.aside, consensus.start)
     if not math.isfinite(whole.summary["cost"]):
         return whole
     grown = _grow(job, _concentrate(job, whole))
@@ -83,7 +84,7 @@ def _concentrate(job: Job, outcome: Outcome) -> Outcome:
         aside[members[np.argpartition(outcome.misfits[SURPRISE, members], core_size)[:core_size]]] = False
         if np.array_equal(aside, outcome.aside):
             break
-        outcome = weighted_attempt(job, aside, outcome.ends())
+        outcome = weighted_attempt(job, aside, outcome.end)
     return outcome
 
 
@@ -97,7 +98,7 @@ def _grow(job: Job, outcome: Outcome, keeping: Mask | None = None) -> Outcome:
         kept &= job.seen
         if np.array_equal(kept, outcome.used) or np.count_nonzero(kept) < fewest_kept(job):
             break
-        outcome = weighted_attempt(job, ~kept, outcome.ends())
+        outcome = weighted_attempt(job, ~kept, outcome.end)
     return outcome
 
 
@@ -124,7 +125,7 @@ def _surprise_limit(job: Job, outcome: Outcome) -> float:
 
 def _stand_apart(job: Job, whole: Outcome, rest: Outcome, count: int) -> bool:
     """Whether leaving out `count` points gains more than the luckiest choice of that many would."""
-    if job.sigma is not None or not whole.summary["cost"] > rest.summary["cost"]:
+    if whole.setups["noise_is_known"][0] or not whole.summary["cost"] > rest.summary["cost"]:
         return True
     chance = betainc(rest.summary["freedom"] / 2, count, rest.summary["cost"] / whole.summary["cost"])
     total = int(whole.summary["count"])

@@ -36,27 +36,26 @@ def weighted_attempt(job: Job, aside: Mask = NONE_ASIDE, starts: Any = None) -> 
         return attempt(job, aside, starts)
     starts = find_starts(job, job.pixels[None], aside) if starts is None else starts
     noise = job.sigma or min(1.0, float(np.nanmax(np.abs(job.pixels))) / 100) or 1.0
-    outcome = attempt(job, aside, starts.copy(), _setups(job, noise))
+    outcome = attempt(job, aside, starts, _setups(job, noise))
     if not math.isfinite(outcome.summary["cost"]):
         return outcome
     points, linearised, whitening = job.points, job, job.whitening
-    for _ in range(25):
+    for _ in range(20):
         before = noise, points
         if job.point_sigma is not None:
             linearised, whitening, points = _eliminate_points(job, outcome, points, noise)
-        refitted = attempt(linearised, aside, starts.copy(), _setups(job, noise), whitening)
-        if not math.isfinite(refitted.summary["cost"]):
+        outcome = attempt(linearised, aside, starts, _setups(job, noise), whitening)
+        if not math.isfinite(outcome.summary["cost"]):
+            return outcome
+        if noise > 10 * outcome.summary["sane_noise"] and job.sigma is None:
             break
-        outcome = refitted
         noise = job.sigma or _estimate_noise(job, outcome)
         slack = 0.0 if job.point_sigma is None else 1e-4 * job.point_sigma.max()
         if abs(noise / before[0] - 1) < 1e-3 and np.abs(points - before[1]).max() <= slack:
             break
     if job.point_sigma is not None:
         outcome.adjusted_points = _eliminate_points(job, outcome, points, noise)[2]
-        outcome.summary["rms"] = adjusted_rms(
-            job, outcome, outcome.summary["values"][:7], outcome.ends()["start_lens"][0, 0]
-        )
+        outcome.summary["rms"] = adjusted_rms(job, outcome, outcome.summary["values"][:7], outcome.end.lens)
     return outcome
 
 
@@ -102,7 +101,7 @@ def _estimate_noise(job: Job, outcome: Outcome) -> float:
 def _expected(outcome: Outcome, points: Floats) -> tuple[Floats, Floats]:
     """Pixels (n, 2), and their slopes by the points in the world (n, 2, 3)."""
     pose = Pose(*outcome.summary["values"][:7])
-    pixels, slopes = project_with_slopes(outcome.ends()["start_lens"][0, 0], pose.apply(points))
+    pixels, slopes = project_with_slopes(outcome.end.lens, pose.apply(points))
     return pixels, slopes @ pose.rotation_matrix
 
 
@@ -120,6 +119,7 @@ def _eliminate_points(job: Job, outcome: Outcome, points: Floats, noise: float) 
     for is_last in (False, True):
         expected, slopes = map(np.nan_to_num, _expected(outcome, points))
         covariance = (slopes * variance[:, None]) @ slopes.mT + pixel_variance[:, None, None] * np.eye(2)
+        covariance *= 1 + 1e-10 * np.eye(2)  # keeps it invertible for a point in the camera's own plane
         pixels = job.pixels - np.einsum("nij,nj->ni", slopes, job.points - points)
         if not is_last:
             gap = np.where(outcome.used[:, None], pixels - expected, 0.0)

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from posefit.engine.arrays import Floats, as_floats, as_rows
 from posefit.engine.compiled import kernel
 from posefit.errors import InputError, finite_number, positive_number, suggestion
-from posefit.geometry import brown
-from posefit.geometry.brown import DISTORTION, LINEAR, MODELS, TERMS
+from posefit.geometry.lenses import brown, models, projection
+from posefit.geometry.lenses.models import LINEAR, MODELS, OPENCV_TERMS, TERMS
 from posefit.geometry.vectors import store_vector, vector_at
 
 FILM_DIAGONAL_MM = math.hypot(36, 24)
@@ -43,9 +43,11 @@ class Camera:
         checked_size = _checked_size(size)
         focal, fx, fy = _focal_lengths(values, checked_size)
         values |= {"fx": fx, "fy": fy, **_principal_point(values, checked_size)}
-        lens = np.array([*(values.get(name, 0.0) for name in TERMS), 0.0])
-        lens[brown.FIELD] = brown.widest_field(lens)
-        vars(self).update(model=_model_for(model, values), size=checked_size, focal=focal, lens=lens)
+        model, lens = _model_for(model, values), np.zeros(models.LENS_SIZE)
+        for name, slot in MODELS[model].slots.items():
+            lens[slot] = values.get(name, 0.0)
+        lens[models.FAMILY], lens[models.FIELD] = MODELS[model].family, brown.widest_field(lens)
+        vars(self).update(model=model, size=checked_size, focal=focal, lens=lens)
         vars(self).update(square="f" in terms or "focal_35mm" in terms)
 
     @classmethod
@@ -59,27 +61,44 @@ class Camera:
         if matrix.shape != (3, 3) or matrix[1, 0] != 0 or matrix[2].tolist() != [0, 0, 1]:
             raise InputError("K", "is not a camera matrix. Give [[fx, skew, cx], [0, fy, cy], [0, 0, 1]].")
         distortion = as_floats("dist", [] if dist is None else dist).ravel()
-        if distortion.size not in MODELS.values():
+        if distortion.size not in (0, 2, 4, 5, 8, 12, 14):
             raise InputError("dist", f"has {distortion.size} terms. Give 4, 5, 8, 12 or 14, as OpenCV does.")
         (fx, skew, cx), (_, fy, cy) = matrix[:2]
-        terms = dict(zip(DISTORTION, distortion, strict=False))
+        terms = dict(zip(OPENCV_TERMS, distortion, strict=False))
         return cls(None, size, fx=fx, fy=fy, cx=cx, cy=cy, skew=skew, **terms)
 
     def to_opencv(self) -> tuple[Floats, Floats]:
-        """(K, dist). OpenCV's own functions ignore the skew in K."""
+        """(K, dist); for a `fisheye`, as `cv2.fisheye` takes them. OpenCV's functions ignore the skew in K."""
+        if "xi" in self.names:
+            raise InputError("camera", f"OpenCV has no {self.model} model. Convert it with posefit convert.")
         fx, fy, cx, cy, skew = self._complete_lens()[: len(LINEAR)]
-        distortion = self.lens[brown.K1 : brown.K1 + max(4, MODELS[self.model])]
-        return np.array([[fx, skew, cx], [0, fy, cy], [0, 0, 1]]), distortion.copy()
+        distortion = [getattr(self, name) for name in self.names[len(LINEAR) :]]
+        return np.array([[fx, skew, cx], [0, fy, cy], [0, 0, 1]]), np.array(
+            distortion + [0.0] * (4 - len(distortion))
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
         """The model's terms."""
-        return LINEAR + DISTORTION[: MODELS[self.model]]
+        return tuple(self.slots)
+
+    def with_lens(self, lens: Floats) -> "Camera":
+        """A camera of this model and size with a fitted `lens` array."""
+        terms = {name: lens[slot] for name, slot in self.slots.items()}
+        if self.square and terms["fx"] == terms["fy"]:
+            terms["f"] = terms.pop("fx")
+            del terms["fy"]
+        return Camera(self.model, self.size, **terms)
+
+    @property
+    def slots(self) -> dict[str, int]:
+        """Where each term is in `lens`."""
+        return MODELS[self.model].slots
 
     @property
     def terms(self) -> dict[str, float]:
         """The model's terms by name. An unknown focal length is left out."""
-        pairs = zip(self.names, self.lens.tolist(), strict=False)
+        pairs = ((name, float(self.lens[slot])) for name, slot in self.slots.items())
         return {name: value for name, value in pairs if not math.isnan(value)}
 
     def replace(self, **terms: float) -> "Camera":
@@ -111,7 +130,8 @@ class Camera:
     def __getattr__(self, name: str) -> float:
         if name not in TERMS and name != "f":
             raise AttributeError(f"a camera has no {name!r}")
-        return float(self.lens[TERMS.index("fx" if name == "f" else name)])
+        slot = self.slots.get("fx" if name == "f" else name)
+        return 0.0 if slot is None else float(self.lens[slot])
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a camera does not change; use camera.replace({name}=...) for a copy")
@@ -175,15 +195,18 @@ def _principal_point(values: Mapping[str, float], size: tuple[int, int] | None) 
 
 
 def _model_for(model: str | None, values: Mapping[str, float]) -> str:
-    needed = max((index + 1 for index, name in enumerate(DISTORTION) if name in values), default=0)
-    smallest = next(name for name, count in MODELS.items() if count >= needed)
     if model is None:
-        return smallest
+        if values.keys() & {"xi", "alpha"}:
+            raise InputError("model", "is missing. With xi or alpha, name it: unified or double_sphere.")
+        return next(
+            name for name, known in MODELS.items() if values.keys() & OPENCV_TERMS <= known.slots.keys()
+        )
     if not isinstance(model, str) or model not in MODELS:
         raise InputError("model", f"{model!r} is not a lens model. {suggestion(model, MODELS)}")
-    for name in DISTORTION[MODELS[model] :]:
-        if values.get(name):
-            raise InputError(name, f"is not a term of the {model} model. Remove it, or use {smallest}.")
+    for name in TERMS:
+        if values.get(name) and name not in MODELS[model].slots:
+            other = next(other for other, known in MODELS.items() if name in known.slots)
+            raise InputError(name, f"is not a term of the {model} model. Remove it, or use {other}.")
     return model
 
 
@@ -200,9 +223,9 @@ def project_with_slopes(lens: Floats, points_in_cam: Floats) -> tuple[Floats, Fl
 @kernel
 def _project(lens: Floats, points: Floats, slopes: Floats) -> Floats:
     pixels = np.empty((len(points), 2))
-    terms = brown.terms_of(lens)
+    terms, effort = models.terms_of(lens), models.effort_for(lens)
     for i in range(len(points)):
-        u, v, u_by_point, v_by_point, seen = brown.image_of(terms, vector_at(points[i], 0), True)
+        u, v, u_by_point, v_by_point, seen = projection.image_of(terms, vector_at(points[i], 0), effort)
         if len(slopes):
             store_vector(slopes[i, 0], 0, u_by_point)
             store_vector(slopes[i, 1], 0, v_by_point)
@@ -213,7 +236,7 @@ def _project(lens: Floats, points: Floats, slopes: Floats) -> Floats:
 @kernel
 def _unproject(lens: Floats, pixels: Floats) -> Floats:
     rays = np.empty((len(pixels), 3))
-    terms, extended = brown.terms_of(lens), brown.is_extended(lens)
+    terms, effort = models.terms_of(lens), models.effort_for(lens)
     for i in range(len(pixels)):
-        store_vector(rays[i], 0, brown.ray_through(terms, pixels[i, 0], pixels[i, 1], extended, 1e-13))
+        store_vector(rays[i], 0, projection.ray_through(terms, pixels[i, 0], pixels[i, 1], effort, 1e-13))
     return rays

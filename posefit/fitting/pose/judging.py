@@ -11,7 +11,7 @@ from posefit.engine.statistics import AMBIGUOUS, GOOD, NOT_CONVERGED, POOR_FIT, 
 from posefit.fitting.pose import parameters, uncertainty
 from posefit.fitting.pose.layout import HEADING, PITCH, PIXEL, POSE_VALUES, ROLL
 from posefit.fitting.pose.problem import PoseProblem
-from posefit.geometry import brown
+from posefit.geometry.lenses import models
 from posefit.geometry.rotation import closeness, quaternion_at
 from posefit.geometry.vectors import dot, plus, vector_at
 
@@ -83,8 +83,8 @@ def _measure_image(problem: PoseProblem, summary: Struct) -> None:
     radius = math.sqrt(max(squares - (du * du + dv * dv) / count, 0.0) / count)
     lens, diagonal = problem.work.now.lens, setup.image_diagonal
     if diagonal == 0.0:
-        centre = math.sqrt(lens[brown.CX] * lens[brown.CX] + lens[brown.CY] * lens[brown.CY])
-        diagonal = max(2.0 * centre if centre > 0.0 else lens[brown.FX], 3.0 * radius)
+        centre = math.sqrt(lens[models.CX] * lens[models.CX] + lens[models.CY] * lens[models.CY])
+        diagonal = max(2.0 * centre if centre > 0.0 else lens[models.FX], 3.0 * radius)
     summary.pixel = min(1.0, diagonal / 500.0)
     summary.sane_noise = min(0.0075 * diagonal, max(0.1 * radius, max(0.002 * diagonal, 3.0 * summary.pixel)))
 

@@ -8,15 +8,15 @@ Their *columns* are the turn, the shift, and then each fitted lens term.
 import numpy as np
 
 from posefit.engine.dense import system_fields
-from posefit.geometry.brown import LENS_SIZE, TERMS
+from posefit.geometry.lenses.models import LENS_SIZE, MOST_TERMS
 from posefit.geometry.pose import PLACE, SEVEN
 
 POSE_NAMES = SEVEN + PLACE
 QW, QX, QY, QZ, TX, TY, TZ, X, Y, Z, HEADING, PITCH, ROLL = range(len(POSE_NAMES))
 POSE_VALUES = len(POSE_NAMES)
-MOST_VALUES = POSE_VALUES + len(TERMS)
+MOST_VALUES = POSE_VALUES + MOST_TERMS
 """A fit's *values* are those of `POSE_NAMES`, then each fitted lens term."""
-MOST_COLUMNS = 6 + len(TERMS)
+MOST_COLUMNS = 6 + MOST_TERMS
 
 BLOCK = 64
 """Points whose Jacobian rows are made at once: few enough to stay in the first-level cache."""
@@ -29,7 +29,7 @@ FREE_TURN, HELD_QUATERNION, HELD_ANGLES = range(3)
 SETUP = np.dtype(
     [
         ("lens", "f8", (LENS_SIZE,)),
-        ("fitted_terms", "i8", (len(TERMS),)),
+        ("fitted_terms", "i8", (MOST_TERMS,)),
         ("term_count", "i8"),
         ("held", "i8", (MOST_VALUES,)),
         ("held_at", "f8", (POSE_VALUES,)),

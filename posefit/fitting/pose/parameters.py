@@ -21,7 +21,7 @@ from posefit.fitting.pose.layout import (
     X,
 )
 from posefit.geometry import rotation
-from posefit.geometry.brown import FOCAL, FX
+from posefit.geometry.lenses.models import FOCAL, FX
 from posefit.geometry.rotation import Quaternion, matrix_from_quaternion, quaternion_at
 from posefit.geometry.vectors import (
     Matrix,

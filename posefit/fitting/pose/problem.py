@@ -10,7 +10,7 @@ from posefit.engine.iteration import Rules, iterate
 from posefit.engine.losses import SQUARED
 from posefit.fitting.pose import parameters, reprojection
 from posefit.fitting.pose.layout import BLOCK, HEADING, PIXEL, POINT, POSE_VALUES, QX, ROLL
-from posefit.geometry import brown
+from posefit.geometry.lenses import models
 from posefit.geometry.rotation import quaternion_at, turned
 from posefit.geometry.vectors import dot, plus, store_vector, vector_at
 
@@ -80,9 +80,9 @@ class PoseProblem(NamedTuple):
         for k in range(setup.term_count):
             slot = parameters.lens_slot(setup.fitted_terms[k])
             trial.lens[slot] = now.lens[slot] + step[6 + k]
-            if setup.fitted_terms[k] == brown.FOCAL:
-                trial.lens[brown.FY] = trial.lens[slot] * (now.lens[brown.FY] / now.lens[slot])
-        if setup.term_count and not min(trial.lens[brown.FX], trial.lens[brown.FY]) > 0.0:
+            if setup.fitted_terms[k] == models.FOCAL:
+                trial.lens[models.FY] = trial.lens[slot] * (now.lens[models.FY] / now.lens[slot])
+        if setup.term_count and not min(trial.lens[models.FX], trial.lens[models.FY]) > 0.0:
             trial.c[0] = math.nan
         if setup.any_held:
             parameters.hold(setup, trial, vector_at(work.centre, 0))
@@ -93,7 +93,7 @@ class PoseProblem(NamedTuple):
 def refine(problem: PoseProblem, max_iterations: int) -> tuple[int, int, float]:
     """Iterate from `work.trial`, which must have the held values. The end is in `work.now`."""
     lens = problem.work.trial.lens
-    rounding = 1e-14 * (lens[brown.FX] + abs(lens[brown.CX]) + abs(lens[brown.CY]))
+    rounding = 1e-14 * (lens[models.FX] + abs(lens[models.CX]) + abs(lens[models.CY]))
     rules = Rules(
         max_iterations, problem.setup.first_damping, 1e-10, problem.work.count * rounding * rounding
     )
@@ -121,7 +121,7 @@ def store_observation(observations: Floats, at: int, points: Floats, pixels: Flo
 
 @formula
 def copy_lens(target: Any, source: Any) -> None:
-    for k in range(brown.LENS_SIZE):
+    for k in range(models.LENS_SIZE):
         target[k] = source[k]
 
 

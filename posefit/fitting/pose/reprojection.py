@@ -13,7 +13,7 @@ from posefit.engine.arrays import Floats, Struct
 from posefit.engine.compiled import formula, routine, sweep
 from posefit.engine.losses import loss_and_weight
 from posefit.fitting.pose.layout import BLOCK, PIXEL, POINT, WHITENING
-from posefit.geometry import brown
+from posefit.geometry.lenses import models, projection
 from posefit.geometry.rotation import matrix_from_quaternion, quaternion_at
 from posefit.geometry.vectors import Vector, cross, plus, times, vector_at
 
@@ -34,20 +34,24 @@ def fill_columns(work: Struct, state: Struct, observations: Floats, first: int, 
     A point that cannot be seen gets an infinite residual, so that no step gains by losing it.
     """
     rotation, shift = matrix_from_quaternion(quaternion_at(state.q)), vector_at(state.c, 0)
-    view = rotation, shift, brown.terms_of(state.lens)
-    if brown.is_extended(state.lens):
+    view = rotation, shift, models.terms_of(state.lens)
+    effort = models.effort_for(state.lens)
+    if effort == models.PLAIN:
         for i in range(count):
-            _fill_point(work, view, observations, first, i, True)
+            _fill_point(work, view, observations, first, i, models.PLAIN)
+    elif effort == models.EXTENDED:
+        for i in range(count):
+            _fill_point(work, view, observations, first, i, models.EXTENDED)
     else:
         for i in range(count):
-            _fill_point(work, view, observations, first, i, False)
+            _fill_point(work, view, observations, first, i, models.WIDE)
 
 
 @formula
-def _fill_point(work: Struct, view: Any, observations: Floats, first: int, i: int, extended: bool) -> None:
+def _fill_point(work: Struct, view: Any, observations: Floats, first: int, i: int, effort: int) -> None:
     rotation, shift, lens = view
     turned = times(rotation, point_at(observations, first + i))
-    u, v, u_by_point, v_by_point, seen = brown.image_of(lens, plus(turned, 1.0, shift), extended)
+    u, v, u_by_point, v_by_point, seen = projection.image_of(lens, plus(turned, 1.0, shift), effort)
     at = np.uint64(first + i)
     _store_row(work, i, turned, u_by_point, observations[PIXEL, at] - (u if seen else math.inf))
     _store_row(work, BLOCK + i, turned, v_by_point, observations[PIXEL + 1, at] - v)
@@ -65,13 +69,13 @@ def _store_row(work: Struct, index: int, turned: Vector, by_point: Vector, resid
 def insert_lens_columns(
     setup: Struct, work: Struct, state: Struct, observations: Floats, first: int, count: int
 ) -> None:
-    rotation, lens = matrix_from_quaternion(quaternion_at(state.q)), brown.terms_of(state.lens)
-    columns, last = work.columns, RESIDUAL + setup.term_count
+    rotation, lens = matrix_from_quaternion(quaternion_at(state.q)), models.terms_of(state.lens)
+    columns, last, effort = work.columns, RESIDUAL + setup.term_count, models.effort_for(state.lens)
     for i in range(count):
         point = plus(times(rotation, point_at(observations, first + i)), 1.0, vector_at(state.c, 0))
         columns[last, i], columns[last, BLOCK + i] = columns[RESIDUAL, i], columns[RESIDUAL, BLOCK + i]
         for k in range(setup.term_count):
-            slopes = brown.pixel_by_term(lens, point, setup.fitted_terms[k])
+            slopes = projection.pixel_by_term(lens, point, setup.fitted_terms[k], effort)
             columns[RESIDUAL + k, i], columns[RESIDUAL + k, BLOCK + i] = slopes
 
 

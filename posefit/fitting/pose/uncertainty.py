@@ -18,7 +18,7 @@ from posefit.fitting.pose.problem import (
     fill_block,
     step_over_columns,
 )
-from posefit.geometry import brown
+from posefit.geometry.lenses import models
 from posefit.geometry.vectors import dot, vector_at
 
 SQUARE, SURPRISE = range(2)
@@ -73,8 +73,8 @@ def relative_size(setup: Struct, work: Struct, direction: Floats, weakest: Float
     distance = max(math.sqrt(dot(c, c)), turn_scale / shift_scale)  # the second is the points' radius
     weakest[6] = 0.0
     for k in range(setup.term_count):
-        if parameters.lens_slot(setup.fitted_terms[k]) <= brown.FY:
-            weakest[6] = direction[6 + k] / work.now.lens[brown.FX]
+        if parameters.lens_slot(setup.fitted_terms[k]) <= models.FY:
+            weakest[6] = direction[6 + k] / work.now.lens[models.FX]
     for k in range(3):
         weakest[k], weakest[3 + k] = direction[k], direction[3 + k] / distance
     turn, shift = vector_at(weakest, 0), vector_at(weakest, 3)

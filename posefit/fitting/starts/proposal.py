@@ -13,13 +13,14 @@ from posefit.fitting.starts import sqpnp
 from posefit.fitting.starts.p3p import solve_p3p
 from posefit.fitting.starts.planar import mirror_rotation
 from posefit.fitting.starts.rays import CLOUD, POINT, RAY_ROWS, column, fill_rays, write_start
-from posefit.geometry import brown
+from posefit.geometry.lenses import models, projection
 from posefit.geometry.rotation import Quaternion, closeness, matrix_from_quaternion, product, quaternion_at
 from posefit.geometry.vectors import Vector, dot, plus, plus_outer, scaled, store_vector, times, vector_at
 
 FEW = 12
 """Below this count of points, minima are many and the search is wide."""
 
+_SAMPLE = 48  # of many points, so many give a start, unless they lie near a line
 _SAME_START = math.cos(math.radians(1.0) / 2)
 _FACING_AWAY = 1e9  # the cost of such a start: it is tried only for want of another
 
@@ -52,22 +53,26 @@ _GRID = _even_rotations(72)
 
 @kernel
 def propose_starts(
-    setups: Any, points: Floats, pixels: Floats, aside: Mask, attempts: Any, wide: bool
+    setups: Any, points: Floats, pixels: Floats, aside: Mask, attempts: Any, most: int, wide: bool
 ) -> None:
-    """Fill the unused `attempts` (frames, k) from `pixels` (frames, n, 2), best first."""
+    """For each frame of `pixels` (frames, n, 2), fill up to `most` of its unused `attempts`, best first."""
     setup, offers, rays = setups[0], on_stack(_OFFERS), np.empty((RAY_ROWS, len(points)))
+    cloud = offers.cloud
     for frame in range(len(pixels)):
         first = 0
         while attempts[frame, first].source != UNUSED:
             first += 1
-        offers.count, offers.room = 0, attempts.shape[1] - first
-        fill_rays(offers.cloud, rays, setup.lens, points, pixels[frame], aside)
-        if offers.cloud.count > 0:
+        offers.count, offers.room = 0, most
+        share = 1.0 if wide else min(1.0, _SAMPLE / len(points))
+        fill_rays(cloud, rays, setup.lens, points, pixels[frame], aside, share)
+        if share < 1.0 and not (cloud.count >= 2 * FEW and cloud.breadth > 0.01):
+            fill_rays(cloud, rays, setup.lens, points, pixels[frame], aside, 1.0)
+        if cloud.count > 0:
             _gather_offers(setup, offers, rays, wide)
         for k in range(_count_worth_refining(setup, offers, wide)):
             q = quaternion_at(offers.poses[k])
-            c = _backed_off(offers.cloud, rays, setup.lens[brown.FIELD], q, vector_at(offers.poses[k], 4))
-            write_start(attempts[frame, first + k], offers.cloud, offers.source[k], q, c, setup.lens)
+            c = _backed_off(cloud, rays, setup.lens, q, vector_at(offers.poses[k], 4))
+            write_start(attempts[frame, first + k], cloud, offers.source[k], q, c, setup.lens)
 
 
 @routine
@@ -163,7 +168,7 @@ def _count_worth_refining(setup: Struct, offers: Struct, wide: bool) -> int:
     """With many points, a start that fits far worse than the best, and worse than the noise, is no rival."""
     limit = 0.5 * _FACING_AWAY
     if offers.count and not wide and offers.cloud.count >= FEW:
-        noise = setup.noise / setup.lens[brown.FX] if setup.noise_is_known else 0.0
+        noise = setup.noise / setup.lens[models.FX] if setup.noise_is_known else 0.0
         limit = min(limit, 10.0 * offers.cost[0] + 100.0 * noise * noise)
     count = min(1, offers.count)
     while count < offers.count and offers.cost[count] < limit:
@@ -172,12 +177,13 @@ def _count_worth_refining(setup: Struct, offers: Struct, wide: bool) -> int:
 
 
 @routine
-def _backed_off(cloud: Struct, rays: Floats, field: float, q: Quaternion, c: Vector) -> Vector:
+def _backed_off(cloud: Struct, rays: Floats, lens: Any, q: Quaternion, c: Vector) -> Vector:
     """c, moved along the optical axis until the lens sees every point."""
     rotation, stride = matrix_from_quaternion(q), 0.05
+    terms, effort = models.terms_of(lens), models.effort_for(lens)
     for i in range(cloud.count):
         turned = times(rotation, column(rays, POINT, i))
-        while stride < 1e9 and not brown.in_field(0.98 * field, plus(turned, 1.0, c)):
+        while stride < 1e9 and not projection.image_of(terms, plus(turned, 1.0, c), effort)[4]:
             c = c[0], c[1], c[2] + stride
             stride *= 2.0
     return c

@@ -8,7 +8,7 @@ import numpy as np
 from posefit.engine.arrays import Floats, Mask, Struct
 from posefit.engine.compiled import formula, routine
 from posefit.fitting.pose.parameters import store_quaternion
-from posefit.geometry import brown
+from posefit.geometry.lenses import models, projection
 from posefit.geometry.rotation import (
     Quaternion,
     matrix_from_quaternion,
@@ -42,6 +42,7 @@ CLOUD = np.dtype(
         # direction, and their RMS distance from the centre as its unit.
         ("centre", "f8", (3,)),
         ("radius", "f8"),
+        ("breadth", "f8"),  # about (width / length)²: 0 for points on a line
         ("cloud_from_world", "f8", (4,)),
         # See sqpnp.py.
         ("factor", "f8", (13, 13)),
@@ -64,14 +65,17 @@ def _store_column(rays: Floats, row: int, i: int, v: Vector) -> None:
 
 
 @routine
-def fill_rays(cloud: Struct, rays: Floats, lens: Any, points: Floats, pixels: Floats, aside: Mask) -> None:
-    """Gather the observations that are seen, are not set aside, and have a ray."""
-    terms, extended, count, total = brown.terms_of(lens), brown.is_extended(lens), 0, ZERO
+def fill_rays(
+    cloud: Struct, rays: Floats, lens: Any, points: Floats, pixels: Floats, aside: Mask, share: float
+) -> None:
+    """Gather about `share` of the observations that are seen, are not set aside, and have a ray."""
+    terms, effort, count, total = models.terms_of(lens), models.effort_for(lens), 0, ZERO
     for i in range(len(points)):
-        if math.isnan(pixels[i, 0]) or (len(aside) and aside[i]):
+        golden = i * 0.6180339887498949  # its fraction keeps no step with the rows of a grid
+        if golden - int(golden) >= share or math.isnan(pixels[i, 0]) or (len(aside) and aside[i]):
             continue
         # A loose tolerance will do: the last Newton step squares it.
-        ray = brown.ray_through(terms, pixels[i, 0], pixels[i, 1], extended, 3e-3)
+        ray = projection.ray_through(terms, pixels[i, 0], pixels[i, 1], effort, 3e-3)
         if not math.isnan(ray[0]):
             point = points[i, 0], points[i, 1], points[i, 2]
             _store_column(rays, POINT, count, point)
@@ -95,6 +99,7 @@ def _move_to_cloud_frame(cloud: Struct, rays: Floats) -> None:
 
     # Inverse iteration, from a direction that is square to nothing in particular.
     inverse, normal = cofactors(plus_identity(scatter, 1e-6 * size)), (0.48, 0.61, 0.63)
+    cloud.breadth = trace(inverse) / (size * size)
     for _ in range(4):
         normal = unit(times(inverse, scaled(1.0 / trace(inverse), times(inverse, normal))))
     axes = frame_about(normal)
@@ -111,6 +116,6 @@ def write_start(attempt: Struct, cloud: Struct, source: int, q: Quaternion, c: V
     turned_centre = times(matrix_from_quaternion(q), vector_at(cloud.centre, 0))
     store_quaternion(attempt.start, product((math.copysign(1.0, q[0]), 0.0, 0.0, 0.0), q))
     store_vector(attempt.start, 4, plus(scaled(cloud.radius, c), -1.0, turned_centre))
-    for k in range(brown.LENS_SIZE):
+    for k in range(models.LENS_SIZE):
         attempt.start_lens[k] = lens[k]
     attempt.source = source

@@ -64,7 +64,7 @@ def sample_pose(
     """
     search, rays = on_stack(_SEARCH), np.empty((RAY_ROWS, len(points)))
     cloud = search.cloud
-    fill_rays(cloud, rays, setups[0].lens, points, pixels, aside)
+    fill_rays(cloud, rays, setups[0].lens, points, pixels, aside, 1.0)
     count = cloud.count
     if count < 4:
         return math.inf, math.inf

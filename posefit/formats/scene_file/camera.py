@@ -8,8 +8,8 @@ from posefit.errors import InputError, suggestion
 from posefit.formats.scene_file.source import SceneFile
 from posefit.formats.scene_file.turning import SIDEWAYS, turned_upright
 from posefit.formats.yaml_file import Key, Number, Pair
-from posefit.geometry.brown import TERMS
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import TERMS
 from posefit.scene.scene import CAMERA_NAME
 
 if TYPE_CHECKING:

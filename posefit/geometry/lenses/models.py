@@ -1,0 +1,93 @@
+"""The lens models, and the one array in which kernels take any of them."""
+
+import math
+from typing import Any, NamedTuple
+
+from posefit.engine.compiled import formula
+from posefit.geometry.vectors import Vector
+
+# The array's slots. Those that a model lacks are 0.
+FX, FY, CX, CY, SKEW, K1, K2, P1, P2, K3, K4, K5, K6, S1, S2, S3, S4, TAU_X, TAU_Y = range(19)
+QUARTIC, XI, ALPHA = range(19, 22)
+FAMILY, FIELD = 22, 23  # no terms: how a point goes to the plane, and how far out the distortion holds
+LENS_SIZE = 24
+FOCAL = FIELD
+"""As a term to fit: fx and fy together, in their present ratio."""
+
+PERSPECTIVE, EQUIDISTANT, UNIFIED, DOUBLE_SPHERE = range(4)
+
+LINEAR = ("fx", "fy", "cx", "cy", "skew")
+OPENCV_TERMS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "s1", "s2", "s3", "s4", "tau_x", "tau_y")
+TERMS = (*LINEAR, *OPENCV_TERMS, "xi", "alpha")
+MOST_TERMS = len(LINEAR + OPENCV_TERMS)
+
+
+class Model(NamedTuple):
+    family: int
+    slots: dict[str, int]  # of its terms, in their public order
+
+
+def _model(family: int, **distortion: int) -> Model:
+    return Model(family, {name: slot for slot, name in enumerate(LINEAR)} | distortion)
+
+
+def _opencv(count: int) -> Model:
+    return _model(PERSPECTIVE, **{name: K1 + index for index, name in enumerate(OPENCV_TERMS[:count])})
+
+
+MODELS = {
+    "pinhole": _opencv(0),
+    "radial": _opencv(2),
+    **{f"opencv{count}": _opencv(count) for count in (4, 5, 8, 12, 14)},
+    "fisheye": _model(EQUIDISTANT, k1=K1, k2=K2, k3=K3, k4=QUARTIC),
+    "unified": _model(UNIFIED, xi=XI, k1=K1, k2=K2, p1=P1, p2=P2),
+    "double_sphere": _model(DOUBLE_SPHERE, xi=XI, alpha=ALPHA),
+}
+
+PLAIN, EXTENDED, WIDE = range(3)
+"""How much arithmetic a lens needs: up to k3; all of OpenCV's terms; or another family."""
+
+Pair = tuple[float, float]
+Slopes = tuple[float, float, float, float]  # a 2×2 Jacobian, row by row
+
+
+class Terms(NamedTuple):
+    """A lens as scalars, so that a loop over points reads no memory for it."""
+
+    linear: tuple[float, float, float, float, float]
+    radial: Vector
+    tangential: Pair
+    rational: Vector
+    prism: Slopes
+    tilt: Slopes  # cos and sin of tau_x, then of tau_y
+    quartic: float
+    sphere: Pair  # xi, alpha
+    family: float
+    field: float
+
+
+@formula
+def terms_of(lens: Any) -> Terms:
+    tilt = (1.0, 0.0, 1.0, 0.0)
+    if lens[TAU_X] != 0.0 or lens[TAU_Y] != 0.0:
+        tilt = (math.cos(lens[TAU_X]), math.sin(lens[TAU_X]), math.cos(lens[TAU_Y]), math.sin(lens[TAU_Y]))
+    return Terms(
+        (lens[FX], lens[FY], lens[CX], lens[CY], lens[SKEW]),
+        (lens[K1], lens[K2], lens[K3]),
+        (lens[P1], lens[P2]),
+        (lens[K4], lens[K5], lens[K6]),
+        (lens[S1], lens[S2], lens[S3], lens[S4]),
+        tilt,
+        lens[QUARTIC],
+        (lens[XI], lens[ALPHA]),
+        lens[FAMILY],
+        lens[FIELD],
+    )
+
+
+@formula
+def effort_for(lens: Any) -> int:
+    used = 0.0
+    for slot in range(K4, QUARTIC):
+        used += abs(lens[slot])
+    return WIDE if lens[FAMILY] != PERSPECTIVE else EXTENDED if used > 0.0 else PLAIN
