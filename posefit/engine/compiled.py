@@ -14,6 +14,8 @@ import hashlib
 import logging
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +27,7 @@ from numba.extending import intrinsic, overload_method, register_jitable
 from numba.misc.appdirs import user_cache_dir
 
 from posefit.engine.deferred import deferred_pipeline
+from posefit.engine.threads import core_count
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,13 +42,11 @@ _SWEEP = {**_PIECE, "pipeline_class": deferred_pipeline("noinline")}
 
 
 def _source_hash() -> str:
-    """Numba checks only a function's own file, but our kernels span files: hash all that have any."""
-    digest = hashlib.sha256()
-    for path in sorted(_PACKAGE.glob("*/*.py")):
-        source = path.read_bytes()
-        if b"posefit.engine.compiled" in source or path.parent.name == "engine":
-            digest.update(source)
-    return digest.hexdigest()[:16]
+    """Numba checks only a function's own file, but our kernels span files: hash each folder that has any."""
+    sources = {path: path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))}
+    folders = {path.parent for path, source in sources.items() if b"posefit.engine.compiled" in source}
+    kept = b"".join(source for path, source in sources.items() if path.parent in folders)
+    return hashlib.sha256(kept).hexdigest()[:16]
 
 
 def _cache_folder() -> Path | None:
@@ -74,6 +75,24 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=_CACHE is not None, nogil=True, **_SHARED)(function))
     finally:
         numba.config.CACHE_DIR = users_folder
+
+
+def compile_side_by_side(
+    here: Callable[[], object], there: Callable[[], object], last: Callable[..., Any]
+) -> None:
+    """Halve a first run's wait: call `here`, while another process calls `there` to fill the cache.
+
+    Both must compile by calling their kernels. Nothing is done if the kernel `last` is in the cache.
+    """
+    if _CACHE is None or any(_CACHE.glob(f"*/*.{last.__name__}-*.nbc")):
+        return
+    if core_count() < 2 or getattr(sys, "frozen", False):  # a frozen program's executable is not Python
+        return
+    code = f"import sys; sys.path[:] = sys.argv[1:]; import {there.__module__} as m; m.{there.__name__}()"
+    quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    # If the other process fails, its kernels are simply compiled here when they are needed.
+    with contextlib.suppress(OSError), subprocess.Popen([sys.executable, "-c", code, *sys.path], **quiet):
+        here()
 
 
 def formula(function: Function) -> Function:

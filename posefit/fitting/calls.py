@@ -16,6 +16,7 @@ from posefit.fitting.frame import fit_frame
 from posefit.fitting.job import Job, setups_for
 from posefit.fitting.knowledge import Knowledge, as_names, read_start, resolve
 from posefit.fitting.pose.bare import refine_start
+from posefit.fitting.warm_up import warm_up
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 
@@ -47,6 +48,7 @@ def fit_pose(
     job.pixels = inputs.read_pixels(pixels, len(job.points))
     job.sigma, job.relative_sigma = inputs.read_sigma(sigma, (len(job.points),))
     inputs.check_enough(len(job.points), job.knowledge)
+    warm_up()
     outcome = fit_frame(job)
     return PoseFit(job, outcome.summary, outcome)
 
@@ -67,6 +69,7 @@ def fit_poses(
     job = _job(points, camera, start, freeze, free, priors, point_sigma, options)
     frames = inputs.read_frames(pixels, len(job.points))
     job.sigma, relative_sigma = inputs.read_sigma(sigma, frames.shape[:2])
+    warm_up()
     return PoseFits(job, frames, relative_sigma)
 
 

@@ -86,7 +86,7 @@ class PoseFit:
 
     @property
     def inliers(self) -> Mask:
-        return self._outcome.used if "_outcome" in vars(self) else self._job.seen
+        return (self._outcome.used if "_outcome" in vars(self) else self._job.seen).copy()
 
     @property
     def points(self) -> Floats:

@@ -25,8 +25,8 @@ def read_points(points: Any) -> Floats:
     if array.ndim > 1 and array.shape[-1] == 2:
         array = np.insert(array, 2, 0.0, axis=-1)
     rows = as_rows("points", array, 3)
-    if rows.size and not abs(rows).max() < _LARGEST:
-        row = int(np.argmin((abs(rows) < _LARGEST).all(axis=1)))
+    if not np.vdot(rows, rows) < _LARGEST**2:
+        row = int(np.argmax(abs(rows).max(axis=1)))
         raise InputError(
             "points", f"row {row} is {rows[row].tolist()}. Give finite coordinates, or remove it."
         )
@@ -37,8 +37,8 @@ def read_pixels(pixels: Any, count: int) -> Floats:
     """One frame's pixels, (n, 2), which must all be finite."""
     rows = as_rows("pixels", pixels, 2)
     _check_count(len(rows), count)
-    if rows.size and not abs(rows).max() < _LARGEST:
-        row = int(np.argmin((abs(rows) < _LARGEST).all(axis=1)))
+    if not np.vdot(rows, rows) < _LARGEST**2:
+        row = int(np.argmax(abs(rows).max(axis=1)))
         raise InputError(
             "pixels", f"row {row} is {rows[row].tolist()}. Give finite pixels, or leave that point out."
         )

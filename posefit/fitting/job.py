@@ -48,6 +48,7 @@ class Job:
     relative_sigma: Floats | None = None  # (n,), over `sigma`
     point_sigma: Floats | None = None  # (n, 3)
     names: Sequence[str] | None = None
+    _seen: Mask | None = field(default=None, init=False)
 
     @property
     def setups(self) -> Any:
@@ -56,7 +57,9 @@ class Job:
 
     @property
     def seen(self) -> Mask:
-        return np.asarray(~np.isnan(self.pixels[:, 0]))
+        if self._seen is None:
+            self._seen = ~np.isnan(self.pixels[:, 0])
+        return self._seen
 
     @property
     def whitening(self) -> Floats:

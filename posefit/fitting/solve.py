@@ -14,6 +14,7 @@ from posefit.fitting.frame import fit_frame
 from posefit.fitting.job import Job
 from posefit.fitting.knowledge import as_names, read_start, resolve
 from posefit.fitting.results import assemble
+from posefit.fitting.warm_up import warm_up
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene
 
@@ -36,6 +37,7 @@ def solve(scene: Scene, freeze: Iterable[str] = (), free: Iterable[str] = (), **
                 "camera", "a lens is fitted from one frame only. Give its terms, or freeze: [intrinsics]."
             )
         scene, jobs = _without_thin_frames(scene, jobs)
+    warm_up()
     return assemble(scene, list(on_all_cores(_fit, jobs)) if len(jobs) > 1 else [_fit(jobs[0])])
 
 

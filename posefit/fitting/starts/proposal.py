@@ -88,7 +88,7 @@ def _gather_offers(setup: Struct, offers: Struct, rays: Floats, wide: bool) -> N
 
     sqpnp.solve_linear(cloud, 9)
     for q in (mirror_rotation(cloud.solved, 1.0), mirror_rotation(cloud.solved, -1.0)):
-        if wide or not _is_offered(offers, q):
+        if wide or (_free_cost(cloud, q) < 10.0 * _rival_cost(setup, offers) and not _is_offered(offers, q)):
             _offer(setup, offers, sqpnp.polish(cloud, q), PLANAR)
         if wide:  # in pixels there may be two minima where the form has one
             _offer(setup, offers, q, PLANAR)
@@ -164,12 +164,17 @@ def _with_held_values(setup: Struct, cloud: Struct, q: Quaternion) -> tuple[Quat
 
 
 @formula
-def _count_worth_refining(setup: Struct, offers: Struct, wide: bool) -> int:
+def _rival_cost(setup: Struct, offers: Struct) -> float:
     """With many points, a start that fits far worse than the best, and worse than the noise, is no rival."""
+    noise = setup.noise / setup.lens[models.FX] if setup.noise_is_known else 0.0
+    return 10.0 * offers.cost[0] + 100.0 * noise * noise if offers.count else math.inf
+
+
+@formula
+def _count_worth_refining(setup: Struct, offers: Struct, wide: bool) -> int:
     limit = 0.5 * _FACING_AWAY
     if offers.count and not wide and offers.cloud.count >= FEW:
-        noise = setup.noise / setup.lens[models.FX] if setup.noise_is_known else 0.0
-        limit = min(limit, 10.0 * offers.cost[0] + 100.0 * noise * noise)
+        limit = min(limit, _rival_cost(setup, offers))
     count = min(1, offers.count)
     while count < offers.count and offers.cost[count] < limit:
         count += 1

@@ -113,7 +113,7 @@ def _search(
                 before = score
                 q, c = _optimise_locally(search.cloud, rays, errors, q, c, score[1])
                 score = _score(search, rays, errors, bits, log_factorial, q, c)
-                if not score[0] < before[0]:
+                if not (score[0] < before[0] and score[2] > 1.05 * before[2]):
                     break
             if score[0] < best[0]:
                 best_q, best_c, best = q, c, score
