@@ -94,15 +94,16 @@ def _why_not_converged(job: Job, outcome: Outcome) -> str:
 def _why_poor(job: Job, outcome: Outcome) -> str:
     summary = outcome.summary
     if job.sigma is not None and summary["scatter"] > 1.5 * job.sigma:
-        cause = f"The residuals show a noise of {summary['scatter']:.3g} px, against the stated sigma of {job.sigma:.3g}."
+        cause = f"The residuals show a noise of {summary['scatter']:.3g} px, where sigma is {job.sigma:.3g}."
     elif job.point_sigma is not None:
         cause = "The points would have to move further than their sigma allows."
     else:
         cause = f"The residuals ({summary['rms']:.3g} px RMS) are too large to be errors of measurement."
     if outcome.findings:
         return cause
-    if (better := outcome.attempts[outcome.attempts["source"] > 0]["cost"].min()) < summary["cost"] / 2:
-        return f"{cause} Another start reaches a cost {summary['cost'] / max(better, 1e-300):.3g} times lower: allow restarts."
+    squares = outcome.attempts["squares"][outcome.attempts["source"] > 0]
+    if (lowest := math.sqrt(squares.min() / summary["count"])) < summary["rms"] / 2:
+        return f"{cause} Another start reaches {lowest:.3g} px: allow restarts."
     worst = job.name(int(np.argmax(np.where(outcome.used, outcome.misfits[SURPRISE], -1))))
     hint = ", or let outliers be set aside" if job.options.outliers == "keep" else ""
     return f"{cause} Check the camera, and that each point matches its pixel, '{worst}' first{hint}."
@@ -130,7 +131,7 @@ def _why_undetermined(job: Job, outcome: Outcome, open_names: Sequence[str]) -> 
         mend = "Add a point, or freeze a parameter that you know."
     else:
         cause = "At this noise the points do not fix the pose: they cover too small a part of the view."
-        mend = "Move closer, add points at other depths, or state sigma if it is smaller than the residuals suggest."
+        mend = "Move closer, add points at other depths, or state sigma if you know it."
     return f"{cause} {mend} Open: {' '.join(open_names)}."
 
 
@@ -142,7 +143,9 @@ def _why_ambiguous(outcome: Outcome, rivals: Sequence[Pose]) -> str:
         rival_cost < 0.999 * outcome.summary["cost"]
         and outcome.summary["rms"] > 1e-6 * outcome.summary["pixel"]
     ):
-        return f"{others}, {best.angle_to(rival):.0f}° away, fits better than the one from the given start. Allow restarts."
+        return (
+            f"{others}, {best.angle_to(rival):.0f}° away, fits better than the given start's. Allow restarts."
+        )
     mend = (
         "Add a fourth point"
         if outcome.summary["count"] <= 3

@@ -62,7 +62,7 @@ def examine(job: Job) -> Outcome:
         screened = None
 
     aside = screened.aside if screened else NONE_ASIDE
-    sampled = [screened.end if screened else consensus.start] if consensus else []
+    sampled = [consensus.start] if consensus else []
     starts = find_starts(job, job.pixels[None], aside, wide=not screened, also=sampled)
     outcome = weighted_attempt(job, aside, starts)
     if outcome.summary["verdict"] == NOT_CONVERGED and options.max_iterations is not None:

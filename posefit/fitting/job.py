@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -67,8 +67,8 @@ class Job:
             return NO_WHITENING
         return np.ascontiguousarray((1 / self.relative_sigma)[None, :, None] * [1.0, 0.0, 1.0])
 
-    def name(self, row: int) -> str:
-        return str(row) if self.names is None else self.names[row]
+    def name(self, row: SupportsIndex) -> str:
+        return str(row) if self.names is None else self.names[int(row)]
 
     def unconstrained(self) -> "Job":
         """The job with nothing assumed of the pose, by plain least squares: what the observations alone say."""

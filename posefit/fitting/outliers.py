@@ -70,7 +70,7 @@ def within_noise(job: Job, consensus: Consensus) -> Outcome:
     if not math.isfinite(whole.summary["cost"]):
         return whole
     grown = _grow(job, _concentrate(job, whole))
-    near_misses = np.count_nonzero(whole.used & ~grown.used)
+    near_misses = int(np.count_nonzero(whole.used & ~grown.used))
     if near_misses and not _stand_apart(job, whole, grown, near_misses):
         return _grow(job, whole, keeping=whole.used)
     return grown

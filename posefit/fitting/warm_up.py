@@ -31,3 +31,4 @@ def compile_starts() -> None:
     job = _empty_job()
     find_starts(job, job.pixels[None])
     find_consensus(job)
+    job.camera.project(job.points)
