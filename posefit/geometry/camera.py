@@ -1,6 +1,7 @@
 """`Camera`: a lens model, its terms and the image's size."""
 
 import math
+import os
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -76,6 +77,19 @@ class Camera:
         return np.array([[fx, skew, cx], [0, fy, cy], [0, 0, 1]]), np.array(
             distortion + [0.0] * (4 - len(distortion))
         )
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Camera":
+        """From a camera file in any supported format. `FILE:NAME` picks one camera of a rig."""
+        from posefit.formats.camera_files import read_camera
+
+        return read_camera(path)
+
+    def save(self, path: str | os.PathLike[str], format: str = "posefit", **options: Any) -> list[str]:
+        """Gives notes on what the format could not hold as it is. `options` are those of `write_cameras`."""
+        from posefit.formats.camera_files import write_camera
+
+        return write_camera(self, path, format, **options)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,0 +1,100 @@
+"""posefit's own camera.yaml. A file of any earlier version must open in every later release."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from posefit.errors import suggestion
+from posefit.formats.camera_files.yaml_text import yaml_text
+from posefit.formats.yaml_file import Key, NotNegative, Number, Pair, YamlFile
+from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
+from posefit.geometry.lenses import models
+from posefit.geometry.pose import SEVEN, Pose
+from posefit.scene.rig import Rig
+
+MODELS = tuple(models.MODELS)
+VERSION_KEY, VERSION = "posefit_cameras", 1
+CAMERA_KEYS = ("model", "size", "f", "focal_35mm", *models.TERMS)
+_HEADER = (
+    "# The first pixel's centre is (0, 0). A pose is cam_from_rig. std and rms_px are only information.\n"
+)
+
+
+def read(file: YamlFile) -> Rig:
+    """A saved file, or one camera's keys as a scene has them."""
+    if VERSION_KEY not in file.content:
+        return Rig.of_one(camera_at(file, ()))
+    if file.read(int, VERSION_KEY) > VERSION:
+        raise file.error("is from a later release of posefit. Upgrade posefit to read it.", VERSION_KEY)
+    _check_keys(file, (), (VERSION_KEY, "in_metres", "rms_px", "cameras"), "a camera file")
+    names = list(file.read(dict[str, object], "cameras"))
+    if not names:
+        raise file.error("is empty. Give a camera's name, and its terms under it.", "cameras")
+    cameras = [camera_at(file, ("cameras", name), others=("pose", "std")) for name in names]
+    poses = [_pose_at(file, ("cameras", name, "pose")) for name in names]
+    rig = Rig.from_poses(
+        names, cameras, [poses[0] or Pose(), *poses[1:]], bool(file.read(bool | None, "in_metres"))
+    )
+    std = {name: file.read(dict[str, NotNegative | None] | None, "cameras", name, "std") for name in names}
+    std = {name: values for name, values in std.items() if values}
+    return replace(rig, std=std, rms_px=file.read(NotNegative | None, "rms_px"))
+
+
+def camera_at(
+    file: YamlFile, keys: tuple[Key, ...], size: tuple[int, int] | None = None, others: tuple[str, ...] = ()
+) -> Camera:
+    """A mapping of model, size and terms. `size` is the default, and `others` are keys to pass over."""
+    given = _check_keys(file, keys, CAMERA_KEYS + others, "a camera")
+    model = file.read(str, *keys, "model").lower() if "model" in given else None
+    size = file.read(Pair[Number], *keys, "size") if "size" in given else size
+    terms = {name: file.read(Number, *keys, name) for name in given if name not in ("model", "size", *others)}
+    with file.placing(*keys):
+        return Camera(model, size, **terms)
+
+
+def _pose_at(file: YamlFile, keys: tuple[Key, ...]) -> Pose | None:
+    if file.at(*keys) is None:
+        return None
+    _check_keys(file, keys, SEVEN, "a pose")
+    seven = [file.read(Number, *keys, name) for name in SEVEN]
+    with file.placing(*keys):
+        return Pose(*seven)
+
+
+def _check_keys(file: YamlFile, keys: tuple[Key, ...], known: tuple[str, ...], what: str) -> list[str]:
+    given = list(file.read(dict[str, object], *keys))
+    for name in given:
+        if name not in known:
+            raise file.error(f"is not part of {what}. {suggestion(name, known)}", *keys, name)
+    return given
+
+
+def write(rig: Rig, path: Path) -> tuple[dict[Path, str], list[str]]:
+    content: dict[str, object] = {VERSION_KEY: VERSION}
+    if rig.has_lengths:
+        content["in_metres"] = rig.in_metres
+    if rig.rms_px is not None:
+        content["rms_px"] = _known(rig.rms_px)
+    content["cameras"] = {name: _entry(rig, index) for index, name in enumerate(rig.names)}
+    return {path: _HEADER + yaml_text(content)}, []
+
+
+def _entry(rig: Rig, index: int) -> dict[str, object]:
+    camera, pose = rig.cameras[index], rig.poses[index]
+    entry: dict[str, object] = {"model": camera.model, **({"size": camera.size} if camera.size else {})}
+    if camera.focal == "nominal" and camera.size:
+        entry["focal_35mm"] = camera.fx * FILM_DIAGONAL_MM / math.hypot(*camera.size)
+    elif camera.square:
+        entry["f"] = camera.fx
+    entry |= {
+        name: value for name, value in camera.terms.items() if not (camera.square and name in ("fx", "fy"))
+    }
+    if pose and rig.has_lengths:
+        entry["pose"] = pose.to_dict()
+    if std := rig.std.get(rig.names[index]):
+        entry["std"] = {name: _known(value) for name, value in std.items()}
+    return entry
+
+
+def _known(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
