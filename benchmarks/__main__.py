@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks import pose_speed, pose_trust
+from benchmarks import experiment_speed, pose_speed, pose_trust
 
 SECTIONS = {
     "refine": pose_speed.refine,
@@ -10,6 +10,7 @@ SECTIONS = {
     "convergence": pose_trust.convergence,
     "minima": pose_trust.minima,
     "coverage": pose_trust.coverage,
+    "experiment": experiment_speed.experiment,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description="Measure posefit beside its peers.")

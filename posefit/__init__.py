@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from posefit.errors import FitError as FitError
     from posefit.errors import InputError as InputError
+    from posefit.experiments.runner import run_experiment as run_experiment
     from posefit.fitting.calls import fit_pose as fit_pose
     from posefit.fitting.calls import fit_poses as fit_poses
     from posefit.fitting.calls import refine_pose as refine_pose
@@ -26,6 +27,7 @@ _HOMES = {
     "fit_poses": "fitting.calls",
     "refine_pose": "fitting.calls",
     "solve": "fitting.solve",
+    "run_experiment": "experiments.runner",
     "PoseFit": "fitting.fit",
     "FitError": "errors",
     "InputError": "errors",

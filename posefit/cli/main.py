@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from posefit.cli.example import example
+from posefit.cli.experiment import experiment
 from posefit.cli.pick import pick
 from posefit.cli.run import run
 from posefit.cli.terminal import printable
@@ -21,6 +22,7 @@ app.command()(run)
 app.command()(example)
 app.command()(view)
 app.command()(pick)
+app.command()(experiment)
 
 
 def _print_version(asked: bool) -> None:

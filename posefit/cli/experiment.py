@@ -1,0 +1,78 @@
+"""`posefit experiment`"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from posefit.cli.flags import NoReport, Out
+from posefit.cli.folder import OutputFolder
+from posefit.cli.terminal import columns, printable
+
+if TYPE_CHECKING:
+    from posefit.experiments.table import Table
+
+_MOST_ROWS = 60
+
+
+def experiment(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An experiment's file.")],
+    out: Out = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many cores to use.", show_default="all")
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run the trials on the Dask cluster at this address."),
+    ] = None,
+    no_report: NoReport = False,
+) -> None:
+    """Add noise to a known truth, and measure how far the fits are off.
+
+    Ctrl-C keeps the cells that are finished.
+    """
+    from posefit.experiments.folder import ResultsFile
+    from posefit.experiments.reader import read_experiment
+    from posefit.experiments.runner import empty_table, fill
+    from posefit.experiments.workers import chosen_executor
+
+    plan = read_experiment(file)
+    table = empty_table(plan)
+    with chosen_executor(plan, workers, scheduler) as executor:
+        folder = out or _numbered_folder()
+        results = ResultsFile(folder, plan.inputs)
+        try:
+            with _progress(len(plan.cells) * plan.trials) as advance:
+                fill(table, plan, executor, results, advance)
+        finally:
+            if table:
+                _deliver(table, folder, [results.path] if no_report else table.save(folder))
+
+
+def _numbered_folder() -> Path:
+    with OutputFolder(None, []) as output:
+        return output.publish()
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    shown = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*shown, console=Console(stderr=True), refresh_per_second=4) as progress:
+        task = progress.add_task("Trials", total=total)
+        yield lambda count: progress.advance(task, count)
+
+
+def _deliver(table: "Table", folder: Path, written: list[Path]) -> None:
+    lines = table.digest()
+    count = len(table) if len(table) == table.cell_count else f"the first {len(table)} of {table.cell_count}"
+    cells = f"{count} cell{'' if table.cell_count == 1 else 's'} of {table[0].trials:,} trials"
+    typer.echo(printable(f"{table.title}: {cells}") + "\n")
+    typer.echo(columns(lines[: _MOST_ROWS + 1], ">" * len(lines[0])))
+    if len(table) > _MOST_ROWS:
+        typer.echo(f"  and {len(table) - _MOST_ROWS} more")
+    typer.echo("\n" + printable(f"Wrote {', '.join(path.name for path in written)} to {folder}"))

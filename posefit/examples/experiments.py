@@ -1,0 +1,130 @@
+"""Ready experiments. Each is one file, which generates its own scene."""
+
+import textwrap
+from typing import Any, NamedTuple
+
+from posefit.examples.files import Files, flow, text_file
+
+
+class Ready(NamedTuple):
+    shows: str
+    about: str
+    keys: dict[str, Any]
+
+    def files(self) -> Files:
+        lines = [f"# An experiment on {self.shows}.", "about: >-"]
+        lines += [f"  {line}" for line in textwrap.wrap(self.about, 106)]
+        for key, value in self.keys.items():
+            if key == "sweep":
+                lines += ["sweep:", *(f"  {name}: {flow(values)}" for name, values in value.items())]
+            else:
+                lines.append(f"{key}: {flow(value)}")
+        return {"experiment.yaml": text_file([*lines, "seed: 0"])}
+
+
+_CLOUD = {"shape": "cloud", "size": 2}
+
+READY = {
+    "noise": Ready(
+        "error against noise",
+        "The error grows in proportion to the noise, and falls as points are added. It lies on the "
+        "Cramér-Rao bound, so no other unbiased method could do better with these data.",
+        {
+            "generate": _CLOUD,
+            "sweep": {"points": [8, 20, 80], "sigma": [0.1, 0.25, 0.5, 1, 2]},
+            "trials": 2000,
+        },
+    ),
+    "averaging": Ready(
+        "averaging: error falls as 1/√n, and a bias does not",
+        "Noise in one direction cancels noise in the other, so four times the measurements halve the error. "
+        "A bias is the same in every measurement: once the noise has been averaged away, it is all that is "
+        "left.",
+        {
+            "generate": _CLOUD,
+            "noise": {"sigma": 1},
+            "sweep": {"bias": [0, 0.5], "repeats": [1, 4, 16, 64, 256]},
+            "trials": 2000,
+        },
+    ),
+    "basin": Ready(
+        "the basin of convergence",
+        "How far off may the start be? With restarts 0 the iteration follows the slope from the given "
+        "start, and past some angle that leads to another minimum, such as this flat target's mirror pose. "
+        "See the share near the truth. With restarts auto, other starts are tried too.",
+        {
+            "generate": {"shape": "plane", "size": 2},
+            "points": 12,
+            "noise": {"sigma": 0.5},
+            "sweep": {"restarts": [0, "auto"], "start_error": [0, 30, 60, 90, 120, 150, 180]},
+            "trials": 300,
+        },
+    ),
+    "four-frozen": Ready(
+        "four of the seven frozen, at values that are right or a little wrong",
+        "Holding qx, qy, tx and ty at their true values leaves two unknowns, and the error falls below that "
+        "of a free fit. Held at values that are off, they bring an error that no fit can remove. The "
+        "residuals then show it, and the verdict turns to poor_fit.",
+        {
+            "generate": _CLOUD,
+            "noise": {"sigma": 0.5},
+            "start_error": 20,
+            "sweep": {
+                "freeze": [[], ["qx", "qy", "tx", "ty"]],
+                "frozen_error": [0, 0.1, 0.2, 0.3, 0.4],
+            },
+            "trials": 300,
+        },
+    ),
+    "rank-loss": Ready(
+        "nearness to rank loss",
+        "The points are squeezed towards a line, about which the camera could swing unseen. The error grows "
+        "as 1 / width, and the verdict turns to undetermined well before the rank is lost.",
+        {
+            "generate": _CLOUD,
+            "noise": {"sigma": 0.5},
+            "sweep": {"width": [1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001]},
+            "trials": 1000,
+        },
+    ),
+    "descent": Ready(
+        "Gauss-Newton against gradient descent",
+        "All three methods reach the same minimum from the same start: see the iterations that they take. "
+        "Narrowing the target makes the cost's bowl long and narrow, and gradient descent then zigzags.",
+        {
+            "generate": _CLOUD,
+            "noise": {"sigma": 0.5},
+            "start_error": 20,
+            "solver": {"restarts": 0},
+            "sweep": {
+                "method": ["gauss-newton", "levenberg-marquardt", "gradient-descent"],
+                "width": [1, 0.5, 0.2, 0.1, 0.05],
+            },
+            "trials": 200,
+        },
+    ),
+    "outliers": Ready(
+        "outliers, kept or set aside",
+        "A share of the matches lie anywhere in the image. Kept, a few of them ruin a least-squares fit, "
+        "and the verdict says so. Set aside, they cost no more than the points that are lost.",
+        {
+            "generate": _CLOUD,
+            "points": 40,
+            "noise": {"sigma": 0.5},
+            "sweep": {"solver.outliers": ["auto", "keep"], "outliers": [0, 0.1, 0.2, 0.3, 0.4, 0.5]},
+            "trials": 200,
+        },
+    ),
+    "marker": Ready(
+        "a marker's accuracy and flip rate, by distance and tilt",
+        "A 16 cm marker, with distances in metres. From afar it looks the same when tilted the other way, "
+        "and the noise picks one of the two poses. Such fits are called ambiguous. Seen nearly face on, its "
+        "angle is poorly known even from close by.",
+        {
+            "generate": {"shape": "marker", "size": 0.16, "camera": {"size": [1280, 720], "f": 900}},
+            "noise": {"sigma": 0.3, "stated": "true"},
+            "sweep": {"tilt": [5, 15, 30, 60], "distance": [0.5, 1, 2, 4, 8]},
+            "trials": 1000,
+        },
+    ),
+}

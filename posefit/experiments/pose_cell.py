@@ -1,0 +1,169 @@
+"""The trials of one cell whose truth is a pose, and the row that sums them up."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Mask
+from posefit.experiments import arrangement
+from posefit.experiments.cell import Trials, joined
+from posefit.experiments.noise import Sensor
+from posefit.experiments.pose_truth import MEASURED, NEARLY_EXACT, bounds_of, exact_job, rms_lengths
+from posefit.experiments.settings import Settings
+from posefit.experiments.summary import Z95, error_columns, mean_of, verdict_shares
+from posefit.fitting.batch import PoseFits
+from posefit.fitting.frame import has_first_pass
+from posefit.fitting.job import Job
+from posefit.fitting.knowledge import QUATERNION
+from posefit.geometry import rotation
+from posefit.geometry.pose import Pose
+from posefit.scene.scene import Scene
+from posefit.scene.synthetic import View, shaken_sevens
+
+USUAL_SIGMA = 0.5
+FAR = 5.0
+"""An error past this many standard deviations is no noise."""
+LEAST_FLIP = 5.0
+"""In degrees. A smaller error is no flip, however near the mirror pose lies."""
+
+
+class PoseCell:
+    """Trials are fitted as a batch, by the code behind `fit_poses`."""
+
+    def __init__(self, scene: Scene, settings: Settings, seed: int) -> None:
+        noise, layout = settings.noise, settings.layout
+        point_rng, bias_rng = np.random.default_rng(seed).spawn(2)  # the same in every cell
+        job, truth = exact_job(scene, settings, point_rng)
+        sigma = next(each for each in (noise.sigma, scene.sigma, USUAL_SIGMA) if each is not None)
+        # Points that the fit holds can be off all the same.
+        point_sigma = np.full(job.points.shape, noise.point_sigma) if noise.point_sigma else job.point_sigma
+        view = View(job.points, job.pixels, job.camera, truth)
+        self._sensor = Sensor(view, noise, sigma, point_sigma, layout.repeats, bias_rng)
+        self._bounds = bounds_of(replace(job, point_sigma=point_sigma), noise, self._sensor.informative_sigma)
+        self._truth, self._noise, self._start_error = truth, noise, layout.start_error
+        self._centre_in_cam = truth.apply(job.points).mean(axis=0)
+        self._distance = float(np.linalg.norm(self._centre_in_cam))
+        states_sigma, states_points = (
+            own is not None if noise.stated is None else noise.stated
+            for own in (scene.sigma, scene.point_sigma)
+        )
+        self._job = replace(
+            job,
+            start=dict(job.knowledge.frozen),
+            sigma=(self._sensor.mean_sigma or NEARLY_EXACT) if states_sigma else None,
+            point_sigma=job.point_sigma if states_points else None,
+        )
+
+    @property
+    def is_compiled(self) -> bool:
+        noise = self._noise
+        return has_first_pass(self._job) and not (noise.outliers or noise.tails or noise.frozen_error)
+
+    @property
+    def chunk_size(self) -> int:
+        """It heeds neither the solver nor the frozen set, so that those are compared on the same noise."""
+        is_slow = self._noise.outliers or self._noise.tails or self._job.knowledge.priors
+        return max(5, min(50 if is_slow else 500, 20_000 // len(self._job.points)))
+
+    def run(self, rng: np.random.Generator, count: int) -> Trials:
+        pixel_rng, start_rng, knowledge_rng = rng.spawn(3)
+        pixels = self._sensor.measure(pixel_rng, count)
+        starts = None if self._start_error is None else self._shaken(start_rng, self._start_error, count)
+
+        def fitted(job: Job, trials: slice) -> Trials:
+            own_starts = None if starts is None else starts[trials]
+            return _measured(PoseFits(job, pixels[trials], starts=own_starts, mapper=map))
+
+        if self._job.knowledge.priors or self._noise.frozen_error:
+            return joined([fitted(self._own_job(knowledge_rng), slice(at, at + 1)) for at in range(count)])
+        return fitted(self._job, slice(None))
+
+    def _shaken(self, rng: np.random.Generator, degrees: float, count: int) -> Floats:
+        centre = self._job.points.mean(axis=0)
+        return shaken_sevens(rng, self._truth, centre, degrees, min(degrees / 100, 0.5), count)
+
+    def _own_job(self, rng: np.random.Generator) -> Job:
+        """One trial's job. A prior is a measurement too, so its value has noise."""
+        knowledge, frozen = self._job.knowledge, self._job.knowledge.frozen
+        if self._noise.frozen_error:
+            believed = Pose(*self._shaken(rng, self._noise.frozen_error, 1)[0])
+            frozen = tuple((name, getattr(believed, name)) for name, _ in frozen)
+        priors = tuple(each._replace(value=rng.normal(each.value, each.sigma)) for each in knowledge.priors)
+        return replace(
+            self._job, knowledge=knowledge._replace(frozen=frozen, priors=priors), start=dict(frozen)
+        )
+
+    def row(self, trials: Trials) -> dict[str, Any]:
+        """Errors are over every trial that gave a pose, whatever its verdict. Shares are over all."""
+        count, seen = len(trials["verdict"]), len(self._job.points)
+        has_pose = np.abs(trials["values"][:, :4]).sum(axis=1) > 0
+        posed = {name: array[has_pose] for name, array in trials.items()}
+        true_q, values = np.array(self._truth.seven[:4]), posed["values"]
+        q = values[:, :4] * np.copysign(1.0, values[:, :4] @ true_q)[:, None]
+        shifts, turns = values[:, 4:] - self._truth.position, _turns(q, true_q)
+        lengths = np.linalg.norm([shifts, turns], axis=2).T
+        is_flipped = self._is_flipped(q, lengths[:, 1])
+        is_near = ~self._is_far(lengths, self._bounds) & ~is_flipped
+        misleads = (posed["verdict"] == b"good") & self._is_far(lengths, rms_lengths(posed["std"]))
+        return {
+            "trials": count,
+            "seen": seen,
+            **error_columns("position", shifts, float(self._bounds[0])),
+            **error_columns("angle", turns, float(self._bounds[1])),
+            "coverage": self._coverage(np.column_stack([q - true_q, shifts]), posed["std"]),
+            **verdict_shares(trials["verdict"]),
+            "flipped": int(is_flipped.sum()) / count,
+            "near_truth": int(is_near.sum()) / count if np.isfinite(self._bounds).all() else math.nan,
+            "good_but_wrong": int(misleads.sum()) / count if self._job.options.uncertainty else math.nan,
+            "set_aside": 1 - mean_of(posed["used"]) / seen,
+            "rms_px": float(np.median(posed["rms_px"])) if has_pose.any() else math.nan,
+            "iterations": mean_of(trials["iterations"]),
+            "iterations_most": int(trials["iterations"].max()),
+        }
+
+    def _is_far(self, lengths: Floats, std: Floats) -> Mask:
+        """Whether the error of position or angle, (trials, 2), is more than such noise and rounding."""
+        return np.asarray((lengths > FAR * std + [1e-6 * self._distance, 1e-4]).any(axis=1))
+
+    def _coverage(self, errors: Floats, std: Floats) -> float:
+        """Of the 95% intervals of `MEASURED`, but for those that are held."""
+        frozen = dict(self._job.knowledge.frozen)
+        is_counted = std > 1e-12 * np.repeat([1, self._distance], [4, 3])
+        # The quaternion's largest free part follows from the others.
+        largest = np.argmax([abs(getattr(self._truth, name)) * (name not in frozen) for name in QUATERNION])
+        is_counted[:, largest] = False
+        return mean_of(abs(errors[is_counted]) <= Z95 * std[is_counted]) if self._bounds.any() else math.nan
+
+    def _is_flipped(self, q: Floats, angles: Floats) -> Mask:
+        """Whether a pose is nearer to the mirror pose, in which a flat target is tilted the other way."""
+        normal = arrangement.plane_normal(self._job.points)
+        if normal is None:
+            return np.zeros(len(q), bool)
+        axis, tilt = arrangement.tilt_of(self._truth, normal, self._centre_in_cam / self._distance)
+        mirror = Pose.from_opencv(-2 * tilt * axis, np.zeros(3)) @ self._truth
+        to_mirror = np.linalg.norm(_turns(q, np.array(mirror.seven[:4])), axis=1)
+        return np.asarray((to_mirror < angles - 1e-3) & (angles > LEAST_FLIP))  # face on, the two are one
+
+
+def _measured(fits: PoseFits) -> Trials:
+    values, std = fits.values, fits.std
+    return {
+        "values": np.column_stack([values[name] for name in MEASURED]),
+        "std": np.column_stack([std[name] for name in MEASURED]),
+        "verdict": fits.verdicts.astype(bytes),
+        "iterations": fits.iteration_counts,
+        "rms_px": fits.rms_px,
+        "used": fits.inlier_counts,
+    }
+
+
+def _turns(q: Floats, true_q: Floats) -> Floats:
+    """The rotation vectors in degrees, (trials, 3), that lead from `true_q` to each of `q`."""
+    inverse = rotation.quaternion_at(true_q * [1, -1, -1, -1])
+    w, *parts = rotation.product(rotation.quaternion_at(q.T), inverse)
+    axes = np.column_stack(parts)
+    sines = np.linalg.norm(axes, axis=1)
+    angles = np.degrees(2 * np.arctan2(sines, np.abs(w)))
+    return np.asarray(axes * np.copysign(angles / np.maximum(sines, 1e-300), w)[:, None])

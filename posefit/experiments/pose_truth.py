@@ -1,0 +1,139 @@
+"""A pose's truth: the scene as a cell arranges it, and the least error that its noise allows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Mask
+from posefit.engine.options import Options
+from posefit.errors import InputError
+from posefit.experiments import arrangement
+from posefit.experiments.settings import Layout, Noise, Settings
+from posefit.fitting.fit import PoseFit
+from posefit.fitting.frame import fit_frame
+from posefit.fitting.job import Job
+from posefit.fitting.knowledge import POSITION, QUATERNION, Prior, read_start
+from posefit.fitting.solve import check_prefixes, job_of, solve
+from posefit.formats.scene_file import local_names
+from posefit.geometry.pose import PLACE, SEVEN, Pose
+from posefit.scene.scene import Frame, Scene
+
+MEASURED = QUATERNION + POSITION
+NEARLY_EXACT = 1e-3
+"""In pixels. A fit cannot be told that there is no noise."""
+
+_AT_THE_TRUTH = Options(outliers="keep", restarts=0)
+
+
+def true_scene(scene: Scene) -> Scene:
+    """The scene's first frame, with a whole pose and lens: as given, or else fitted to its observations."""
+    frame, camera = scene.frames[0], scene.camera
+    scene = replace(scene, frames=(frame,))
+    with scene.naming_its_file():
+        has_pose = isinstance(read_start(frame.start), Pose)
+        if has_pose and camera.focal != "unknown":
+            return scene
+        if not len(frame.pixels):
+            place, mend = ("camera", "its focal length") if has_pose else ("pose", "a whole pose")
+            raise InputError(
+                place, f"is the experiment's truth, but is not complete. Give {mend}, or observations to fit."
+            )
+    result = solve(scene)
+    if result.verdict != "good":
+        with scene.naming_its_file():
+            problem = f"their fit is {result.verdict}, so it cannot be the truth. Give the whole pose."
+            raise InputError("observations", problem)
+    if camera.focal == "unknown":  # each trial has to fit it too
+        scene = replace(scene, camera=result.camera, free=(*scene.free, "f"))
+    return replace(scene, frames=(replace(frame, start=result.pose.to_dict()),))
+
+
+def exact_job(scene: Scene, settings: Settings, rng: np.random.Generator) -> tuple[Job, Pose]:
+    """The cell's job before any noise, and the true pose. Its start, frozen values and priors are true."""
+    layout, given = settings.layout, read_start(scene.frames[0].start)
+    assert isinstance(given, Pose)
+    if scene.camera.focal == "unknown":
+        raise InputError("camera", "has no focal length, so it cannot be the truth. Give f, or fx and fy.")
+    freeze = scene.freeze if layout.freeze is None else local_names(layout.freeze, scene.origin)
+    scene = replace(scene, freeze=freeze, options=settings.options)
+    check_prefixes(scene)
+    if settings.noise.point_sigma is not None:
+        scene = replace(scene, point_sigma=np.full(scene.points.shape, settings.noise.point_sigma))
+    scene = _with_count(scene, layout, rng)
+    truth = arrangement.placed(given @ Pose(), scene.points, layout.distance, layout.tilt)  # of unit length
+    points = arrangement.squeezed(scene.points, layout.width, layout.thickness)
+    pixels = scene.camera.project(truth.apply(points))
+    rows = np.flatnonzero(_is_in_image(pixels, scene.camera.size))
+    frame = Frame(scene.frames[0].name, rows, pixels[rows], start=truth.to_dict())
+    job = job_of(replace(scene, points=points), frame)
+    _check_enough(len(rows), len(points), job.knowledge.least_points, layout)
+    priors = tuple(
+        prior._replace(value=getattr(truth if prior.name in SEVEN + PLACE else scene.camera, prior.name))
+        for prior in job.knowledge.priors
+    )
+    return replace(job, knowledge=job.knowledge._replace(priors=priors), names=None), truth
+
+
+def _with_count(scene: Scene, layout: Layout, rng: np.random.Generator) -> Scene:
+    points, names, sigma = scene.points, scene.point_names, scene.point_sigma
+    more = (layout.points or len(points)) - len(points)
+    if more < 0:
+        rows = arrangement.spread_out(points, len(points) + more, rng)
+        points, names = points[rows], tuple(names[row] for row in rows)
+        sigma = None if sigma is None else sigma[rows]
+    elif more > 0:
+        points, names = (
+            np.vstack([points, arrangement.points_between(points, more, rng)]),
+            names + ("",) * more,
+        )
+        sigma = None if sigma is None else np.pad(sigma, ((0, more), (0, 0)), "median")
+    return replace(scene, points=points, point_names=names, point_sigma=sigma)
+
+
+def _is_in_image(pixels: Floats, size: tuple[int, int] | None) -> Mask:
+    inside = np.isfinite(pixels) if size is None else (pixels >= -0.5) & (pixels + 0.5 <= size)
+    return np.asarray(inside.all(axis=1))
+
+
+def _check_enough(seen: int, total: int, needed: int, layout: Layout) -> None:
+    if total < needed:
+        raise InputError("points", f"this fit needs {needed} points, and has {total}. Use more.")
+    if seen < needed:
+        raise InputError(
+            "pose" if layout.distance is None else "distance",
+            f"only {seen} of the {total} points are in the image, and this fit needs {needed}. "
+            "Move the camera back, or turn it towards them.",
+        )
+
+
+def bounds_of(job: Job, noise: Noise, sigma: float) -> Floats:
+    """The Cramér-Rao bounds of position and angle: the fit's covariance at the truth, all noise stated.
+
+    An error of the lens enters as a fitted term under a prior, unless that term is fitted anyway.
+    """
+    camera, knowledge = job.camera, job.knowledge
+    fitted = {"f" if term in ("fx", "fy") else term for term in knowledge.fitted_terms}
+    errors = {"f": noise.focal_sigma * camera.fx, "cx": noise.centre_sigma, "cy": noise.centre_sigma}
+    added = [
+        Prior(name, getattr(camera, name), size)
+        for name, size in errors.items()
+        if size and name not in fitted
+    ]
+    terms = {*knowledge.fitted_terms, *(prior.name for prior in added)}
+    knowledge = knowledge._replace(
+        fitted_terms=tuple(name for name in ("f", *camera.names) if name in terms),
+        priors=(*knowledge.priors, *added),
+    )
+    stated = replace(job, knowledge=knowledge, options=_AT_THE_TRUTH, sigma=sigma or NEARLY_EXACT)
+    outcome = fit_frame(stated)
+    std = PoseFit(stated, outcome.summary, outcome).std
+    bounds: Floats = rms_lengths(np.array([[std[name] for name in MEASURED]]))[0]
+    if not (sigma or knowledge.priors) and job.point_sigma is None:
+        bounds[np.isfinite(bounds)] = 0.0
+    return bounds
+
+
+def rms_lengths(std: Floats) -> Floats:
+    """From the standard deviations of `MEASURED`, (trials, 7), those of position and angle, (trials, 2)."""
+    angles = 2 * np.linalg.norm(std[:, :4], axis=1)  # a small turn by θ moves a unit quaternion by θ / 2
+    return np.column_stack([np.linalg.norm(std[:, 4:], axis=1), np.degrees(angles)])

@@ -1,0 +1,113 @@
+"""Running an experiment: its chunks of trials go to the workers, and its cells come back in order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from posefit.engine.threads import on_all_cores
+from posefit.errors import InputError
+from posefit.experiments.cell import Cell, Trials, joined
+from posefit.experiments.folder import ResultsFile
+from posefit.experiments.reader import Experiment, Source, read_experiment
+from posefit.experiments.table import Table
+
+_MOST_WAITING = 2000
+"""Tasks handed to an executor ahead of the one awaited: enough for a large cluster."""
+
+
+class _Chunk(NamedTuple):
+    cell: Cell
+    seeds: tuple[int, int, int]  # the experiment's, the cell's and the chunk's
+    size: int
+
+
+def run_experiment(
+    source: Source,
+    executor: Executor | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> Table:
+    """Run an experiment, given as its file or as a mapping of the same keys.
+
+    Trials run on `executor`, or else in a thread for each core; the numbers are the same. With `out`,
+    that folder gets results.csv after each cell, and the plots and report.html at the end.
+    `progress` is called with the size of each finished chunk of trials.
+    """
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError(
+            "executor", f"{executor!r} is none. Give one of concurrent.futures, or leave it out."
+        )
+    experiment = read_experiment(source)
+    table, results = (
+        empty_table(experiment),
+        None if out is None else ResultsFile(Path(out), experiment.inputs),
+    )
+    try:
+        fill(table, experiment, executor, results, progress)
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt)["table"] = table
+        interrupt.add_note(f"Finished cells: {len(table)}. In a notebook, they are in sys.last_value.table.")
+        raise
+    if out is not None:
+        table.save(out)
+    return table
+
+
+def empty_table(experiment: Experiment) -> Table:
+    return Table(experiment.title, experiment.about, list(experiment.cells[0].swept), len(experiment.cells))
+
+
+def fill(
+    table: Table,
+    experiment: Experiment,
+    executor: Executor | None,
+    results: ResultsFile | None,
+    progress: Callable[[int], None] | None,
+) -> None:
+    """Add each cell's row as it is finished, so that the caller has those before an interruption."""
+    chunks = (
+        _Chunk(cell, (experiment.seed, fingerprint, index), size)
+        for _, fingerprint, cell in experiment.cells
+        for index, size in enumerate(_sizes(cell, experiment.trials))
+    )
+    with closing(_finished(chunks, executor)) as finished:
+        for swept, _, cell in experiment.cells:
+            parts = []
+            for size in _sizes(cell, experiment.trials):
+                parts.append(next(finished))
+                if progress:
+                    progress(size)
+            table.add(swept | cell.row(joined(parts)))
+            if results:
+                results.write(table)
+
+
+def _sizes(cell: Cell, trials: int) -> list[int]:
+    size = cell.chunk_size
+    return [min(size, trials - done) for done in range(0, trials, size)]
+
+
+def _run(chunk: _Chunk) -> Trials:
+    return chunk.cell.run(np.random.default_rng(chunk.seeds), chunk.size)
+
+
+def _finished(chunks: Iterator[_Chunk], executor: Executor | None) -> Generator[Trials, None, None]:
+    if executor is None:
+        yield from on_all_cores(_run, chunks)
+        return
+    waiting: deque[Future[Trials]] = deque()
+    try:
+        while True:
+            for chunk in islice(chunks, _MOST_WAITING - len(waiting)):
+                waiting.append(executor.submit(_run, chunk))
+            yield waiting.popleft().result()
+    finally:
+        for future in waiting:
+            future.cancel()

@@ -1,0 +1,130 @@
+"""`Table`: an experiment's results."""
+
+import csv
+import io
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from posefit.engine.record import Record
+from posefit.errors import suggestion
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SHARES = ("coverage", "good", "flipped")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Table(Sequence[Record]):
+    """A row for each cell. `table[0]` is a row, as a mapping; `table["good"]` is a column, as an array."""
+
+    def __init__(self, title: str, about: str, swept: Sequence[str], cell_count: int) -> None:
+        self.title, self.about, self.swept = title, about, tuple(swept)
+        self.cell_count = cell_count  # more than there are rows, if the run was interrupted
+        self.rows: list[Record] = []
+        self._csv_lines: list[str] = []  # kept, since the file is written anew after each cell
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        if not self.rows:
+            self._csv_lines.append(_csv_line(list(row)))
+        self.rows.append(Record(row))
+        self._csv_lines.append(_csv_line(list(row.values())))
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.rows[0] if self.rows else self.swept)
+
+    @property
+    def quantities(self) -> list[str]:
+        """What has an error and a bound, such as "position"."""
+        return [name.removesuffix("_bound") for name in self.columns if name.endswith("_bound")]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @overload
+    def __getitem__(self, index: int) -> Record: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Record]: ...
+    @overload
+    def __getitem__(self, index: str) -> Any: ...
+    def __getitem__(self, index: int | slice | str) -> Any:
+        if not isinstance(index, str):
+            return self.rows[index]
+        if index not in self.columns:
+            raise KeyError(f"there is no column {index!r}. {suggestion(index, self.columns)}")
+        values = [row[index] for row in self.rows]
+        return np.array(values, object if any(isinstance(value, str) for value in values) else None)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Table) and self._csv_lines == other._csv_lines
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """Each column as a list."""
+        return {name: [row[name] for row in self.rows] for name in self.columns}
+
+    def to_csv(self) -> str:
+        """The text of results.csv."""
+        return "".join(self._csv_lines)
+
+    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write results.csv, the plots and report.html, and give their paths."""
+        from posefit.viewer.experiment_page import write_experiment
+
+        return write_experiment(self, Path(folder))
+
+    def plot(self) -> "Figure":
+        """The errors beside their bounds."""
+        from posefit.viewer.experiment_plots import error_figure
+
+        return error_figure(self)
+
+    def digest(self) -> list[list[str]]:
+        """The main columns as text, under their names."""
+        errors = [f"{name}_{part}" for name in self.quantities for part in ("rms", "bound")]
+        names = [*self.swept, *errors, *(name for name in (*_SHARES, "iterations") if name in self.columns)]
+        return [names, *([self._text_of(row, name) for name in names] for row in self.rows)]
+
+    def _text_of(self, row: Record, name: str) -> str:
+        value = row[name]
+        if name in self.swept:
+            return value_text(value)
+        if math.isnan(value):
+            return "-"
+        if name in _SHARES:
+            return f"{value:.1%}"
+        return f"{value:,.0f}" if 100 <= value < 1e7 else f"{value:.3g}"
+
+    def __repr__(self) -> str:
+        cells = self.digest()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n".join("  ".join(map(str.rjust, line, widths)) for line in cells)
+
+
+def value_text(value: Any) -> str:
+    """A swept value, as it would be typed."""
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def label_of(swept: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} {value_text(value)}" for key, value in swept.items())
+
+
+def _csv_line(values: list[Any]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(map(_csv_cell, values))
+    return line.getvalue()
+
+
+def _csv_cell(value: Any) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else repr(value).removesuffix(".0")
+    text = value_text(value)
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text  # or a spreadsheet would run it
