@@ -14,6 +14,7 @@ from posefit.fitting.frame import fit_frame
 from posefit.fitting.job import Job
 from posefit.fitting.knowledge import POSITION, QUATERNION, Prior, read_start
 from posefit.fitting.solve import check_prefixes, job_of, solve
+from posefit.fitting.warm_up import warm_up
 from posefit.formats.scene_file import local_names
 from posefit.geometry.pose import PLACE, SEVEN, Pose
 from posefit.scene.scene import Frame, Scene
@@ -62,6 +63,7 @@ def exact_job(scene: Scene, settings: Settings, rng: np.random.Generator) -> tup
     scene = _with_count(scene, layout, rng)
     truth = arrangement.placed(given @ Pose(), scene.points, layout.distance, layout.tilt)  # of unit length
     points = arrangement.squeezed(scene.points, layout.width, layout.thickness)
+    warm_up()
     pixels = scene.camera.project(truth.apply(points))
     rows = np.flatnonzero(_is_in_image(pixels, scene.camera.size))
     frame = Frame(scene.frames[0].name, rows, pixels[rows], start=truth.to_dict())

@@ -23,7 +23,7 @@ from posefit.experiments.table import label_of, value_text
 from posefit.formats.scene_file import SceneFile, read_scene
 from posefit.formats.scene_file.camera import read_camera
 from posefit.formats.yaml_file import Key, YamlFile, described
-from posefit.geometry.camera import Camera
+from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.scene import Scene
 from posefit.scene.synthetic import CAMERA
@@ -212,11 +212,7 @@ def _placing(file: YamlFile, scene: Scene, swept: Mapping[str, Any]) -> Iterator
 def _as_typed(value: Any) -> Any:
     """Python's values as a file would hold them: dicts, lists and text. A `Scene` stays as it is."""
     if isinstance(value, Camera):
-        terms = value.terms
-        if value.square:
-            terms["f"] = terms.pop("fx")
-            del terms["fy"]
-        value = {"model": value.model, **({"size": value.size} if value.size else {}), **terms}
+        value = _camera_keys(value)
     elif isinstance(value, Pose):
         value = value.to_dict()
     elif isinstance(value, np.ndarray):
@@ -226,3 +222,12 @@ def _as_typed(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [_as_typed(item) for item in value]
     return value if value is None or isinstance(value, Scene) else str(value)
+
+
+def _camera_keys(camera: Camera) -> dict[str, Any]:
+    terms = camera.terms
+    if camera.square:
+        terms["f"], _ = terms.pop("fx"), terms.pop("fy")
+    if camera.size and camera.focal == "nominal":
+        terms["focal_35mm"] = terms.pop("f") * FILM_DIAGONAL_MM / math.hypot(*camera.size)
+    return {"model": camera.model, **({"size": camera.size} if camera.size else {}), **terms}

@@ -76,7 +76,7 @@ class PoseFits(Sequence[PoseFit | None]):
             frames = frames[unsettled(job, pixels, whitening, summaries)]
         outcomes = {frame: examine(self._job_of(frame)) for frame in frames.tolist()}
         for frame, outcome in outcomes.items():
-            self._summaries[frame], self._iterations[frame] = outcome.summary, outcome.chosen["steps"][0, 0]
+            self._summaries[frame], self._iterations[frame] = outcome.summary, outcome.chosen["steps"]
         return outcomes
 
     def _job_of(self, frame: int) -> Job:

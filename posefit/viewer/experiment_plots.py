@@ -57,7 +57,7 @@ def error_figure(table: Table) -> Figure:
         for axes in rms_axes, spread_axes:
             sweep.draw_bound(axes, f"{quantity}_bound")
             _scale_lengths(axes, np.concatenate([table[f"{quantity}_{end}"] for end in ("rms", "bound")]))
-        _scale_lengths(bias_axes, table[f"{quantity}_bias_high"], linear_range=50)
+        _scale_lengths(bias_axes, table[f"{quantity}_bias_high"], linear_range=50, room_below=10)
         rms_axes.set_ylabel(_with_unit(quantity), color=look.FAINT)
     bound = Line2D([], [], color=look.FAINT, label="Cramér-Rao bound", **_BOUND)
     interval = Line2D([], [], color=look.FAINT, linestyle="", marker="|", markersize=12, label="95% interval")
@@ -155,7 +155,7 @@ class _Sweep:
         for index, rows in enumerate(self._lines.values()):
             x, bounds, colour = self._places(index, rows), _finite(rows, column), self._style(index)["color"]
             if self._is_numeric:
-                axes.plot(x, bounds, color=colour, **_BOUND)
+                axes.plot(x, bounds, color=colour, solid_capstyle="round", **_BOUND)
             else:
                 reach = 0.22 / len(self._lines)
                 axes.hlines(bounds, x - reach, x + reach, colour, **_BOUND)
@@ -221,13 +221,13 @@ def _figure(rows: int, columns: int, height: float | None = None) -> tuple[Figur
     return figure, grid
 
 
-def _scale_lengths(axes: Axes, values: Any, linear_range: float = 6) -> None:
+def _scale_lengths(axes: Axes, values: Any, linear_range: float = 6, room_below: float = 2) -> None:
     """Logarithmic over a wide range, and else from 0. What is only rounding is left below the axis."""
     values = values[np.isfinite(values)]
     values = values[values > 1e-7 * values.max(initial=0)]
     if len(values) and values.max() > linear_range * values.min():
         axes.set_yscale("log")
-        axes.set_ylim(values.min() / 3, values.max() * 2)
+        axes.set_ylim(values.min() / room_below, values.max() * 2)
         is_narrow = values.max() < 100 * values.min()
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
         axes.yaxis.set_minor_formatter(NullFormatter())

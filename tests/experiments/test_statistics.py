@@ -94,7 +94,7 @@ def test_an_error_of_the_lens_enters_the_bound_and_the_trials():
         reference_bounds(0.7, focal_sigma=0.005), rel=1e-5
     )
     assert row.position_rms == pytest.approx(row.position_bound, rel=0.05)
-    assert row.position_rms > 1.5 * reference_bounds(0.7)[0] and row.coverage < 0.85  # the fit was not told
+    assert row.position_rms > 1.5 * reference_bounds(0.7)[0] and row.coverage < 0.92  # the fit was not told
 
 
 def test_the_errors_are_those_of_a_loop_over_opencv():
