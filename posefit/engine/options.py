@@ -12,6 +12,7 @@ CHOICES = {
     "rank_loss": ("drop", "min-norm"),
     "outliers": ("auto", "keep"),
     "loss": ("squared", "huber", "cauchy"),
+    "board_shape": ("auto", "flat", "warp", "free"),
 }
 MOST_ITERATIONS = 1_000_000
 
@@ -24,6 +25,7 @@ class Options:
     max_error: float | None = None
     loss: str = "squared"
     restarts: int | str = "auto"
+    board_shape: str = "auto"
     uncertainty: bool = True
     max_iterations: int | None = None  # None: the method's own limit
     seed: int = 0

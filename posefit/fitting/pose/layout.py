@@ -61,7 +61,7 @@ STATE = np.dtype([("q", "f8", (4,)), ("c", "f8", (3,)), ("lens", "f8", (LENS_SIZ
 
 WORK = np.dtype(
     [
-        *system_fields(MOST_COLUMNS, rows=2 * BLOCK + 1),
+        *system_fields(MOST_COLUMNS + 1, rows=2 * BLOCK),  # so that the columns make whole threes
         ("now", STATE),
         ("trial", STATE),
         ("centre", "f8", (3,)),

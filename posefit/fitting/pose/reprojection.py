@@ -118,33 +118,34 @@ def _add_tile(work: Struct, count: int, top: int, left: int) -> None:
     zero = (0.0, 0.0, 0.0)
     sums = (zero, zero, zero, zero)
     for i in range(count):
-        sums = _add_products(work, BLOCK + i, top, left, _add_products(work, i, top, left, sums))
+        sums = add_products(work, BLOCK + i, top, left, add_products(work, i, top, left, sums))
     (aa, ba, ca), (ab, bb, cb), (ac, bc, cc), (ar, br, cr) = sums
     normal = work.trial_factor
-    _add_three(normal[top], left, (aa, ab, ac))
+    add_three(normal[top], left, (aa, ab, ac))
     if top == left:  # what is left out here is never computed
-        _add_three(normal[top + 1], left, (0.0, bb, bc))
+        add_three(normal[top + 1], left, (0.0, bb, bc))
         normal[top + 2, left + 2] += cc
-        _add_three(normal[:, RESIDUAL], top, (ar, br, cr))
+        add_three(normal[:, RESIDUAL], top, (ar, br, cr))
     else:
-        _add_three(normal[top + 1], left, (ba, bb, bc))
-        _add_three(normal[top + 2], left, (ca, cb, cc))
+        add_three(normal[top + 1], left, (ba, bb, bc))
+        add_three(normal[top + 2], left, (ca, cb, cc))
 
 
 @formula
-def _add_products(work: Struct, index: int, top: int, left: int, sums: Any) -> Any:
+def add_products(work: Struct, index: int, top: int, left: int, sums: Any) -> Any:
     columns, row = work.columns, np.uint64(index)
-    three = columns[top, row], columns[top + 1, row], columns[top + 2, row]
+    a, b, one, two = np.uint64(top), np.uint64(left), np.uint64(1), np.uint64(2)
+    three = columns[a, row], columns[a + one, row], columns[a + two, row]
     return (
-        plus(sums[0], columns[left, row], three),
-        plus(sums[1], columns[left + 1, row], three),
-        plus(sums[2], columns[left + 2, row], three),
+        plus(sums[0], columns[b, row], three),
+        plus(sums[1], columns[b + one, row], three),
+        plus(sums[2], columns[b + two, row], three),
         plus(sums[3], columns[RESIDUAL, row], three),
     )
 
 
 @formula
-def _add_three(array: Any, first: int, v: Vector) -> None:
+def add_three(array: Any, first: int, v: Vector) -> None:
     array[first] += v[0]
     array[first + 1] += v[1]
     array[first + 2] += v[2]

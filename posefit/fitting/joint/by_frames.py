@@ -1,0 +1,107 @@
+"""The views' normal equations as an arrow whose blocks are the frames.
+
+The kept columns are the cameras' (rig poses and lens terms), then the points' coordinates where they move,
+then the residual.
+"""
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Ints
+from posefit.engine.compiled import formula, kernel, routine
+from posefit.fitting.joint.poses import fill_view_map, view_pose
+from posefit.geometry.rotation import matrix_from_quaternion
+from posefit.geometry.vectors import Vector, times, transposed, vector_at
+
+
+@kernel
+def assemble(
+    view_frame: Ints,
+    view_camera: Ints,
+    view_first: Ints,
+    point_idx: Ints,
+    poses: Floats,
+    bases: Floats,
+    normals: Floats,
+    rows: Floats,  # empty where the points are held
+    camera_columns: Ints,  # (C, 6 + K): where each of a camera's columns is kept; −1 if it is held
+    frame_group: Ints,  # (F,): which of `kept` gets each frame's share
+    blocks: Floats,  # this and the rest are added to
+    coupling: Floats,
+    kept: Floats,
+    first_point_column: int,
+    scales: Floats,
+) -> None:
+    width, size = normals.shape[1], normals.shape[1] + 6
+    view_map, places = np.empty((12, 6)), np.empty(size, np.int64)
+    half, whole, pair = np.empty((width, size)), np.empty((size, size)), np.empty((2, size))
+    for view in range(len(view_frame)):
+        frame, camera = view_frame[view], view_camera[view]
+        camera_pose, sums = poses[len(blocks) + camera], kept[frame_group[frame]]
+        fill_view_map(view_map, poses[frame], bases[frame], camera_pose)
+        for j in range(6, size):
+            places[j] = camera_columns[camera, j - 6] if j < size - 1 else len(sums) - 1
+        for j in range(width):
+            _map_row(view_map, normals[view, j], half[j])
+        for j in range(size):
+            _map_row(view_map, half[:, j], whole[j])
+        _add_view(whole, places, blocks[frame], coupling[frame], sums)
+        _add_scales(normals[view], bases[frame], scales[frame])
+
+        world_from_cam = transposed(matrix_from_quaternion(view_pose(poses[frame], camera_pose)[0]))
+        for i in range(view_first[view], view_first[view + 1] if len(rows) else 0):
+            _map_row(view_map, rows[i, 0], pair[0])
+            _map_row(view_map, rows[i, 1], pair[1])
+            by_point = times(world_from_cam, vector_at(rows[i, 0], 3)), times(world_from_cam, vector_at(rows[i, 1], 3))
+            _add_point(pair, by_point, places, first_point_column + 3 * point_idx[i], coupling[frame], sums)
+
+
+@routine
+def _map_row(view_map: Floats, row: Floats, mapped: Floats) -> None:
+    """From the view's columns to the frame's six, the camera's six, and the rest as they are."""
+    for j in range(12):
+        total = 0.0
+        for k in range(6):
+            total += view_map[j, k] * row[k]
+        mapped[j] = total
+    for j in range(6, len(row)):
+        mapped[6 + j] = row[j]
+
+
+@routine
+def _add_view(whole: Floats, places: Ints, block: Floats, coupling: Floats, kept: Floats) -> None:
+    for j in range(6):
+        for k in range(6):
+            block[j, k] += whole[j, k]
+    for k in range(6, len(places)):
+        if places[k] >= 0:
+            for j in range(6):
+                coupling[j, places[k]] += whole[j, k]
+            for j in range(6, len(places)):
+                if places[j] >= 0:
+                    kept[places[j], places[k]] += whole[j, k]
+
+
+@formula
+def _add_scales(normal: Floats, basis: Floats, scales: Floats) -> None:
+    """As for a lone pose, the turns share one scale, and the shifts another."""
+    turn, shift = normal[0, 0] + normal[1, 1] + normal[2, 2], normal[3, 3] + normal[4, 4] + normal[5, 5]
+    for j in range(6):
+        if vector_at(basis[j], 0) != (0.0, 0.0, 0.0):
+            scales[j] += 0.5 * turn
+        elif vector_at(basis[j], 3) != (0.0, 0.0, 0.0):
+            scales[j] += 0.5 * shift
+
+
+@routine
+def _add_point(pair: Floats, by_point: tuple[Vector, Vector], places: Ints, first: int, coupling: Floats, kept: Floats) -> None:
+    for axis in range(3):
+        du, dv, column = by_point[0][axis], by_point[1][axis], first + axis
+        for j in range(len(places)):
+            product = du * pair[0, j] + dv * pair[1, j]
+            if j < 6:
+                coupling[j, column] += product
+            elif places[j] >= 0:
+                kept[places[j], column] += product
+                kept[column, places[j]] += product
+        for other in range(3):
+            kept[first + other, column] += du * by_point[0][other] + dv * by_point[1][other]

@@ -1,0 +1,91 @@
+"""`Model`: what is free in a joint fit, and what is known beside the observations."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Ints
+from posefit.engine.losses import LOSSES
+from posefit.fitting.joint.views import Charts
+from posefit.fitting.pose.layout import SETUP
+from posefit.geometry.camera import Camera
+from posefit.geometry.lenses import models
+
+LensPrior = Callable[[Floats], tuple[Floats, Floats]]
+"""From a lens array to residuals (m,) in units of their sigma, and their slopes by its slots (m, LENS_SIZE)."""
+
+RIG_COLUMNS = ("qx", "qy", "qz", "tx", "ty", "tz")
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """How the points may move: nominal + basis · parameters, each parameter having a prior about 0."""
+
+    name: str
+    nominal: Floats  # (P, 3)
+    basis: Floats  # (3 P, m)
+    sigma: float
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    cameras: Sequence[Camera]  # for their models and sizes; a state has their terms
+    terms: Sequence[tuple[str, ...]]  # each camera's fitted terms; "f" is fx and fy as one
+    is_mounted_freely: Sequence[bool]  # whether each camera's cam_from_rig is fitted
+    charts: Charts
+    lens_priors: Sequence[tuple[int, LensPrior]] = ()  # each with its camera
+    shape: Shape | None = None
+    noise: float = 1.0  # in pixels; it weighs the priors against the observations
+    loss: str = "squared"
+    loss_scale: float = 0.0
+
+    @cached_property
+    def slots(self) -> Ints:
+        """(C, K): the slot of each fitted term. A camera with fewer than K repeats slot 0."""
+        slots = np.zeros((len(self.cameras), max(map(len, self.terms))), dtype=np.int64)
+        for row, camera, terms in zip(slots, self.cameras, self.terms, strict=True):
+            row[: len(terms)] = [models.FOCAL if term == "f" else camera.slots[term] for term in terms]
+        return slots
+
+    @cached_property
+    def camera_columns(self) -> Ints:
+        """(C, 6 + K): the place of each camera's rig pose and terms among the free ones; −1 where held."""
+        is_free = np.array(
+            [
+                [is_mounted] * 6 + [k < len(terms) for k in range(self.slots.shape[1])]
+                for is_mounted, terms in zip(self.is_mounted_freely, self.terms, strict=True)
+            ]
+        )
+        return np.where(is_free, np.cumsum(is_free).reshape(is_free.shape) - 1, -1)
+
+    @cached_property
+    def column_names(self) -> list[tuple[int, str]]:
+        """The camera and the name of each of those free columns."""
+        return [
+            (camera, name)
+            for camera, terms in enumerate(self.terms)
+            for name in (RIG_COLUMNS if self.is_mounted_freely[camera] else ()) + terms
+        ]
+
+    def lens_columns(self, camera: int) -> Ints:
+        return self.camera_columns[camera, 6 : 6 + len(self.terms[camera])]
+
+    @cached_property
+    def setups(self) -> Any:
+        setups = np.zeros(len(self.cameras), SETUP)
+        setups["term_count"], setups["fitted_terms"][:, : self.slots.shape[1]] = self.slots.shape[1], self.slots
+        setups["loss"], setups["loss_scale"] = LOSSES[self.loss], self.loss_scale
+        return setups
+
+    def stepped_lenses(self, lenses: Floats, steps: Floats) -> Floats:
+        """`steps` is (C, K), and 0 where a term is held."""
+        change = np.zeros(lenses.shape)
+        np.add.at(change, (np.arange(len(lenses))[:, None], self.slots), steps)
+        focal = change[:, models.FOCAL].copy()
+        change[:, models.FOCAL] = 0.0
+        change[:, models.FX] += focal
+        change[:, models.FY] += focal * (lenses[:, models.FY] / lenses[:, models.FX])
+        return lenses + change

@@ -1,0 +1,72 @@
+"""Kernels over all the poses of a joint fit: stepping them, and tying each view's to its frame's and camera's."""
+
+from typing import Any
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Ints
+from posefit.engine.compiled import formula, kernel, on_stack
+from posefit.fitting.pose import parameters
+from posefit.fitting.pose.layout import POSE_VALUES, WORK
+from posefit.geometry.rotation import Quaternion, matrix_from_quaternion, product, quaternion_at, turned
+from posefit.geometry.vectors import Vector, axis, cross, plus, store_vector, times, vector_at
+
+
+@kernel
+def move_poses(
+    poses: Floats, centres: Floats, setups: Any, setup_idx: Ints, bases: Floats, steps: Floats, describe: bool
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Take `steps` (n, 6) along the free directions `bases` (n, 6, 6), whose unused rows are 0.
+
+    Returns the new poses and bases, and the values (n, 13) and slopes (n, 13, 6) of each pose that has
+    frozen values or priors; with `describe`, of all.
+    """
+    count, work = len(poses), on_stack(WORK)
+    moved, new_bases = np.empty((count, 7)), np.zeros((count, 6, 6))
+    values, slopes = np.empty((count, POSE_VALUES)), np.empty((count, POSE_VALUES, 6))
+    for i in range(count):
+        setup, state = setups[setup_idx[i]], work.now
+        turn = shift = (0.0, 0.0, 0.0)
+        for j in range(6):
+            turn = plus(turn, steps[i, j], vector_at(bases[i, j], 0))
+            shift = plus(shift, steps[i, j], vector_at(bases[i, j], 3))
+            new_bases[i, j, j] = 0.0 if setup.any_held else 1.0
+        parameters.store_quaternion(state.q, turned(quaternion_at(poses[i]), turn))
+        store_vector(state.c, 0, plus(vector_at(poses[i], 4), 1.0, shift))
+        store_vector(work.centre, 0, vector_at(centres[i], 0))
+        if setup.any_held:
+            parameters.hold(setup, state, vector_at(centres[i], 0))
+        parameters.store_quaternion(moved[i], quaternion_at(state.q))
+        store_vector(moved[i], 4, vector_at(state.c, 0))
+        if describe or setup.any_held or setup.prior_count:
+            parameters.describe(setup, work, state)
+            for value in range(POSE_VALUES):
+                values[i, value] = work.values[value]
+                for k in range(6):
+                    slopes[i, value, k] = work.slopes[value, k]
+        if setup.any_held:
+            parameters.fill_basis(setup, work)
+            for j in range(work.size):
+                for k in range(6):
+                    new_bases[i, j, k] = work.basis[j, k]
+    return moved, new_bases, values, slopes
+
+
+@formula
+def view_pose(frame: Floats, camera: Floats) -> tuple[Quaternion, Vector]:
+    """cam_from_rig · rig_from_world, about the frame's centre."""
+    rig_turn = quaternion_at(camera)
+    shift = plus(times(matrix_from_quaternion(rig_turn), vector_at(frame, 4)), 1.0, vector_at(camera, 4))
+    return product(rig_turn, quaternion_at(frame)), shift
+
+
+@formula
+def fill_view_map(view_map: Any, frame: Floats, basis: Floats, camera: Floats) -> None:
+    """Row j becomes the view's turn and shift along the frame's direction j; row 6 + j, the camera's."""
+    rotation = matrix_from_quaternion(quaternion_at(camera))
+    for j in range(6):
+        store_vector(view_map[j], 0, times(rotation, vector_at(basis[j], 0)))
+        store_vector(view_map[j], 3, times(rotation, vector_at(basis[j], 3)))
+        store_vector(view_map[6 + j], 0, axis(j))
+        lever = times(rotation, vector_at(frame, 4))
+        store_vector(view_map[6 + j], 3, cross(axis(j), lever) if j < 3 else axis(j - 3))

@@ -1,0 +1,176 @@
+"""A joint fit as a `Problem` of the engine, with the frames eliminated."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Ints
+from posefit.engine.iteration import Rules, first_damping, iterate, iteration_limit
+from posefit.engine.options import Options
+from posefit.engine.schur import Arrow, Reduction
+from posefit.fitting.joint.by_frames import assemble
+from posefit.fitting.joint.linearise import Linearisation, linearise
+from posefit.fitting.joint.model import Model
+from posefit.fitting.joint.poses import move_poses
+from posefit.fitting.joint.views import State, Views
+from posefit.fitting.pose.layout import HEADING, POSE_VALUES, ROLL
+from posefit.geometry.lenses import models
+
+
+class Point(NamedTuple):
+    """A state, with what `move_poses` says of it."""
+
+    state: State
+    bases: Floats
+    values: Floats
+    slopes: Floats
+
+
+class Step(NamedTuple):
+    """One iteration's record."""
+
+    state: State
+    cost: float
+    squares: Floats  # (V,)
+    losses: Floats  # (V,)
+    damping: float
+    rank: int
+    dropped_columns: list[int]
+    dropped_in_frames: Ints  # rows of (frame, direction)
+
+
+class JointFit:
+    """Made by `adjust`. Afterwards `now`, `linearised` and `reduction` are those of the last iteration."""
+
+    stop: int
+    now: Point
+    linearised: Linearisation
+    reduction: Reduction
+
+    def __init__(self, views: Views, model: Model, start: State, least_damping: float) -> None:
+        self.views, self.model, self._least_damping = views, model, least_damping
+        self.frame_count = len(start.poses) - len(start.lenses)
+        self.history: list[Step] = []
+        self._frames_with_priors = np.flatnonzero(model.charts.setups["prior_count"][model.charts.setup_idx])
+        self._trial = self.now = self.described(start, everything=False)
+
+    @property
+    def state(self) -> State:
+        return self.now.state
+
+    @property
+    def cost(self) -> float:
+        return self.history[-1].cost if self.history else math.inf
+
+    @property
+    def freedom(self) -> int:
+        return 2 * len(self.views.pixels) - self.reduction.rank
+
+    @property
+    def scatter(self) -> float:
+        """The pixel noise that the residuals show."""
+        return math.sqrt(self.linearised.losses.sum() / self.freedom) if self.freedom > 0 else math.nan
+
+    def described(self, state: State, everything: bool = True) -> Point:
+        count = len(state.poses)
+        return self._moved(state, np.zeros((count, 6, 6)), np.zeros((count, 6)), everything)
+
+    def trial_cost(self) -> float:
+        model, state = self.model, self._trial.state
+        if not state.lenses[:, : models.FY + 1].min() > 0:
+            return math.inf
+        self._tried = linearise(self.views, state, model.charts.centres, model.setups, with_rows=model.shape is not None)
+        total = float(self._tried.losses.sum())
+        total += sum(rows[:, -1] @ rows[:, -1] for _, rows in (*self._lens_priors(state), *self._pose_priors(self._trial)))
+        if model.shape:
+            total += float(state.shape @ state.shape) * (model.noise / model.shape.sigma) ** 2
+        return 0.5 * total
+
+    def accept_trial(self, index: int, cost: float, damping: float) -> float:
+        self.now, self.linearised = self._trial, self._tried
+        self.reduction = reduction = Reduction(self._arrow())
+        dropped = reduction.factor.dropped, np.argwhere(reduction.dropped_in_blocks)
+        sums = self.linearised.squares, self.linearised.losses
+        self.history.append(Step(self.state, cost, *sums, damping, reduction.rank, *dropped))
+        return reduction.promised
+
+    def plan_step(self, damping: float) -> float:
+        model, state, damping = self.model, self.state, max(damping, self._least_damping)
+        reduction = Reduction(self.reduction.arrow, damping) if damping else self.reduction
+        by_camera = np.append(reduction.kept_step, 0.0)[model.camera_columns]  # −1 finds the 0
+        state = state._replace(lenses=model.stepped_lenses(state.lenses, by_camera[:, 6:]))
+        if model.shape:
+            shape = state.shape + reduction.kept_step[len(model.column_names) :]
+            state = state._replace(shape=shape, points=model.shape.nominal + (model.shape.basis @ shape).reshape(-1, 3))
+        self._trial = self._moved(state, self.now.bases, np.concatenate([reduction.block_steps, by_camera[:, :6]]))
+        return reduction.promised
+
+    def shares(self, frame_group: Ints, groups: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """The parts of the arrow that the observations give, with `kept` split by groups of frames."""
+        views, model, count, cameras = self.views, self.model, self.frame_count, len(self.model.column_names)
+        size = cameras + (self.state.points.size if model.shape else 0) + 1
+        blocks, coupling, scales = np.zeros((count, 6, 6)), np.zeros((count, 6, size)), np.zeros((count, 6))
+        kept = np.zeros((groups, size, size))
+        runs = views.frame, views.camera, views.first, views.point_idx
+        sums = self.linearised.normals, self.linearised.rows
+        outputs = blocks, coupling, kept, cameras, scales
+        assemble(*runs, self.state.poses, self.now.bases, *sums, model.camera_columns, frame_group, *outputs)
+        if model.shape:
+            basis = model.shape.basis
+
+            def along_shape(array: Floats) -> Floats:
+                return np.concatenate([array[..., :cameras], array[..., cameras:-1] @ basis, array[..., -1:]], axis=-1)
+
+            coupling, kept = along_shape(coupling), along_shape(along_shape(kept).mT)
+        return blocks, coupling, kept, scales
+
+    def _arrow(self) -> Arrow:
+        model = self.model
+        blocks, coupling, (kept,), scales = self.shares(np.zeros(self.frame_count, dtype=np.int64), 1)
+        for frame, rows in self._pose_priors(self.now):
+            product = rows.T @ rows
+            blocks[frame] += product[:6, :6]
+            coupling[frame, :, -1] += product[:6, 6]
+        for camera, rows in self._lens_priors(self.state):
+            columns = [*model.lens_columns(camera), -1]
+            kept[np.ix_(columns, columns)] += rows.T @ rows
+        if model.shape:
+            weight, columns = (model.noise / model.shape.sigma) ** 2, list(range(len(model.column_names), len(kept) - 1))
+            kept[columns, columns] += weight
+            kept[columns, -1] = kept[-1, columns] = kept[columns, -1] - weight * self.state.shape
+        return Arrow(blocks, coupling, kept, scales)
+
+    def _moved(self, state: State, bases: Floats, steps: Floats, describe: bool = False) -> Point:
+        poses, *rest = move_poses(state.poses, *self.model.charts, bases, steps, describe)
+        return Point(state._replace(poses=poses), *rest)
+
+    def _lens_priors(self, state: State) -> Iterator[tuple[int, Floats]]:
+        """Each prior's rows [J | r] over its camera's fitted terms, in pixels."""
+        model = self.model
+        for camera, prior in model.lens_priors:
+            residuals, slopes = prior(state.lenses[camera])
+            slopes[:, models.FOCAL] = slopes[:, models.FX]
+            slots = model.slots[camera, : len(model.terms[camera])]
+            yield camera, model.noise * np.column_stack([slopes[:, slots], residuals])
+
+    def _pose_priors(self, point: Point) -> Iterator[tuple[int, Floats]]:
+        """Likewise, over a frame's free directions."""
+        charts = self.model.charts
+        for frame in self._frames_with_priors:
+            setup = charts.setups[charts.setup_idx[frame]]
+            residuals = setup["prior_at"][:POSE_VALUES] - point.values[frame]
+            residuals[[HEADING, ROLL]] = (residuals[[HEADING, ROLL]] + 180) % 360 - 180
+            rows = np.column_stack([point.slopes[frame] @ point.bases[frame].T, residuals])
+            sigma = setup["prior_sigma"][:POSE_VALUES]
+            yield frame, rows[sigma > 0] * (self.model.noise / sigma[sigma > 0])[:, None]
+
+
+def adjust(views: Views, model: Model, start: State, options: Options, tolerance: float = 1e-9) -> JointFit:
+    """Iterate from `start`. If its `stop` is INVALID_START, the fit has no iterations to look at."""
+    # As the damping vanishes, the damped step over all columns becomes the pseudoinverse's.
+    fit = JointFit(views, model, start, 1e-11 if options.rank_loss == "min-norm" else 0.0)
+    rounding = len(views.pixels) * (1e-13 * start.lenses[:, : models.CY + 1].max()) ** 2
+    fit.stop = iterate(fit, Rules(iteration_limit(options), first_damping(options), tolerance, rounding))[0]
+    return fit

@@ -1,0 +1,95 @@
+"""Outliers in a joint fit: single observations, and whole views.
+
+The noise is read from medians, and a robust fit goes first, so that wild points cannot mask each other.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Mask
+from posefit.engine.options import Options
+from posefit.fitting.joint.linearise import linearise
+from posefit.fitting.joint.model import Model
+from posefit.fitting.joint.problem import JointFit, adjust
+from posefit.fitting.joint.views import State, Views
+from posefit.fitting.weighting import LOSS_SCALES
+
+_MEDIAN_LENGTH = math.sqrt(2 * math.log(2))  # of a 2-D normal residual, in sigmas
+_CLEAN_LOSS = 0.01  # how often clean data may lose an observation
+_BAD_VIEW = 6.0  # times the typical noise, and over a pixel
+_FEWEST_IN_VIEW = 4
+_FINEST_NOISE = 1e-5  # of the focal length; exact data are judged as if measured to this
+
+
+class Screened(NamedTuple):
+    fit: JointFit
+    kept: Mask  # (N,)
+
+
+def residual_lengths(views: Views, model: Model, state: State) -> Floats:
+    """(N,), each over its observation's relative noise; infinite where the point cannot be seen."""
+    residuals = linearise(views, state, model.charts.centres, model.setups, residuals_only=True).residuals
+    lengths = np.nan_to_num(np.hypot(*residuals.T), nan=math.inf, posinf=math.inf)
+    return np.asarray(lengths * views.weights if len(views.weights) else lengths)
+
+
+def typical_noise(lengths: Floats, state: State) -> float:
+    return max(float(np.median(lengths)) / _MEDIAN_LENGTH, _FINEST_NOISE * float(state.lenses[:, 0].min()))
+
+
+def robust_fit(views: Views, model: Model, start: State, options: Options, loss: str = "cauchy") -> JointFit:
+    """A fit under a robust loss, whose scale is `max_error` or follows the noise down."""
+    state, noise = start, math.inf
+    for _ in range(8):
+        before, noise = noise, typical_noise(residual_lengths(views, model, state), state)
+        scale = options.max_error or LOSS_SCALES[loss] * noise
+        is_settled = noise > 0.8 * before
+        fit = adjust(views, replace(model, loss=loss, loss_scale=scale), state, options, 1e-7 if is_settled else 1e-3)
+        state = fit.state
+        if is_settled:
+            break
+    return fit
+
+
+def inliers(views: Views, fit: JointFit, max_error: float | None, leniency: float = 1.0) -> Mask:
+    """Which observations the fit's noise explains. A view that is only blurred is judged by its own noise."""
+    lengths = residual_lengths(views, fit.model, fit.state)
+    if max_error is not None:
+        kept = lengths <= max_error
+    else:
+        # The fit has absorbed some of each residual.
+        noise = typical_noise(lengths, fit.state) * math.sqrt(2 * len(fit.views.pixels) / max(fit.freedom, 1))
+        own = _medians_by_view(views, lengths) / _MEDIAN_LENGTH
+        is_bad = own > max(_BAD_VIEW * leniency * noise, 1.0)
+        limit = leniency * math.sqrt(2 * math.log(len(lengths) / _CLEAN_LOSS)) * np.maximum(noise, own)
+        kept = lengths <= np.where(is_bad, -1.0, limit)[views.view_idx]
+    left = np.bincount(views.view_idx, kept, len(views.frame))
+    is_thin = (left < np.minimum(_FEWEST_IN_VIEW, views.counts)) | (left < views.counts / 3)
+    return np.asarray(kept & ~is_thin[views.view_idx])
+
+
+def _medians_by_view(views: Views, lengths: Floats) -> Floats:
+    by_length = np.argsort(lengths)
+    ordered = lengths[by_length[np.argsort(views.view_idx[by_length], kind="stable")]]
+    return np.append(ordered, 0.0)[views.first[:-1] + views.counts // 2]
+
+
+def screen(views: Views, fit: JointFit, options: Options, leniency: float = 1.0) -> Screened:
+    """Set outliers aside. `fit` is a plain fit of all the views or of some of their observations."""
+    kept = inliers(views, fit, options.max_error, leniency)
+    if kept.all() and len(fit.views.pixels) == len(kept):
+        return Screened(fit, kept)
+    model, seen = fit.model, np.isfinite(residual_lengths(views, fit.model, fit.state))
+    fit = robust_fit(views.keeping(seen), model, fit.state, options)
+    kept = np.zeros(len(seen), dtype=bool)
+    for round_ in range(6):
+        before, kept = kept, inliers(views, fit, options.max_error, leniency)
+        if kept.mean() < 0.5:  # then it is the model that fails, not the observations
+            kept = seen
+        if round_ and np.array_equal(kept, before):
+            break
+        fit = adjust(views.keeping(kept), model, fit.state, options)
+    return Screened(fit, kept)

@@ -1,0 +1,56 @@
+"""The observations of a joint fit, and the parameters that explain them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """Observations in runs, one for each view. The views are in the order of their frames."""
+
+    frame: Ints  # (V,)
+    camera: Ints  # (V,)
+    first: Ints  # (V + 1,): where each view's run begins
+    point_idx: Ints  # (N,)
+    pixels: Floats  # (N, 2)
+    weights: Floats  # (N,): the typical noise over each observation's own; empty where all are alike
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.diff(self.first)
+
+    @cached_property
+    def view_idx(self) -> Ints:
+        """(N,)"""
+        return np.repeat(np.arange(len(self.frame)), self.counts)
+
+    def rows(self, view: int) -> slice:
+        return slice(self.first[view], self.first[view + 1])
+
+    def keeping(self, kept: Mask) -> Self:
+        """The same views, some perhaps empty, with only these observations."""
+        first = np.concatenate([[0], np.cumsum(kept)])[self.first]
+        weights = self.weights[kept] if len(self.weights) else self.weights
+        return type(self)(self.frame, self.camera, first, self.point_idx[kept], self.pixels[kept], weights)
+
+
+class State(NamedTuple):
+    """Its arrays are never changed: a step makes a new one."""
+
+    poses: Floats  # (F + C, 7): q and c of each frame's rig_from_world, then of each camera's cam_from_rig
+    lenses: Floats  # (C, LENS_SIZE)
+    points: Floats  # (P, 3)
+    shape: Floats  # the parameters that move the points
+
+
+class Charts(NamedTuple):
+    """How each of a state's poses may move."""
+
+    centres: Floats  # (F + C, 3): x_rig = R (x − centre) + c; 0 for the cameras
+    setups: Any  # SETUP records, for their frozen values and priors
+    setup_idx: Ints  # (F + C,)
