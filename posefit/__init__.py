@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from posefit.errors import FitError as FitError
     from posefit.errors import InputError as InputError
     from posefit.experiments.runner import run_experiment as run_experiment
+    from posefit.fitting.calibration.calls import calibrate as calibrate
     from posefit.fitting.calls import fit_pose as fit_pose
     from posefit.fitting.calls import fit_poses as fit_poses
     from posefit.fitting.calls import refine_pose as refine_pose
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from posefit.scene.scene import Scene as Scene
 
 _HOMES = {
+    "calibrate": "fitting.calibration.calls",
     "fit_pose": "fitting.calls",
     "fit_poses": "fitting.calls",
     "refine_pose": "fitting.calls",

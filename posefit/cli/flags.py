@@ -29,6 +29,7 @@ _SOLVER_FLAGS = {  # name → (type, metavar, help)
     "max_error": (float, "PX", "An inlier threshold in pixels"),
     "loss": (str, "NAME", "How residuals are weighed"),
     "restarts": (str, "N", "How many other starts to try: auto, or a count"),
+    "board_shape": (str, "NAME", "Whether a calibration's board may be bent or misprinted"),
     "uncertainty": (bool, None, "Whether standard deviations are computed"),
     "max_iterations": (int, "N", "The most iterations from one start"),
     "seed": (int, "N", "The seed of all sampling"),

@@ -75,7 +75,9 @@ class PivotedCholesky:
         kept, solution = self._order[: self.rank], np.zeros(right.shape)
         if self.rank:
             shrink = self._shrink[kept].reshape(-1, *[1] * (right.ndim - 1))
-            solution[kept] = shrink * lapack.dpotrs(self._factor[: self.rank, : self.rank], shrink * right[kept])[0]
+            solution[kept] = (
+                shrink * lapack.dpotrs(self._factor[: self.rank, : self.rank], shrink * right[kept])[0]
+            )
         return solution
 
     @cached_property
@@ -89,7 +91,9 @@ class PivotedCholesky:
         directions = np.zeros((size, size - rank))
         directions[self._order[rank:]] = np.eye(size - rank)
         if 0 < rank < size:
-            directions[self._order[:rank]] = -lapack.dtrtrs(self._factor[:rank, :rank], self._factor[:rank, rank:])[0]
+            directions[self._order[:rank]] = -lapack.dtrtrs(
+                self._factor[:rank, :rank], self._factor[:rank, rank:]
+            )[0]
         return np.asarray(directions * self._shrink[:, None])
 
     @property
@@ -108,7 +112,9 @@ class Reduction:
         rows = self.whitened.reshape(-1, size + 1)
         self.reduced = arrow.kept - rows.T @ rows
         scales = arrow.kept.diagonal()[:size]
-        matrix = self.reduced[:size, :size] + np.diag(damping * scales) if damping else self.reduced[:size, :size]
+        matrix = (
+            self.reduced[:size, :size] + np.diag(damping * scales) if damping else self.reduced[:size, :size]
+        )
         self.factor = PivotedCholesky(matrix, scales)
 
         self.kept_step = self.factor.solve(self.reduced[:size, size])

@@ -9,6 +9,7 @@ import numpy as np
 from posefit.engine.threads import on_all_cores
 from posefit.errors import InputError, suggestion
 from posefit.fitting import inputs
+from posefit.fitting.calibration.task import is_calibration
 from posefit.fitting.fit import PoseFit
 from posefit.fitting.frame import fit_frame
 from posefit.fitting.job import Job
@@ -31,11 +32,13 @@ def solve(scene: Scene, freeze: Iterable[str] = (), free: Iterable[str] = (), **
     )
     with scene.naming_its_file():
         check_prefixes(scene)
-        jobs = [job_of(scene, frame) for frame in scene.frames]
-        if len(jobs) > 1 and any(job.knowledge.fitted_terms for job in jobs):
-            raise InputError(
-                "camera", "a lens is fitted from one frame only. Give its terms, or freeze: [intrinsics]."
+        if is_calibration(scene):
+            from posefit.fitting.calibration.pipeline import (
+                calibrate_scene,  # a lone pose is spared its imports
             )
+
+            return calibrate_scene(scene)
+        jobs = [job_of(scene, frame) for frame in scene.frames]
         scene, jobs = _without_thin_frames(scene, jobs)
     warm_up()
     return assemble(scene, list(on_all_cores(_fit, jobs)) if len(jobs) > 1 else [_fit(jobs[0])])

@@ -1,8 +1,7 @@
 """`Result`: what a fit gives back. `docs/result.md` describes each key."""
 
 import copy
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from posefit.engine.arrays import Mask
 from posefit.engine.record import Record
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import MODELS
 from posefit.geometry.pose import SEVEN, Pose
 from posefit.scene.scene import Scene
 
@@ -20,12 +20,20 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """The content of result.json, with the scene that it came from. Each key is an attribute."""
 
-    scene: Scene
-    document: Record  # strict JSON, every object in it a `Record`; `poses` is in the order of `scene.frames`
+    def __init__(self, scene: Scene, known: Record, whole: Callable[[], Record] | None = None) -> None:
+        """`whole` makes the document on first use, where `known` is only its quickest part."""
+        self.scene, self._known, self._whole = scene, known, whole
+
+    @cached_property
+    def document(self) -> Record:
+        """Strict JSON, every object in it a `Record`. `poses` is in the order of `scene.frames`."""
+        return self._whole() if self._whole else self._known
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Result, (self.scene, self.document)
 
     def to_dict(self) -> dict[str, Any]:
         return copy.deepcopy(dict(self.document))
@@ -33,13 +41,13 @@ class Result:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "document":
             raise AttributeError(name)
-        return getattr(self.document, name)
+        return self._known[name] if name in self._known else getattr(self.document, name)
 
     @cached_property
     def camera(self) -> Camera:
         """The camera, as fitted."""
-        entry = self.document.cameras[0]
-        return Camera(entry.model, entry.size, **{name: entry[name] for name in self.scene.camera.names})
+        entry = self.cameras[0]
+        return Camera(entry.model, entry.size, **{name: entry[name] for name in MODELS[entry.model].slots})
 
     @property
     def pose(self) -> Pose:
@@ -75,7 +83,7 @@ class Result:
         return summary_html(self)
 
     def __repr__(self) -> str:
-        return f"Result(verdict={self.verdict!r}, rms_px={self.rms_px}, frames={len(self.poses)})"
+        return f"Result(verdict={self.verdict!r}, rms_px={self.rms_px}, frames={len(self.scene.frames)})"
 
 
 def pose_of(entry: Mapping[str, Any]) -> Pose:

@@ -34,6 +34,7 @@ class Scene:
     points: Floats  # (n, 3), finite
     frames: tuple[Frame, ...]
     camera_name: str = CAMERA_NAME
+    lens_choices: tuple[str, ...] = ()  # the models among which a calibration chooses; none: the camera's own
     point_sigma: Floats | None = None  # (n, 3); 0 where a coordinate is exact
     origin: Origin | None = None  # set where the points came as latitude and longitude
     edges: tuple[tuple[int, int], ...] = ()  # rows of `points`

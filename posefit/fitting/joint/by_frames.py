@@ -51,7 +51,10 @@ def assemble(
         for i in range(view_first[view], view_first[view + 1] if len(rows) else 0):
             _map_row(view_map, rows[i, 0], pair[0])
             _map_row(view_map, rows[i, 1], pair[1])
-            by_point = times(world_from_cam, vector_at(rows[i, 0], 3)), times(world_from_cam, vector_at(rows[i, 1], 3))
+            by_point = (
+                times(world_from_cam, vector_at(rows[i, 0], 3)),
+                times(world_from_cam, vector_at(rows[i, 1], 3)),
+            )
             _add_point(pair, by_point, places, first_point_column + 3 * point_idx[i], coupling[frame], sums)
 
 
@@ -93,7 +96,9 @@ def _add_scales(normal: Floats, basis: Floats, scales: Floats) -> None:
 
 
 @routine
-def _add_point(pair: Floats, by_point: tuple[Vector, Vector], places: Ints, first: int, coupling: Floats, kept: Floats) -> None:
+def _add_point(
+    pair: Floats, by_point: tuple[Vector, Vector], places: Ints, first: int, coupling: Floats, kept: Floats
+) -> None:
     for axis in range(3):
         du, dv, column = by_point[0][axis], by_point[1][axis], first + axis
         for j in range(len(places)):

@@ -1,5 +1,6 @@
 """Each view's residuals and normal equations, over its own columns: turn, shift, lens terms, residual."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,12 +34,19 @@ class Linearisation(NamedTuple):
     squares: Floats  # (V,): Σ du² + dv², unweighted
     losses: Floats  # (V,)
     normals: Floats  # (V, w, w): [J | r]ᵀ[J | r], weighted
-    rows: Floats  # (N, 2, w): [J | r], weighted. Times the view's rotation, the shift's columns are the point's
+    rows: (
+        Floats  # (N, 2, w): [J | r], weighted. Times the view's rotation, the shift's columns are the point's
+    )
     residuals: Floats  # (N, 2), unweighted
 
 
 def linearise(
-    views: Views, state: State, centres: Floats, setups: Any, with_rows: bool = False, residuals_only: bool = False
+    views: Views,
+    state: State,
+    centres: Floats,
+    setups: Any,
+    with_rows: bool = False,
+    residuals_only: bool = False,
 ) -> Linearisation:
     """`setups` has a record for each camera, for its fitted terms and the loss. Parts not asked for are empty."""
     count, total, width = len(views.frame), len(views.pixels), 7 + int(setups[0]["term_count"])
@@ -49,16 +57,24 @@ def linearise(
         np.empty((total if with_rows else 0, 2, width)),
         np.empty((total if residuals_only else 0, 2)),
     )
-    runs = views.frame, views.camera, views.first, views.point_idx, views.pixels, views.weights
 
     def fill(span: tuple[int, int]) -> None:
-        _linearise(*span, setups, *runs, state.poses, centres, state.lenses, state.points, *result)
+        arrays: Any = (
+            *views.runs,
+            views.pixels,
+            views.weights,
+            state.poses,
+            centres,
+            state.lenses,
+            state.points,
+        )
+        _linearise(span[0], span[1], setups, *arrays, *result)
 
     if total <= _CHUNK:
         fill((0, count))
     else:
         edges = [*np.unique(np.searchsorted(views.first, np.arange(0, total, _CHUNK))).tolist(), count]
-        list(on_all_cores(fill, zip(edges, edges[1:], strict=False)))
+        list(on_all_cores(fill, itertools.pairwise(edges)))
     return result
 
 
@@ -100,7 +116,10 @@ def _linearise(
             for i in range(count):
                 for k in range(3):
                     observations[POINT + k, i] = points[point_idx[first + i], k] - centre[k]
-                observations[PIXEL, i], observations[PIXEL + 1, i] = pixels[first + i, 0], pixels[first + i, 1]
+                observations[PIXEL, i], observations[PIXEL + 1, i] = (
+                    pixels[first + i, 0],
+                    pixels[first + i, 1],
+                )
                 if work.whitened:
                     observations[WHITENING, i] = observations[WHITENING + 2, i] = weights[first + i]
             reprojection.fill_columns(work, state, observations, 0, count)
@@ -139,7 +158,9 @@ def _copy_rows(work: Struct, rows: Floats) -> None:
 
 
 @sweep
-def _insert_lens_columns(setup: Struct, work: Struct, scratch: Struct, observations: Floats, count: int) -> None:
+def _insert_lens_columns(
+    setup: Struct, work: Struct, scratch: Struct, observations: Floats, count: int
+) -> None:
     """The slopes by all of a lens's terms share most of their arithmetic: make them all, then pick."""
     state, last, highest = work.now, RESIDUAL + setup.term_count, 0
     view = matrix_from_quaternion(quaternion_at(state.q)), vector_at(state.c, 0), models.terms_of(state.lens)

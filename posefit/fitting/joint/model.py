@@ -22,12 +22,15 @@ RIG_COLUMNS = ("qx", "qy", "qz", "tx", "ty", "tz")
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """How the points may move: nominal + basis · parameters, each parameter having a prior about 0."""
+    """How the points may move: nominal + basis · parameters, under a prior about 0."""
 
     name: str
     nominal: Floats  # (P, 3)
-    basis: Floats  # (3 P, m)
-    sigma: float
+    basis: Floats | None  # (3 P, m); None where the parameters are the coordinates' own changes
+    precision: Floats  # (m, m), of the prior
+
+    def points_at(self, parameters: Floats) -> Floats:
+        return self.nominal + (parameters if self.basis is None else self.basis @ parameters).reshape(-1, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +79,10 @@ class Model:
     @cached_property
     def setups(self) -> Any:
         setups = np.zeros(len(self.cameras), SETUP)
-        setups["term_count"], setups["fitted_terms"][:, : self.slots.shape[1]] = self.slots.shape[1], self.slots
+        setups["term_count"], setups["fitted_terms"][:, : self.slots.shape[1]] = (
+            self.slots.shape[1],
+            self.slots,
+        )
         setups["loss"], setups["loss_scale"] = LOSSES[self.loss], self.loss_scale
         return setups
 

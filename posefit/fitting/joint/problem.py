@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints
-from posefit.engine.iteration import Rules, first_damping, iterate, iteration_limit
+from posefit.engine.iteration import CONVERGED, Rules, first_damping, iterate, iteration_limit
 from posefit.engine.options import Options
 from posefit.engine.schur import Arrow, Reduction
 from posefit.fitting.joint.by_frames import assemble
@@ -33,6 +33,7 @@ class Step(NamedTuple):
 
     state: State
     cost: float
+    counts: Ints  # (V,)
     squares: Floats  # (V,)
     losses: Floats  # (V,)
     damping: float
@@ -73,6 +74,13 @@ class JointFit:
         """The pixel noise that the residuals show."""
         return math.sqrt(self.linearised.losses.sum() / self.freedom) if self.freedom > 0 else math.nan
 
+    @property
+    def has_settled(self) -> bool:
+        """Converged; or creeping along a valley of redundant terms, by far less than the noise."""
+        if self.stop == CONVERGED or len(self.history) <= 20:
+            return self.stop == CONVERGED
+        return self.history[-20].cost - self.cost < 0.1 * self.scatter**2
+
     def described(self, state: State, everything: bool = True) -> Point:
         count = len(state.poses)
         return self._moved(state, np.zeros((count, 6, 6)), np.zeros((count, 6)), everything)
@@ -81,18 +89,23 @@ class JointFit:
         model, state = self.model, self._trial.state
         if not state.lenses[:, : models.FY + 1].min() > 0:
             return math.inf
-        self._tried = linearise(self.views, state, model.charts.centres, model.setups, with_rows=model.shape is not None)
+        self._tried = linearise(
+            self.views, state, model.charts.centres, model.setups, with_rows=model.shape is not None
+        )
         total = float(self._tried.losses.sum())
-        total += sum(rows[:, -1] @ rows[:, -1] for _, rows in (*self._lens_priors(state), *self._pose_priors(self._trial)))
+        total += sum(
+            float(rows[:, -1] @ rows[:, -1])
+            for _, rows in (*self._lens_priors(state), *self._pose_priors(self._trial))
+        )
         if model.shape:
-            total += float(state.shape @ state.shape) * (model.noise / model.shape.sigma) ** 2
+            total += model.noise**2 * float(state.shape @ model.shape.precision @ state.shape)
         return 0.5 * total
 
     def accept_trial(self, index: int, cost: float, damping: float) -> float:
         self.now, self.linearised = self._trial, self._tried
         self.reduction = reduction = Reduction(self._arrow())
         dropped = reduction.factor.dropped, np.argwhere(reduction.dropped_in_blocks)
-        sums = self.linearised.squares, self.linearised.losses
+        sums = self.views.counts, self.linearised.squares, self.linearised.losses
         self.history.append(Step(self.state, cost, *sums, damping, reduction.rank, *dropped))
         return reduction.promised
 
@@ -103,8 +116,10 @@ class JointFit:
         state = state._replace(lenses=model.stepped_lenses(state.lenses, by_camera[:, 6:]))
         if model.shape:
             shape = state.shape + reduction.kept_step[len(model.column_names) :]
-            state = state._replace(shape=shape, points=model.shape.nominal + (model.shape.basis @ shape).reshape(-1, 3))
-        self._trial = self._moved(state, self.now.bases, np.concatenate([reduction.block_steps, by_camera[:, :6]]))
+            state = state._replace(shape=shape, points=model.shape.points_at(shape))
+        self._trial = self._moved(
+            state, self.now.bases, np.concatenate([reduction.block_steps, by_camera[:, :6]])
+        )
         return reduction.promised
 
     def shares(self, frame_group: Ints, groups: int) -> tuple[Floats, Floats, Floats, Floats]:
@@ -113,15 +128,20 @@ class JointFit:
         size = cameras + (self.state.points.size if model.shape else 0) + 1
         blocks, coupling, scales = np.zeros((count, 6, 6)), np.zeros((count, 6, size)), np.zeros((count, 6))
         kept = np.zeros((groups, size, size))
-        runs = views.frame, views.camera, views.first, views.point_idx
-        sums = self.linearised.normals, self.linearised.rows
-        outputs = blocks, coupling, kept, cameras, scales
-        assemble(*runs, self.state.poses, self.now.bases, *sums, model.camera_columns, frame_group, *outputs)
-        if model.shape:
-            basis = model.shape.basis
+        inputs: Any = (
+            *views.runs,
+            self.state.poses,
+            self.now.bases,
+            self.linearised.normals,
+            self.linearised.rows,
+        )
+        assemble(*(*inputs, model.camera_columns, frame_group, blocks, coupling, kept, cameras, scales))
+        if model.shape and (basis := model.shape.basis) is not None:
 
             def along_shape(array: Floats) -> Floats:
-                return np.concatenate([array[..., :cameras], array[..., cameras:-1] @ basis, array[..., -1:]], axis=-1)
+                return np.concatenate(
+                    [array[..., :cameras], array[..., cameras:-1] @ basis, array[..., -1:]], axis=-1
+                )
 
             coupling, kept = along_shape(coupling), along_shape(along_shape(kept).mT)
         return blocks, coupling, kept, scales
@@ -137,9 +157,9 @@ class JointFit:
             columns = [*model.lens_columns(camera), -1]
             kept[np.ix_(columns, columns)] += rows.T @ rows
         if model.shape:
-            weight, columns = (model.noise / model.shape.sigma) ** 2, list(range(len(model.column_names), len(kept) - 1))
-            kept[columns, columns] += weight
-            kept[columns, -1] = kept[-1, columns] = kept[columns, -1] - weight * self.state.shape
+            precision, first = model.noise**2 * model.shape.precision, len(model.column_names)
+            kept[first:-1, first:-1] += precision
+            kept[first:-1, -1] = kept[-1, first:-1] = kept[first:-1, -1] - precision @ self.state.shape
         return Arrow(blocks, coupling, kept, scales)
 
     def _moved(self, state: State, bases: Floats, steps: Floats, describe: bool = False) -> Point:
@@ -164,7 +184,7 @@ class JointFit:
             residuals[[HEADING, ROLL]] = (residuals[[HEADING, ROLL]] + 180) % 360 - 180
             rows = np.column_stack([point.slopes[frame] @ point.bases[frame].T, residuals])
             sigma = setup["prior_sigma"][:POSE_VALUES]
-            yield frame, rows[sigma > 0] * (self.model.noise / sigma[sigma > 0])[:, None]
+            yield int(frame), rows[sigma > 0] * (self.model.noise / sigma[sigma > 0])[:, None]
 
 
 def adjust(views: Views, model: Model, start: State, options: Options, tolerance: float = 1e-9) -> JointFit:

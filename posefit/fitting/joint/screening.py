@@ -47,7 +47,9 @@ def robust_fit(views: Views, model: Model, start: State, options: Options, loss:
         before, noise = noise, typical_noise(residual_lengths(views, model, state), state)
         scale = options.max_error or LOSS_SCALES[loss] * noise
         is_settled = noise > 0.8 * before
-        fit = adjust(views, replace(model, loss=loss, loss_scale=scale), state, options, 1e-7 if is_settled else 1e-3)
+        fit = adjust(
+            views, replace(model, loss=loss, loss_scale=scale), state, options, 1e-7 if is_settled else 1e-3
+        )
         state = fit.state
         if is_settled:
             break
@@ -74,7 +76,7 @@ def inliers(views: Views, fit: JointFit, max_error: float | None, leniency: floa
 def _medians_by_view(views: Views, lengths: Floats) -> Floats:
     by_length = np.argsort(lengths)
     ordered = lengths[by_length[np.argsort(views.view_idx[by_length], kind="stable")]]
-    return np.append(ordered, 0.0)[views.first[:-1] + views.counts // 2]
+    return np.append(ordered, 0.0).take(views.first[:-1] + views.counts // 2)
 
 
 def screen(views: Views, fit: JointFit, options: Options, leniency: float = 1.0) -> Screened:

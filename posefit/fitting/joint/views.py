@@ -29,8 +29,9 @@ class Views:
         """(N,)"""
         return np.repeat(np.arange(len(self.frame)), self.counts)
 
-    def rows(self, view: int) -> slice:
-        return slice(self.first[view], self.first[view + 1])
+    @property
+    def runs(self) -> tuple[Ints, Ints, Ints, Ints]:
+        return self.frame, self.camera, self.first, self.point_idx
 
     def keeping(self, kept: Mask) -> Self:
         """The same views, some perhaps empty, with only these observations."""

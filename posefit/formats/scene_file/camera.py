@@ -9,7 +9,7 @@ from posefit.formats.scene_file.source import SceneFile
 from posefit.formats.scene_file.turning import SIDEWAYS, turned_upright
 from posefit.formats.yaml_file import Key, Number, Pair
 from posefit.geometry.camera import Camera
-from posefit.geometry.lenses.models import TERMS
+from posefit.geometry.lenses.models import MODELS, TERMS
 from posefit.scene.scene import CAMERA_NAME
 
 if TYPE_CHECKING:
@@ -37,6 +37,14 @@ def read_camera(file: SceneFile, photos: Sequence[Path]) -> tuple[str, Camera]:
     camera = next(iter(matched), camera)
     _warn_of_mismatch(file, camera, infos)
     return str(keys[1]) if len(keys) > 1 else CAMERA_NAME, camera
+
+
+def read_lens_choices(file: SceneFile) -> tuple[str, ...]:
+    """Every model, where the scene names none or `auto`."""
+    given = file.at(*_keys_of_camera(file))
+    return (
+        tuple(MODELS) if isinstance(given, dict) and str(given.get("model", "auto")).lower() == "auto" else ()
+    )
 
 
 def _keys_of_camera(file: SceneFile) -> tuple[Key, ...]:
@@ -74,7 +82,7 @@ def _from_mapping(file: SceneFile, keys: tuple[Key, ...], photo_size: tuple[int,
     size = file.read(Pair[Number], *keys, "size") if "size" in given else photo_size
     terms = {name: file.read(Number, *keys, name) for name in given if name not in ("model", "size")}
     with file.placing(*keys):
-        return Camera(model, size, **terms)
+        return Camera(None if model == "auto" else model, size, **terms)
 
 
 def _from_exif(file: SceneFile, keys: tuple[Key, ...], infos: dict[Path, "PhotoInfo"]) -> Camera:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from posefit.engine.options import Options
-from posefit.formats.scene_file.camera import read_camera
+from posefit.formats.scene_file.camera import read_camera, read_lens_choices
 from posefit.formats.scene_file.images import read_images
 from posefit.formats.scene_file.observations import read_frames
 from posefit.formats.scene_file.points import read_edges, read_points
@@ -64,6 +64,7 @@ def read_scene(file: SceneFile, need_observations: bool = True) -> Scene:
     return Scene(
         camera=camera,
         camera_name=camera_name,
+        lens_choices=read_lens_choices(file),
         point_names=tuple(points.names),
         points=points.coordinates,
         point_sigma=points.sigma,

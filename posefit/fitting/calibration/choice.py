@@ -1,0 +1,104 @@
+"""Choosing the lens model by its error on views that were held out."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from posefit.engine.options import Options
+from posefit.fitting.calibration.start import first_lens, fit_afresh
+from posefit.fitting.calibration.task import Task
+from posefit.fitting.calibration.unfolding import fold, unfolded
+from posefit.fitting.joint.evidence import held_out_rms
+from posefit.fitting.joint.problem import JointFit, adjust
+from posefit.fitting.joint.views import Views
+from posefit.geometry.lenses import models
+from posefit.geometry.lenses.models import MODELS, PERSPECTIVE
+
+TIE = 1.01
+"""Held-out errors within this ratio are a tie, which the simpler model wins."""
+_WIDE_GAIN = 1.02  # most tools take only OpenCV's lenses, so another family must do this much better
+_ROUGH = 1e-5
+_MOST_ITERATIONS = 30
+
+
+class Candidate(NamedTuple):
+    name: str
+    fit: JointFit
+    error: float
+    folds: bool
+
+
+def compare(task: Task, views: Views, names: Iterable[str], base: JointFit) -> list[Candidate]:
+    """Fit each model, from the poses and the board of `base`, and judge it."""
+    options, candidates = Options(max_iterations=_MOST_ITERATIONS), dict[str, Candidate]()
+    previous = base
+    for name in names:
+        if (
+            name in ("opencv12", "opencv14")
+            and candidates
+            and best(list(candidates.values())).name != previous.model.cameras[0].model
+        ):
+            continue  # they extend a model that has already lost
+        fit = _refit(task, views, name, previous if len(MODELS[name].slots) > 10 else base, options)
+        if fit.history:
+            fit = unfolded(fit, {0: task.box}, options)
+            candidates[name] = Candidate(
+                name, fit, _error(fit), fold(fit.state.lenses[0], task.box) is not None
+            )
+            previous = fit if MODELS[name].family == PERSPECTIVE else previous
+    return list(candidates.values())
+
+
+def _refit(task: Task, views: Views, name: str, base: JointFit, options: Options) -> JointFit:
+    plain, old = task.model_for(name), base.state.lenses[0]
+    model = replace(plain, shape=base.model.shape, noise=base.model.noise)
+    lens = first_lens(model, old[models.FX] / (1 + old[models.XI]))
+    shared = [slot for slot in model.slots[0] if slot != models.FOCAL]
+    if lens[models.FAMILY] != old[models.FAMILY]:
+        shared = [slot for slot in shared if slot in (models.CX, models.CY)]
+    for kept in (shared, shared[:2]):  # without its higher terms, a lens may fold before the last observation
+        start = lens.copy()
+        start[kept] = old[kept]
+        fit = adjust(views, model, base.state._replace(lenses=start[None]), options, _ROUGH)
+        if fit.history:
+            break
+    return fit
+
+
+def _error(fit: JointFit) -> float:
+    error = held_out_rms(fit)
+    if math.isnan(error):  # too few views to hold any out: penalise each term as the Bayesian criterion does
+        count = 2 * len(fit.views.pixels)
+        return math.sqrt(
+            2 * fit.linearised.losses.sum() / count * count ** (len(fit.model.column_names) / count)
+        )
+    return error
+
+
+def best(candidates: list[Candidate]) -> Candidate:
+    sound = [each for each in candidates if not each.folds] or candidates
+    errors = np.array(
+        [each.error * (1 if MODELS[each.name].family == PERSPECTIVE else _WIDE_GAIN) for each in sound]
+    )
+    floor = 1e-6 * sound[0].fit.state.lenses[0, models.FX]  # below it, errors are rounding
+    tied = [
+        (each, error)
+        for each, error in zip(sound, errors, strict=True)
+        if error <= TIE * errors.min() + floor
+    ]
+    return min(tied, key=lambda pair: (len(MODELS[pair[0].name].slots), pair[1]))[0]
+
+
+def first_fit(task: Task, options: Options) -> JointFit:
+    """A fit good enough to screen the observations and to start the other models: the better of two families."""
+    names = task.candidates
+    if len(names) == 1:
+        return fit_afresh(task, task.views, task.model_for(names[0]), options)
+    narrow = [name for name in names if MODELS[name].family == PERSPECTIVE]
+    usual = [name for name in narrow if len(MODELS[name].slots) <= 10][-1:] or narrow[:1]
+    wide = [name for name in names if name not in narrow][:1]
+    fits = [fit_afresh(task, task.views, task.model_for(name), Options(restarts=1)) for name in usual + wide]
+    return min(fits, key=lambda fit: fit.cost * (1 if fit.model.cameras[0].model in usual else 1.5))

@@ -1,0 +1,193 @@
+"""How far one camera's fitted lens can be trusted. `docs/calibration.md` explains each rule."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from posefit.engine.arrays import Floats
+from posefit.fitting.calibration import maps
+from posefit.fitting.calibration.unfolding import fold
+from posefit.fitting.joint.linearise import linearise
+from posefit.fitting.joint.problem import JointFit
+from posefit.fitting.joint.starts import rotation_matrices
+from posefit.geometry.lenses.models import LINEAR
+
+WIDEST_SCALE_ERROR = 0.015
+"""A lens is undetermined if, where it was observed, its uncertainty is this share of the image radius there;"""
+WIDEST_ERROR = 0.01
+"""or if over half of the image it is this share of the diagonal."""
+LEAST_TILT = 8.0
+"""Degrees between the most differently tilted views of a flat board, below which they count as parallel."""
+
+Warnings = list[tuple[str, str]]  # code, message
+
+
+class LensJudgement:
+    def __init__(self, fit: JointFit, index: int, box: Floats, noise: float) -> None:
+        """`noise` scales the covariance; `box` is the camera's image."""
+        self._fit, self._index, self._box, self._noise = fit, index, box, noise
+        self.camera = fit.model.cameras[index].with_lens(fit.state.lenses[index])
+        self._terms, columns = fit.model.terms[index], fit.model.lens_columns(index)
+        factor = fit.reduction.factor
+        self.covariance = noise**2 * factor.inverse[np.ix_(columns, columns)]
+        self._null_space = factor.null_space[columns]
+        self._open = [
+            term for term, is_open in zip(self._terms, factor.open[columns], strict=True) if is_open
+        ]
+        self._rows = np.flatnonzero(fit.views.camera[fit.views.view_idx] == index)
+        self._pixels = fit.views.pixels[self._rows]
+        self._diagonal = math.dist(*box)
+
+    @cached_property
+    def std(self) -> dict[str, float]:
+        std = dict(zip(self._terms, np.sqrt(np.abs(self.covariance.diagonal())).tolist(), strict=True))
+        std |= dict.fromkeys(self._open, math.inf)
+        if "f" in std:
+            std |= {"fx": std["f"], "fy": std["f"] * self.camera.fy / self.camera.fx}
+        return {name: std.get(name, 0.0) for name in self.camera.names}
+
+    def _uncertainty_at(self, pixels: Floats) -> Floats:
+        # An open direction counts as a very wide one. Most, as between redundant terms, move no pixel.
+        covariance = self.covariance + (1e5 * self._noise) ** 2 * self._null_space @ self._null_space.T
+        return maps.projection_uncertainty(
+            self._fit.model, self._index, self.camera, covariance, pixels, self._sample
+        )
+
+    @cached_property
+    def _sample(self) -> Floats:
+        return self._pixels.take((np.arange(48) * 0.6180339887 % 1 * len(self._pixels)).astype(int), axis=0)
+
+    @cached_property
+    def _errors(self) -> tuple[float, float]:
+        """The relative uncertainty where there are observations, and the median one over the image, in pixels."""
+        spread = self._uncertainty_at(np.vstack([self._sample, maps.grid_pixels(self._box, (6, 8))]))
+        at_sample, over_image = (part[~np.isnan(part)] for part in (spread[:48], spread[48:]))
+        if not len(at_sample) or not len(over_image):
+            return math.inf, math.inf
+        return math.sqrt(np.mean(at_sample**2) / self._sample.var(axis=0).sum()), float(
+            np.sort(over_image)[len(over_image) // 2]
+        )
+
+    @cached_property
+    def _are_boards_parallel(self) -> bool:
+        """Parallel planes tell no more of a lens than one does, though noise can make them seem to."""
+        fit = self._fit
+        points = fit.model.shape.nominal if fit.model.shape else fit.state.points
+        offsets = points - points.mean(axis=0)
+        spreads, axes = np.linalg.eigh(offsets.T @ offsets)
+        if spreads[0] > 1e-4 * spreads[2]:
+            return False
+        frames = fit.views.frame[(fit.views.camera == self._index) & (fit.views.counts > 0)]
+        normals = rotation_matrices(fit.state.poses[frames]) @ axes[:, 0]
+        return bool(
+            np.abs(normals @ normals[np.argmin(np.abs(normals @ normals[0]))]).min()
+            > math.cos(math.radians(LEAST_TILT))
+        )
+
+    @cached_property
+    def is_undetermined(self) -> bool:
+        if not self._terms:
+            return False
+        has_prior = (
+            any(camera == self._index for camera, _ in self._fit.model.lens_priors)
+            and self._fit.model.cameras[self._index].focal == "nominal"
+        )
+        if self._are_boards_parallel and {"f", "fx"} & set(self._terms) and not has_prior:
+            return True
+        return not (self._errors[0] < WIDEST_SCALE_ERROR and self._errors[1] < WIDEST_ERROR * self._diagonal)
+
+    @property
+    def undetermined(self) -> list[str]:
+        if not self.is_undetermined:
+            return []
+        widths = dict.fromkeys(LINEAR, WIDEST_SCALE_ERROR / 2 * self.camera.fx)
+        wide = [name for name, std in self.std.items() if not std < widths.get(name, 0.05)]
+        fitted = [name for name, std in self.std.items() if std]
+        if self._are_boards_parallel:
+            wide += ["fx", "fy"]
+        return [name for name in fitted if name in wide] or fitted
+
+    @cached_property
+    def _pattern(self) -> maps.Pattern:
+        fit = self._fit
+        residuals = linearise(
+            fit.views, fit.state, fit.model.charts.centres, fit.model.setups, residuals_only=True
+        ).residuals
+        return maps.residual_pattern(
+            self._pixels, residuals[self._rows], self._box, maps.grid_shape(self._box, 80)
+        )
+
+    @cached_property
+    def _coverage(self) -> float:
+        """The share of the image's cells, of those that rays reach, that hold an observation."""
+        shape = maps.grid_shape(self._box, 80)
+        has_ray = ~np.isnan(self.camera.unproject(maps.grid_pixels(self._box, shape))[:, 0])
+        is_seen = self._pattern.counts > 0
+        return float(is_seen.sum() / (has_ray | is_seen).sum())
+
+    def _bare_regions(self) -> str:
+        counts = np.bincount(maps.cell_of(self._pixels, self._box, (4, 4)), minlength=16).reshape(4, 4)
+        corners = {"top left": (0, 0), "top right": (0, 3), "bottom left": (3, 0), "bottom right": (3, 3)}
+        bare = [name for name, cell in corners.items() if counts[cell] < 3]
+        return (
+            "edges and corners"
+            if len(bare) not in (1, 2)
+            else f"{' and '.join(bare)} corner{'s' * (len(bare) > 1)}"
+        )
+
+    def why_undetermined(self) -> str:
+        fill = f"Add photos with the board near the image's {self._bare_regions()}."
+        tilt = "Add photos with the board close up and tilted by 30° to 45°, some left or right and some up or down."
+        if self._are_boards_parallel:
+            return f"The board faces the same way in every view, so the focal length trades against the distance. {tilt}"
+        if not self._errors[0] < WIDEST_SCALE_ERROR:
+            size = f"by {self._errors[0]:.1%}" if self._errors[0] < 1 else "without bound"
+            return f"Even where the board was seen, these views leave the lens uncertain {size}. {tilt}"
+        size = f"{self._errors[1]:.3g} px or more"
+        return (
+            f"The board covered too little: over half of the image, the lens is uncertain by {size}. {fill}"
+        )
+
+    def remarks(self) -> Warnings:
+        remarks, rms = [], math.sqrt(2) * self._fit.scatter
+        if self._terms and self._coverage < 0.6 and not self.is_undetermined:
+            message = f"The board was seen in {self._coverage:.0%} of the image; elsewhere the lens is extrapolated."
+            remarks.append(("coverage", f"{message} Add photos with it near the {self._bare_regions()}."))
+        if self._pattern.rms > max(0.3 * rms, 1e-5 * self._diagonal):
+            message = f"The residuals form a pattern of {self._pattern.rms:.2g} px over the image."
+            remarks.append(("residual_pattern", f"{message} Try a richer model, or auto."))
+        if fold(self.camera.lens, self._box):
+            remarks.append(
+                (
+                    "lens_folds",
+                    "This lens folds back inside the image, so its corners have no rays. Try another model.",
+                )
+            )
+        if self._open and not self.is_undetermined:
+            message = (
+                f"The terms {' '.join(self._open)} trade against each other. Together they are well fixed."
+            )
+            remarks.append(("redundant_terms", message))
+        return remarks
+
+    def maps(self) -> dict[str, Any]:
+        """The maps for the result, each as rows of cells over `box`."""
+        fine, coarse, pattern = (
+            maps.grid_shape(self._box, 1200),
+            maps.grid_shape(self._box, 80),
+            self._pattern,
+        )
+        means = np.where(pattern.counts[:, None] > 0, pattern.means, math.nan)
+        return {
+            "box": self._box.tolist(),
+            "coverage": self._coverage,
+            "uncertainty_px": self._uncertainty_at(maps.grid_pixels(self._box, fine))
+            .reshape(fine)
+            .round(4)
+            .tolist(),
+            "counts": pattern.counts.reshape(coarse).tolist(),
+            "mean_residual_px": means.reshape(*coarse, 2).round(4).tolist(),
+            "pattern_rms_px": pattern.rms,
+        }

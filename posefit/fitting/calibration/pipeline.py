@@ -1,0 +1,103 @@
+"""A calibration from start to result."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from posefit.engine.arrays import Mask
+from posefit.engine.options import Options
+from posefit.errors import InputError
+from posefit.fitting.calibration import choice
+from posefit.fitting.calibration.board_shape import with_best_shape
+from posefit.fitting.calibration.choice import Candidate
+from posefit.fitting.calibration.results import calibration_result
+from posefit.fitting.calibration.start import continued
+from posefit.fitting.calibration.task import Task
+from posefit.fitting.calibration.unfolding import unfolded
+from posefit.fitting.joint.problem import JointFit, adjust
+from posefit.fitting.joint.screening import robust_fit, screen
+from posefit.fitting.warm_up import warm_up
+from posefit.scene.result import Result
+from posefit.scene.scene import Frame, Scene
+
+FEWEST_IN_VIEW = 4
+_LENIENT = 3.0  # before the model is chosen, only wild observations go: the rest may be the model's fault
+
+
+def calibrate_scene(scene: Scene) -> Result:
+    task = Task(_without_thin_views(scene))
+    return calibration_result(task, *fit_lens(task))
+
+
+def fit_lens(task: Task) -> tuple[JointFit, Mask, list[Candidate]]:
+    """The final fit, which observations it kept, and the models that it was chosen from."""
+    warm_up()
+    options, views, candidates = task.scene.options, task.views, list[Candidate]()
+    fit, kept = choice.first_fit(task, options), np.ones(len(views.pixels), dtype=bool)
+    if not fit.history:
+        raise InputError(
+            "observations",
+            "no lens and poses put all the points in sight. Check that each view's pixels are in its points' "
+            "order, and try another model.",
+        )
+    first, sets_aside = fit, options.outliers == "auto"
+    if sets_aside:
+        fit, kept = screen(views, fit, replace(options, max_error=None), _LENIENT)
+    if len(task.candidates) > 1:
+        fit, candidates = _choose_lens_and_shape(task, fit, options)
+        fit = adjust(fit.views, fit.model, fit.state, options)
+    else:
+        fit = with_best_shape(fit, task.sigma, options)
+    if sets_aside:
+        fit, kept = screen(views, fit, options)
+    if task.sigma is None and (
+        task.model_for(fit.model.cameras[0].model).lens_priors
+        if task.scene.priors or task.scene.camera.focal == "nominal"
+        else task.frame_knowledge
+    ):
+        fit = adjust(fit.views, replace(fit.model, noise=max(fit.scatter, 1e-3)), fit.state, options)
+    if options.loss != "squared":
+        fit = robust_fit(fit.views, fit.model, fit.state, options, options.loss)
+    fit = unfolded(fit, {0: task.box}, options)
+    is_same_lens = fit is not first and fit.model.cameras[0].model == first.model.cameras[0].model
+    return continued(first, fit) if is_same_lens else fit, kept, candidates
+
+
+def _choose_lens_and_shape(task: Task, base: JointFit, options: Options) -> tuple[JointFit, list[Candidate]]:
+    """A bent board flatters complex lenses, so once its shape is known the close contenders are tried again."""
+    candidates = choice.compare(task, base.views, task.candidates, base)
+    flat = choice.best(candidates)
+    shaped = with_best_shape(flat.fit, task.sigma, options)
+    if shaped is flat.fit:
+        return shaped, candidates
+    contenders = [each.name for each in candidates if each.error < 1.5 * flat.error]
+    candidates = choice.compare(task, base.views, contenders, shaped)
+    return choice.best(candidates).fit, candidates
+
+
+def _without_thin_views(scene: Scene) -> Scene:
+    reasons = [_why_unusable(scene, frame) for frame in scene.frames]
+    if not any(reasons):
+        return scene
+    kept = tuple(frame for frame, reason in zip(scene.frames, reasons, strict=True) if not reason)
+    if not kept:
+        raise InputError(
+            "observations", f"no view can be used: in the first, {reasons[0]}. Give fuller views."
+        )
+    skipped = [
+        (f"frame {frame.name}", reason) for frame, reason in zip(scene.frames, reasons, strict=True) if reason
+    ]
+    return replace(scene, frames=kept, skipped=(*scene.skipped, *skipped))
+
+
+def _why_unusable(scene: Scene, frame: Frame) -> str | None:
+    count = len(frame.point_idx)
+    if count < FEWEST_IN_VIEW:
+        return f"it sees {count} points, and a calibration needs {FEWEST_IN_VIEW}"
+    if count < 2 * math.sqrt(len(scene.points)) + 4:  # more than a row or two of a board are not a line
+        points = scene.points[frame.point_idx]
+        length, width, _ = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
+        if width <= 1e-3 * length:
+            return "its points lie on a line"
+    return None

@@ -1,0 +1,111 @@
+"""A lens from no guess: try a ladder of focal lengths on a few views, and fit from the best rung.
+
+That needs nothing of the lens but its rays, so it serves every model, and targets that are not flat.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from posefit.engine.arrays import Floats
+from posefit.engine.options import Options
+from posefit.fitting.calibration.task import Task
+from posefit.fitting.joint.model import Model
+from posefit.fitting.joint.problem import JointFit, adjust
+from posefit.fitting.joint.starts import LoneViews, about_centres
+from posefit.fitting.joint.views import State, Views
+from posefit.geometry.lenses import models
+from posefit.geometry.lenses.models import FIELD, FX, FY, LINEAR
+
+_LADDER = (0.2, 0.4, 0.8, 1.8, 5.0)  # focal lengths at the image's centre, in diagonals
+_TRIED_VIEWS = 4
+_SPHERE_STARTS = {"unified": {"xi": 1.0}, "double_sphere": {"xi": -0.2, "alpha": 0.6}}
+_IDENTITY = np.array([[1.0, 0, 0, 0, 0, 0, 0]])
+_SAME_POSE = math.cos(math.radians(4) / 2)
+
+
+def first_lens(model: Model, focal: float | None = None) -> Floats:
+    """The model's camera as a start, with `focal` as its magnification at the centre if it has none."""
+    (camera,), (terms,) = model.cameras, model.terms
+    lens = camera.lens.copy()
+    if focal is not None:
+        for name, value in _SPHERE_STARTS.get(camera.model, {}).items():
+            if name in terms and not lens[camera.slots[name]]:
+                lens[camera.slots[name]] = value
+        lens[[FX, FY]] = focal * (1 + lens[models.XI])
+    if set(terms) - {"f", *LINEAR}:
+        lens[FIELD] = math.inf  # it moves with the terms
+    return lens
+
+
+def lens_starts(task: Task, views: Views, model: Model) -> Iterator[Floats]:
+    """The most promising first."""
+    (camera,) = model.cameras
+    if camera.focal != "unknown":
+        yield first_lens(model)
+        return
+    full = np.flatnonzero(views.counts >= max(4, views.counts.max() / 3))
+    sample = LoneViews(views, task.points, camera, full[:: math.ceil(len(full) / _TRIED_VIEWS)])
+    lenses = [first_lens(model, rung * task.diagonal) for rung in _LADDER]
+    yield from sorted(lenses, key=lambda lens: float(np.log(sample.fitted(lens)["cost"] + 1e-30).sum()))
+
+
+def fit_from(task: Task, views: Views, model: Model, lens: Floats, options: Options) -> JointFit:
+    """Find each view's pose under `lens`, and fit. Then look for views that settled on their mirror pose."""
+    seen = np.flatnonzero(views.counts)
+    lone, centres = LoneViews(views, task.points, model.cameras[0], seen), model.charts.centres
+    poses = np.repeat(_IDENTITY, len(centres), axis=0)
+    poses[seen] = about_centres(lone.proposed(lens), centres[seen])
+    start = State(poses, lens[None], task.points, np.zeros(0))
+    fit = adjust(views, model, start, options)
+    if not fit.history:  # a rough pose can leave a point out of sight
+        poses[seen] = about_centres(lone.fitted(lens)["values"][:, :7], centres[seen])
+        fit = adjust(views, model, start, options)
+    if not fit.history or options.max_iterations is not None:
+        return fit
+
+    lens = fit.state.lenses[0]
+    doubtful = seen[
+        np.abs(np.sum(lone.proposed(lens)[:, :4] * fit.state.poses[seen, :4], axis=1)) < _SAME_POSE
+    ]
+    if not len(doubtful) or task.frame_knowledge:
+        return fit
+    refitted = LoneViews(views, task.points, model.cameras[0], doubtful).fitted(lens)
+    is_better = 2 * refitted["cost"] < 0.99 * fit.linearised.squares[doubtful]
+    if not is_better.any():
+        return fit
+    poses = fit.state.poses.copy()
+    poses[doubtful[is_better]] = about_centres(
+        refitted["values"][is_better, :7], centres[doubtful[is_better]]
+    )
+    return continued(fit, adjust(views, model, fit.state._replace(poses=poses), options))
+
+
+def continued(first: JointFit, second: JointFit) -> JointFit:
+    """`second`, which began where `first` ended, with the history of both."""
+    if not second.history:
+        return first
+    second.history[:0] = first.history[:-1] if first.views is second.views else first.history
+    return second
+
+
+def fit_afresh(task: Task, views: Views, model: Model, options: Options) -> JointFit:
+    """The fit from the best start; where that ends badly, the best fit from all of them."""
+    (camera,) = model.cameras
+    if (
+        len(camera.names) > 10 and camera.focal == "unknown"
+    ):  # the rational terms need a bent lens to start from
+        simpler = replace(
+            model, terms=[tuple(t for t in model.terms[0] if t == "f" or camera.slots[t] <= models.K3)]
+        )
+        first = fit_afresh(task, views, simpler, options)
+        return adjust(views, model, first.state, options) if first.history else first
+    fits = []
+    for lens in lens_starts(task, views, model):
+        fits.append(fit := fit_from(task, views, model, lens, options))
+        is_sound = fit.history and (fit.has_settled or options.max_iterations is not None)
+        if (is_sound and not fit.scatter > 0.001 * task.diagonal) or len(fits) - 1 == options.restarts:
+            break
+    return min(fits, key=lambda fit: fit.cost)

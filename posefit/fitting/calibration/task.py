@@ -1,0 +1,162 @@
+"""A calibration scene, as the views, models and starts of a joint fit."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from posefit.engine.arrays import Floats
+from posefit.engine.options import Options
+from posefit.errors import InputError, suggestion
+from posefit.fitting.job import setups_for
+from posefit.fitting.joint.model import Model
+from posefit.fitting.joint.views import Charts, Views
+from posefit.fitting.knowledge import Knowledge, Prior, read_start, resolve
+from posefit.fitting.pose.layout import SETUP
+from posefit.geometry.camera import Camera
+from posefit.geometry.lenses import models
+from posefit.geometry.lenses.models import LINEAR, MODELS, PERSPECTIVE, TERMS
+from posefit.scene.scene import Scene
+
+LENS_NAMES = {"f", *TERMS, "intrinsics", "focal", "principal_point", "distortion"}
+_WHOLE_LENS = ("principal_point", "distortion")
+
+
+def _bare(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def is_calibration(scene: Scene) -> bool:
+    """Whether several frames share a lens that is to be fitted."""
+    if len(scene.frames) < 2:
+        return False
+    return scene.camera.focal == "unknown" or bool(lens_knowledge(scene, scene.camera).fitted_terms)
+
+
+def lens_knowledge(scene: Scene, camera: Camera) -> Knowledge:
+    """What is fitted of `camera`, which is the scene's or another model in its place."""
+
+    def for_lens(names: Iterable[str]) -> list[str]:
+        return [_bare(name) for name in names if _bare(name) in LENS_NAMES]
+
+    freeze, free = for_lens(scene.freeze), for_lens(scene.free)
+    priors = {_bare(name): prior for name, prior in scene.priors.items() if _bare(name) in LENS_NAMES}
+    if scene.camera.focal == "unknown":
+        free += [*_WHOLE_LENS, *(() if "f" in (*free, *priors) else ("fx", "fy"))]
+        if scene.lens_choices:  # a model that lacks a frozen term holds it at 0 already
+            freeze = [name for name in freeze if name not in TERMS or name in camera.names]
+    return resolve(camera, {}, freeze, free, priors)
+
+
+class Task:
+    def __init__(self, scene: Scene) -> None:
+        self.scene, self.points, frames = scene, scene.points, scene.frames
+        if scene.options.method == "gradient-descent":
+            raise InputError("method", "gradient descent would take too long for a calibration. Use auto.")
+        if "points" in scene.free or (scene.point_sigma is not None and "points" not in scene.freeze):
+            raise InputError(
+                "points", "a calibration's points move only by board_shape. Use board_shape: free."
+            )
+        counts = [len(frame.pixels) for frame in frames]
+        self.sigma, weights = scene.sigma, np.zeros(0)
+        if frames[0].sigma is not None:
+            each = np.concatenate([frame.sigma for frame in frames if frame.sigma is not None])
+            self.sigma = float(np.median(each))
+            weights = self.sigma / each
+        self.views = Views(
+            np.arange(len(frames)),
+            np.zeros(len(frames), dtype=np.int64),
+            np.concatenate([[0], np.cumsum(counts)]),
+            np.concatenate([frame.point_idx for frame in frames]),
+            np.concatenate([frame.pixels for frame in frames]),
+            weights,
+        )
+
+    @cached_property
+    def box(self) -> Floats:
+        """The image's first and last pixel; without a size, those of a box that holds the observations."""
+        camera = self.scene.camera
+        if camera.size:
+            return np.array([[0.0, 0.0], np.subtract(camera.size, 1)])
+        reach = np.abs(self.views.pixels - [camera.cx, camera.cy]).max(axis=0)
+        return np.asarray(np.add([-reach, reach], [camera.cx, camera.cy]))
+
+    @property
+    def diagonal(self) -> float:
+        return math.dist(*self.box)
+
+    @cached_property
+    def frame_knowledge(self) -> list[Knowledge]:
+        """Each frame's frozen values and priors; empty if no frame has any."""
+        scene = self.scene
+        freeze = [
+            name for name in scene.freeze if _bare(name) not in LENS_NAMES and not name.startswith("point.")
+        ]
+        free = [name for name in scene.free if _bare(name) not in LENS_NAMES]
+        priors = {name: prior for name, prior in scene.priors.items() if _bare(name) not in LENS_NAMES}
+        if not (freeze or free or priors):
+            return []
+        held, knowledge = Camera(f=1, cx=0, cy=0), []
+        for frame in scene.frames:
+            own = ("", scene.camera_name, f"frame.{frame.name}")
+            names = [
+                [_bare(name) for name in listed if name.rpartition(".")[0] in own]
+                for listed in (freeze, free)
+            ]
+            its_priors = {
+                _bare(name): prior for name, prior in priors.items() if name.rpartition(".")[0] in own
+            }
+            knowledge.append(resolve(held, read_start(frame.start), names[0], names[1], its_priors))
+        return knowledge
+
+    @cached_property
+    def charts(self) -> Charts:
+        views, count = self.views, len(self.scene.frames)
+        centres = np.add.reduceat(self.points[views.point_idx], views.first[:-1]) / views.counts[:, None]
+        setups, setup_idx = (
+            np.zeros(1 + len(self.frame_knowledge), SETUP),
+            np.zeros(count + 1, dtype=np.int64),
+        )
+        for frame, knowledge in enumerate(self.frame_knowledge):
+            setups[1 + frame], setup_idx[frame] = (
+                setups_for(self.scene.camera, knowledge, Options(), None)[0],
+                1 + frame,
+            )
+        return Charts(np.vstack([centres, np.zeros(3)]), setups, setup_idx)
+
+    @cached_property
+    def candidates(self) -> list[str]:
+        """The models that can hold all that the scene says of the lens."""
+        scene, camera = self.scene, self.scene.camera
+        if camera.focal != "unknown" or not scene.lens_choices:
+            return [camera.model]
+        given = {name for name in camera.names[len(LINEAR) :] if getattr(camera, name)}
+        named = given | {_bare(name) for name in (*scene.free, *scene.priors) if _bare(name) in TERMS}
+        able = [
+            name
+            for name in scene.lens_choices
+            if named <= MODELS[name].slots.keys() and (not given or MODELS[name].family == PERSPECTIVE)
+        ]
+        if not able:
+            raise InputError(
+                "camera", f"no model has all of {' '.join(sorted(named))}. {suggestion('', MODELS)}"
+            )
+        return able
+
+    def model_for(self, name: str) -> Model:
+        camera = self.scene.camera
+        if name != camera.model:
+            shared = {term: value for term, value in camera.terms.items() if term in MODELS[name].slots}
+            camera = Camera(name, camera.size, **shared)
+        knowledge = lens_knowledge(self.scene, camera)
+        priors = [(0, partial(_prior_rows, camera, knowledge.priors))] if knowledge.priors else []
+        return Model(
+            [camera], [knowledge.fitted_terms], [False], self.charts, priors, noise=self.sigma or 1.0
+        )
+
+
+def _prior_rows(camera: Camera, priors: Sequence[Prior], lens: Floats) -> tuple[Floats, Floats]:
+    slots = [camera.slots["fx" if prior.name == "f" else prior.name] for prior in priors]
+    value, sigma = np.array([prior[1:] for prior in priors]).T
+    return (value - lens[slots]) / sigma, np.eye(models.LENS_SIZE)[slots] / sigma[:, None]
