@@ -27,7 +27,7 @@ def pick(
     from posefit.viewer.shot import frame_index
 
     scene = load(scene_path, need_observations=False)
-    frame_idx = 0 if frame is None else frame_index([each.name for each in scene.frames], frame)
+    frame_idx = 0 if frame is None else frame_index(scene.photo_names, frame)
     photo = scene.frames[frame_idx].image
     if photo is None:
         raise InputError(

@@ -32,10 +32,11 @@ def summary(result: Result) -> str:
 def _heading(result: Result) -> str:
     scene = result.scene
     counts = [_count(len(scene.points), "point"), _count(_observation_count(result), "observation")]
-    if len(scene.frames) > 1:
-        counts.append(_count(len(scene.frames), "frame"))
+    if len(scene.pose_idx) > 1:
+        counts.append(_count(len(scene.pose_idx), "frame"))
+    counts.append(_count(len(scene.cameras), "camera") if scene.cameras[1:] else f"{scene.camera.model} lens")
     name = f"{scene.path.name}: " if scene.path else ""
-    return paragraph(f"{name}{', '.join(counts)}, {scene.camera.model} lens")
+    return paragraph(f"{name}{', '.join(counts)}")
 
 
 def _iterations(result: Result) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from posefit.formats.yaml_file import Positive, Section
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
-from posefit.scene.scene import Frame, Scene
+from posefit.scene.scene import Frame, Scene, SceneCamera
 
 _CORNERS = np.array([[-1.0, 1, 0], [1, 1, 0], [1, -1, 0], [-1, -1, 0]])
 
@@ -28,4 +28,6 @@ class Generated(Section):
         target_from_world = Pose.from_opencv([0, 0, np.radians(20)], np.zeros(3))
         pose = Pose.from_opencv([np.radians(150), 0, 0], [0, 0, 2.5 * self.size]) @ target_from_world
         frame = Frame("0", np.zeros(0, np.int64), np.zeros((0, 2)), start=pose.to_dict())
-        return Scene(camera, tuple(map(str, range(len(points)))), points * self.size / 2, (frame,))
+        return Scene(
+            (SceneCamera(camera),), tuple(map(str, range(len(points)))), points * self.size / 2, (frame,)
+        )

@@ -45,7 +45,7 @@ def true_scene(scene: Scene) -> Scene:
             problem = f"their fit is {result.verdict}, so it cannot be the truth. Give the whole pose."
             raise InputError("observations", problem)
     if camera.focal == "unknown":  # each trial has to fit it too
-        scene = replace(scene, camera=result.camera, free=(*scene.free, "f"))
+        scene = replace(scene.with_camera(result.camera), free=(*scene.free, "f"))
     return replace(scene, frames=(replace(frame, start=result.pose.to_dict()),))
 
 

@@ -124,7 +124,9 @@ def _read_truth(file: YamlFile, keys: _Keys) -> Callable[[int | None], Scene]:
     """The true scene for a count of points, which only a generated one heeds."""
     if keys.scene is None:
         generated = keys.generate or Generated()
-        camera = CAMERA if generated.camera is None else read_camera(_excerpt(file, "generate"), [])[1]
+        camera = (
+            CAMERA if generated.camera is None else read_camera(_excerpt(file, "generate"), ("camera",), [])
+        )
         return lambda count: generated.scene(camera, count, keys.seed)
     if keys.generate is not None:
         raise file.error("is given as well as scene. Keep one of the two.", "generate")

@@ -13,7 +13,7 @@ from posefit.fitting.job import Job
 from posefit.fitting.pose.layout import POSE_NAMES
 from posefit.geometry.pose import Pose
 from posefit.scene.result import FORMAT, Result
-from posefit.scene.scene import Frame, Scene
+from posefit.scene.scene import Frame, Scene, SceneCamera
 
 
 def result_of_fit(job: Job, fit: PoseFit) -> Result:
@@ -21,7 +21,7 @@ def result_of_fit(job: Job, fit: PoseFit) -> Result:
     names = tuple(job.name(row) for row in range(len(job.points)))
     frame = Frame("0", rows, job.pixels[rows])
     scene = Scene(
-        job.camera,
+        (SceneCamera(job.camera),),
         names,
         job.points,
         (frame,),

@@ -32,6 +32,8 @@ def solve(scene: Scene, freeze: Iterable[str] = (), free: Iterable[str] = (), **
     )
     with scene.naming_its_file():
         check_prefixes(scene)
+        if len(scene.cameras) > 1:
+            raise InputError("cameras", "rigs are not supported. Give one camera in each scene.")
         if is_calibration(scene):
             from posefit.fitting.calibration.pipeline import (
                 calibrate_scene,  # a lone pose is spared its imports
@@ -79,7 +81,7 @@ def job_of(scene: Scene, frame: Frame) -> Job:
 
 
 def check_prefixes(scene: Scene) -> None:
-    owners = [scene.camera_name, *(f"frame.{frame.name}" for frame in scene.frames)]
+    owners = [*(camera.name for camera in scene.cameras), *(f"frame.{name}" for name in scene.pose_idx)]
     for key, names in ("freeze", scene.freeze), ("free", scene.free), ("priors", scene.priors):
         for name in names:
             if name.startswith("point."):

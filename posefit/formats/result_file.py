@@ -12,10 +12,9 @@ import numpy as np
 from posefit.engine.record import Record
 from posefit.errors import InputError
 from posefit.formats.text import read_text, replacing, write_atomically
-from posefit.geometry.camera import Camera
 from posefit.scene.geodesy import Origin
-from posefit.scene.result import FORMAT, Result, pose_of
-from posefit.scene.scene import Frame, Scene
+from posefit.scene.result import FORMAT, Result, camera_of, pose_of
+from posefit.scene.scene import Frame, Scene, SceneCamera
 
 FILE_NAME = "result.json"
 _BACKDROPS = "backdrops"
@@ -47,7 +46,7 @@ def result_json(result: Result) -> str:
 def load_result(path: str | os.PathLike[str]) -> Result:
     """A saved result, from its result.json or its folder.
 
-    Its scene has the points, observations and photos, and the camera as fitted, but no settings.
+    Its scene has the points, observations and photos, and the cameras as fitted, but no settings.
     """
     file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     document = _read_document(file)
@@ -94,7 +93,7 @@ def _saved_scene(scene: Scene) -> dict[str, Any]:
         "views": [
             {
                 "frame": frame.name,
-                "camera": scene.camera_name,
+                "camera": scene.cameras[frame.camera_idx].name,
                 "image": backdrops[frame.image] if frame.image else None,
                 "point_idx": frame.point_idx.tolist(),
                 "pixels": frame.pixels.ravel().tolist(),
@@ -118,21 +117,20 @@ def _read_document(file: Path) -> Record:
 
 
 def _loaded_scene(saved: Record, document: Record, folder: Path) -> Scene:
-    entry = document["cameras"][0]
-    names = Camera(entry["model"], cx=0, cy=0).names
+    cameras = tuple(SceneCamera(camera_of(entry), entry["name"]) for entry in document["cameras"])
+    index_of = {camera.name: index for index, camera in enumerate(cameras)}
     return Scene(
-        camera=Camera(entry["model"], entry["size"], **{name: entry[name] for name in names}),
-        camera_name=entry["name"],
+        cameras=cameras,
         point_names=tuple(saved["point_names"]),
         points=np.array(saved["points"], dtype=np.float64).reshape(len(saved["point_names"]), 3),
-        frames=tuple(_loaded_frame(view, folder) for view in saved["views"]),
+        frames=tuple(_loaded_frame(view, index_of[view["camera"]], folder) for view in saved["views"]),
         edges=tuple(zip(saved["edges"][::2], saved["edges"][1::2], strict=True)),
         origin=Origin(**document.origin) if document.get("origin") else None,
         path=Path(saved["file"]) if saved["file"] else None,
     )
 
 
-def _loaded_frame(view: Mapping[str, Any], folder: Path) -> Frame:
+def _loaded_frame(view: Mapping[str, Any], camera_idx: int, folder: Path) -> Frame:
     # Only the folder's own photos are shown; a result.json that travelled alone has none.
     photo = folder / _BACKDROPS / Path(view["image"]).name if view["image"] else None
     return Frame(
@@ -140,6 +138,7 @@ def _loaded_frame(view: Mapping[str, Any], folder: Path) -> Frame:
         point_idx=np.array(view["point_idx"], dtype=np.int64),
         pixels=np.array(view["pixels"], dtype=np.float64).reshape(len(view["point_idx"]), 2),
         image=photo if photo and photo.is_file() else None,
+        camera_idx=camera_idx,
     )
 
 
@@ -151,7 +150,7 @@ def _check_whole(result: Result) -> None:
     rows = [np.ravel(result.scene.edges), *(frame.point_idx for frame in result.scene.frames)]
     if not np.isin(np.concatenate(rows), np.arange(len(result.scene.points))).all():
         raise ValueError("it refers to points that it does not hold")
-    if [pose["frame"] for pose in result.poses] != [frame.name for frame in result.scene.frames]:
+    if [pose["frame"] for pose in result.poses] != list(result.scene.pose_idx):
         raise ValueError("its poses and its views differ")
     for pose in result.poses:
         pose_of(pose)

@@ -12,6 +12,7 @@ from posefit.engine.record import Record
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import MODELS
 from posefit.geometry.pose import SEVEN, Pose
+from posefit.scene.rig import Rig
 from posefit.scene.scene import Scene
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Result:
 
     @cached_property
     def document(self) -> Record:
-        """Strict JSON, every object in it a `Record`. `poses` is in the order of `scene.frames`."""
+        """Strict JSON, every object in it a `Record`. `poses` is in the order of `scene.pose_idx`."""
         return self._whole() if self._whole else self._known
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -45,30 +46,37 @@ class Result:
 
     @cached_property
     def camera(self) -> Camera:
-        """The camera, as fitted."""
-        entry = self.cameras[0]
-        return Camera(entry.model, entry.size, **{name: entry[name] for name in MODELS[entry.model].slots})
+        """The first camera, as fitted."""
+        return camera_of(self.cameras[0])
+
+    @cached_property
+    def rig(self) -> Rig:
+        """All the cameras as fitted, each with its `cam_from_rig` where the fit has one."""
+        return Rig(
+            tuple(entry.name for entry in self.cameras),
+            tuple(map(camera_of, self.cameras)),
+            (Pose(), *(pose_of(entry.pose) if "pose" in entry else None for entry in self.cameras[1:])),
+            std={entry.name: entry.std for entry in self.cameras},
+            rms_px=self.rms_px,
+        )
 
     @property
     def pose(self) -> Pose:
         """The first frame's pose."""
         return pose_of(self.document.poses[0])
 
-    def camera_at(self, entry: Mapping[str, Any]) -> Camera:
-        """The camera at an entry of `iterations` or `alternatives`."""
-        return self.camera.replace(**entry["lens"]) if "lens" in entry else self.camera
-
     def inliers(self, frame_idx: int = 0) -> Mask:
-        """Which of a frame's observations the fit used."""
+        """Which observations of one of `scene.frames` the fit used."""
         frame = self.scene.frames[frame_idx]
-        return ~np.isin(frame.point_idx, self._outlier_rows.get(frame.name, []))
+        photo = frame.name, self.scene.cameras[frame.camera_idx].name
+        return ~np.isin(frame.point_idx, self._outlier_rows.get(photo, []))
 
     @cached_property
-    def _outlier_rows(self) -> dict[str, list[int]]:
+    def _outlier_rows(self) -> dict[tuple[str, str], list[int]]:
         row_of = {name: row for row, name in enumerate(self.scene.point_names)}
-        rows: dict[str, list[int]] = {}
+        rows: dict[tuple[str, str], list[int]] = {}
         for outlier in self.document.outliers:
-            rows.setdefault(outlier.frame, []).append(row_of[outlier.point])
+            rows.setdefault((outlier.frame, outlier.camera), []).append(row_of[outlier.point])
         return rows
 
     def plot(self, frame: str | int | None = None) -> "Figure":
@@ -83,7 +91,13 @@ class Result:
         return summary_html(self)
 
     def __repr__(self) -> str:
-        return f"Result(verdict={self.verdict!r}, rms_px={self.rms_px}, frames={len(self.scene.frames)})"
+        return f"Result(verdict={self.verdict!r}, rms_px={self.rms_px}, frames={len(self.scene.pose_idx)})"
+
+
+def camera_of(entry: Mapping[str, Any]) -> Camera:
+    """The camera in an entry of `cameras`."""
+    names = MODELS[entry["model"]].slots
+    return Camera(entry["model"], entry["size"], **{name: entry[name] for name in names})
 
 
 def pose_of(entry: Mapping[str, Any]) -> Pose:

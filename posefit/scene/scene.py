@@ -2,22 +2,33 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from posefit.engine.arrays import Floats, Ints
 from posefit.engine.options import Options
 from posefit.errors import InputError
 from posefit.geometry.camera import Camera
+from posefit.geometry.pose import Pose
 from posefit.scene.geodesy import Origin
 
 CAMERA_NAME = "camera"
 """What results call a camera that the user did not name."""
 
 
+@dataclass(frozen=True)
+class SceneCamera:
+    camera: Camera
+    name: str = CAMERA_NAME
+    pose: Pose | None = None  # cam_from_rig, where it is known
+    lens_choices: tuple[str, ...] = ()  # the models among which a calibration chooses; none: the camera's own
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One photo. It sees each point at most once."""
+    """One photo. It sees each point at most once. A rig's photos of one moment share a name, and so a pose."""
 
     name: str
     point_idx: Ints  # (m,) rows of `Scene.points`
@@ -25,16 +36,15 @@ class Frame:
     sigma: Floats | None = None  # (m,) pixel noise of each observation; it overrides `Scene.sigma`
     start: Mapping[str, float] = field(default_factory=dict)  # some or all of the seven, or of the place
     image: Path | None = None
+    camera_idx: int = 0  # into `Scene.cameras`
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    camera: Camera
+    cameras: tuple[SceneCamera, ...]
     point_names: tuple[str, ...]
     points: Floats  # (n, 3), finite
     frames: tuple[Frame, ...]
-    camera_name: str = CAMERA_NAME
-    lens_choices: tuple[str, ...] = ()  # the models among which a calibration chooses; none: the camera's own
     point_sigma: Floats | None = None  # (n, 3); 0 where a coordinate is exact
     origin: Origin | None = None  # set where the points came as latitude and longitude
     edges: tuple[tuple[int, int], ...] = ()  # rows of `points`
@@ -47,6 +57,31 @@ class Scene:
     skipped: tuple[tuple[str, str], ...] = ()  # (input, reason), likewise
     path: Path | None = None
     lines: Mapping[str, int] = field(default_factory=dict)  # top-level key → its line in the file
+
+    @property
+    def camera(self) -> Camera:
+        """The first camera."""
+        return self.cameras[0].camera
+
+    @property
+    def camera_name(self) -> str:
+        return self.cameras[0].name
+
+    def with_camera(self, camera: Camera) -> Self:
+        """The scene with another first camera, of the same name."""
+        return replace(self, cameras=(replace(self.cameras[0], camera=camera), *self.cameras[1:]))
+
+    @cached_property
+    def pose_idx(self) -> dict[str, int]:
+        """Each distinct name of a frame, in order, and its place among a result's `poses`."""
+        return {name: index for index, name in enumerate(dict.fromkeys(frame.name for frame in self.frames))}
+
+    @cached_property
+    def photo_names(self) -> list[str]:
+        """A name for each of `frames` that no other has: in a rig, `left/12`."""
+        if len(self.pose_idx) == len(self.frames):
+            return list(self.pose_idx)
+        return [f"{self.cameras[frame.camera_idx].name}/{frame.name}" for frame in self.frames]
 
     @contextmanager
     def naming_its_file(self) -> Iterator[None]:

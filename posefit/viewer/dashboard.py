@@ -56,7 +56,7 @@ class Dashboard:
         self.overlay.set_shot(shot, Photo(shot.photo) if shot.photo else None)
         self.chart.set_shot(shot)
         self._legend = add_legend(self._key, legend_labels(shot, ""), loc="center left")
-        if (count := len(shot.story.result.poses)) > 1:
+        if (count := len(shot.story.result.scene.frames)) > 1:
             verdict = look.VERDICTS[shot.answer.verdict].title.lower()
             self._frame.set_text(
                 f"frame {shortened(shot.name, 20)} ({shot.frame_idx + 1}/{count}): {verdict}"

@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-from posefit.engine.record import Record
 from posefit.geometry.pose import PLACE, SEVEN
-from posefit.scene.result import Result, pose_of
+from posefit.scene.result import pose_of
 from posefit.viewer.shot import Shot
 
 _ANGLES = PLACE[3:]
@@ -26,19 +25,19 @@ def parameters_at(shot: Shot, iteration: int) -> list[Parameter]:
     values = dict(zip(SEVEN + PLACE, pose.seven + pose.place, strict=True)) | entry.get("lens", {})
     states = {"frozen": result.frozen, "dropped": entry.dropped}
     states |= {"undetermined": result.undetermined} if is_last else {}
-    stds = {"f": result.cameras[0].std.get("fx"), **result.cameras[0].std, **shot.answer.std}
+    stds = {"f": shot.camera_entry.std.get("fx"), **shot.camera_entry.std, **shot.answer.std}
     return [
-        _parameter(name, value, stds.get(name), _state(name, f"frame.{shot.name}.", states), is_last)
+        _parameter(name, value, stds.get(name), _state(name, f"frame.{shot.answer.frame}.", states), is_last)
         for name, value in values.items()
     ]
 
 
-def lens_parameters(result: Result) -> list[Parameter]:
-    entry: Record = result.cameras[0]
+def lens_parameters(shot: Shot) -> list[Parameter]:
+    result, entry = shot.story.result, shot.camera_entry
     states = {"frozen": result.frozen, "undetermined": result.undetermined}
     return [
         _parameter(name, value, entry.std.get(name), _state(name, f"{entry.name}.", states), True)
-        for name, value in result.camera.terms.items()
+        for name, value in shot.camera.terms.items()
     ]
 
 

@@ -73,7 +73,7 @@ def _photo(shot: Shot, screen_width: float) -> Photo | None:
 
 
 def _footnote(shot: Shot) -> str:
-    frames = len(shot.story.result.poses)
+    frames = len(shot.story.result.scene.frames)
     notes = [f"Frame {shortened(shot.name, 30)}, one of {frames:,}."] if frames > 1 else []
     if len(shot.iterations) > _MOST_ITERATIONS:
         notes.append("Some iterations are left out.")

@@ -1,7 +1,8 @@
 """`Shot`: what one camera saw in one frame, and where the fit expects it at each iteration.
 
-Everything in the viewer draws from a `Shot`, and only `Shot.project` knows which lens and pose see
-the points. An `entry` is any entry of the result that holds a pose: an iteration, a rival or the answer.
+Everything in the viewer draws from a `Shot`, and only `Shot.camera_at` and `pose_at` know which lens
+and pose see the points. An `entry` is any entry of the result that holds a pose: an iteration, a
+rival or the answer.
 """
 
 import math
@@ -14,7 +15,9 @@ from posefit.engine.arrays import Floats, Ints
 from posefit.engine.record import Record
 from posefit.errors import InputError, suggestion
 from posefit.formats.photo import photo_info
-from posefit.scene.result import Result, pose_of
+from posefit.geometry.camera import Camera
+from posefit.geometry.pose import Pose
+from posefit.scene.result import Result, camera_of, pose_of
 from posefit.viewer.look import VERDICTS, counted, rms_text
 
 MAGNIFICATIONS = (1, 5, 10, 20, 50, 100)
@@ -96,20 +99,25 @@ class Story:
     @cached_property
     def frames_worst_first(self) -> list[int]:
         badness = list(VERDICTS).index
-        poses = self.result.poses
+        scene = self.result.scene
+        poses = [self.result.poses[scene.pose_idx[frame.name]] for frame in scene.frames]
         return sorted(range(len(poses)), key=lambda i: (-badness(poses[i].verdict), -(poses[i].rms_px or 0)))
 
     def frame_index(self, name: str | int | None) -> int:
         """The frame of that name, or else the one most in need of a look."""
         if name is None:
             return self.frames_worst_first[0]
-        return frame_index([pose.frame for pose in self.result.poses], str(name))
+        scene = self.result.scene
+        if str(name) in scene.pose_idx:
+            return [frame.name for frame in scene.frames].index(str(name))
+        return frame_index(scene.photo_names, str(name))
 
     @cached_property
     def counts(self) -> dict[str, int]:
         """How many there are, by noun."""
         result = self.result
-        counts = {"frame": len(result.poses)} if len(result.poses) > 1 else {}
+        counts = {"camera": len(result.cameras), "frame": len(result.poses)}
+        counts = {noun: count for noun, count in counts.items() if count > 1}
         counts["observation"] = sum(len(frame.pixels) for frame in result.scene.frames)
         return counts | {"outlier": len(result.outliers), "iteration": max(len(result.iterations) - 1, 0)}
 
@@ -123,17 +131,32 @@ class Shot:
     def __init__(self, story: Story, frame_idx: int) -> None:
         result = story.result
         frame = result.scene.frames[frame_idx]
-        self.story, self.frame_idx, self.name, self.photo = story, frame_idx, frame.name, frame.image
+        self.story, self.frame_idx, self.photo = story, frame_idx, frame.image
+        self.name = result.scene.photo_names[frame_idx]
+        self.camera_entry: Record = result.cameras[frame.camera_idx]
         self.point_idx, self.observed = frame.point_idx, frame.pixels
         self.points = story.points[frame.point_idx]
         self.inliers = result.inliers(frame_idx)
-        self.answer: Record = result.poses[frame_idx]
+        self.answer: Record = result.poses[result.scene.pose_idx[frame.name]]
         self.iterations: list[Record] = self.answer.iterations
         self.rivals: list[Record] = self.answer.alternatives
 
+    @cached_property
+    def camera(self) -> Camera:
+        """As fitted."""
+        return camera_of(self.camera_entry)
+
+    def camera_at(self, entry: Record) -> Camera:
+        return self.camera.replace(**entry.lens) if "lens" in entry else self.camera
+
+    def pose_at(self, entry: Record) -> Pose:
+        """This camera's `cam_from_world`. In a rig, the entry's own pose is the first camera's."""
+        mount = self.camera_entry.get("pose")
+        return pose_of(mount) @ pose_of(entry) if mount else pose_of(entry)
+
     def project(self, entry: Record, points_in_world: Floats) -> Floats:
         """Pixels, (n, 2); NaN where a point cannot be seen."""
-        return self.story.result.camera_at(entry).project(pose_of(entry).apply(points_in_world))
+        return self.camera_at(entry).project(self.pose_at(entry).apply(points_in_world))
 
     def expected(self, entry: Record, rows: Ints | slice = slice(None)) -> Floats:
         return self.project(entry, self.points[rows])
@@ -158,7 +181,7 @@ class Shot:
         extent = float((high - low).max()) or 1.0
         origin_is_near = (low <= 0.25 * extent).all() and (high >= -0.25 * extent).all()
         root = np.zeros(3) if origin_is_near else (low + high) / 2
-        nearness = float(np.linalg.norm(root - pose_of(self.answer).position))
+        nearness = float(np.linalg.norm(root - self.pose_at(self.answer).position))
         return np.stack([np.tile(root, (3, 1)), root + 0.28 * min(extent, nearness) * np.eye(3)], axis=1)
 
     def _lines(self, entry: Record, ends: Floats, pieces: int) -> Floats:
@@ -177,7 +200,7 @@ class Shot:
 
     @cached_property
     def image_box(self) -> Box | None:
-        size = photo_info(self.photo).size if self.photo else self.story.result.camera.size
+        size = photo_info(self.photo).size if self.photo else self.camera.size
         return Box.of_image(size) if size else None
 
     @cached_property
@@ -185,7 +208,7 @@ class Shot:
         """What to show: the points and their way there, or the whole image if they fill much of it."""
         used, image = self.observed[self.inliers], self.image_box
         seen = Box.around(used)
-        span = seen.span or self.story.result.camera.fx / 10
+        span = seen.span or self.camera.fx / 10
         entries = [self.iterations[0], self.answer, *self.rivals]
         moving = [self.expected(entry, self.priority[:MOST_DRAWN]) for entry in entries]
         others = np.concatenate([self.observed, *moving, *(self.axes(entry)[:, -1] for entry in entries[1:])])

@@ -49,7 +49,7 @@ class Window:
         self.slider.poly.set_color(look.ACCENT)
         self.slider.valtext.set_visible(False)
         self.slider.on_changed(lambda share: self.go_to(round(share * self._last)))
-        frames = " · ↑ ↓ frame" if len(self.dashboard.shot.story.result.poses) > 1 else ""
+        frames = " · ↑ ↓ frame" if len(self.dashboard.shot.story.result.scene.frames) > 1 else ""
         keys = f"← → iteration{frames} · space play\nwheel zoom · drag move · 0 reset · q quit"
         write_at(
             figure, MARGIN + STAGE_WIDTH + 0.25, top + 0.02, keys, size=8.5, color=look.FAINT, linespacing=1.4
@@ -76,7 +76,7 @@ class Window:
 
     def _turn_frame(self, by: int) -> None:
         shot = self.dashboard.shot
-        if 0 <= shot.frame_idx + by < len(shot.story.result.poses):
+        if 0 <= shot.frame_idx + by < len(shot.story.result.scene.frames):
             self.dashboard.set_shot(Shot(shot.story, shot.frame_idx + by))
             self.step(0)
 

@@ -226,7 +226,7 @@ def test_cameras_that_cannot_match_their_photos(load, photo):
         ({"camera": "{szie: [64, 48]}"}, "Did you mean 'size'"),
         ({"camera": "exif"}, "needs a photo"),
         ({"camera": "camera.yaml"}, "camera files are not supported"),
-        ({"camera": None, "cameras": "{a: exif, b: exif}"}, "rigs are not supported"),
+        ({"camera": None, "cameras": "{a: exif, b: exif}"}, "several cameras need a table"),
         ({"cameras": "{a: exif}"}, "as well as camera"),
         ({"board": "chessboard:9x6"}, "boards are not supported"),
         ({"points": None}, "points: there are none"),
@@ -299,3 +299,19 @@ def test_real_scenes(shared_data):
     for path in [*shared_data.glob("reported/*.yaml"), *shared_data.glob("pnp-*/scene.yaml")]:
         scene = posefit.load(path)
         assert len(scene.frames[0].pixels) == len(scene.points) >= 3
+
+
+def test_several_cameras_share_frames_and_keep_their_own_photos_and_poses(load, photo):
+    scene = load(
+        camera=None,
+        cameras="{l: {f: 80}, r: {size: [9, 8], pose: {rvec: [0, 0, 0], tvec: [-2, 0, 0]}}}",
+        observations="frame,camera,point,u,v\n10,r,a,1,2\n9,r,a,3,4\n10,l,a,5,6\n10,r,b,7,8\n",
+        images=f"{{l: [{photo()}]}}",
+    )
+    assert scene.photo_names == ["r/9", "l/10", "r/10"] and scene.pose_idx == {"9": 0, "10": 1}
+    assert [frame.pixels[:, 0].tolist() for frame in scene.frames] == [[3], [5], [1, 7]]
+    assert [frame.image is not None for frame in scene.frames] == [False, True, False]
+    assert [(each.camera.size, each.pose) for each in scene.cameras] == [
+        ((64, 48), None),
+        ((9, 8), posefit.Pose(tx=-2)),
+    ]

@@ -10,7 +10,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 import posefit
-from posefit.scene.scene import Frame
+from posefit.scene.scene import Frame, SceneCamera
 
 DATA = Path(__file__).parents[2] / "data"
 AWKWARD_NAMES = ("</script><b>", r"$\frac$", "a & 'b' \"c\"", "<!--")
@@ -41,7 +41,7 @@ def marker():
     points = np.array([[-1.0, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]])
     pixels = camera.project(posefit.Pose.from_opencv([0.6, 0.2, 0], [3, 2, 50]).apply(points))
     frame = Frame("0", np.arange(4), pixels + np.random.default_rng(1).normal(0, 0.3, (4, 2)))
-    return posefit.solve(posefit.Scene(camera, tuple("abcd"), points, (frame,), sigma=0.3))
+    return posefit.solve(posefit.Scene((SceneCamera(camera),), tuple("abcd"), points, (frame,), sigma=0.3))
 
 
 @pytest.fixture(scope="session")
@@ -59,7 +59,9 @@ def cloud():
             pixels = camera.project(pose.apply(points)) + random.normal(0, 0.4, (count, 2))
             pixels[0] += 60
             views.append(Frame(f"f{number}", np.arange(count), pixels, start=start, image=image))
-        return posefit.Scene(camera, tuple(f"p{row}" for row in range(count)), points, tuple(views))
+        return posefit.Scene(
+            (SceneCamera(camera),), tuple(f"p{row}" for row in range(count)), points, tuple(views)
+        )
 
     return make
 

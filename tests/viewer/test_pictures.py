@@ -85,7 +85,7 @@ def test_a_start_behind_the_camera_with_no_photo_and_no_size(cube, tmp_path):
     frame = replace(cube.scene.frames[0], image=None, start=posefit.Pose(tz=0.2).to_dict())
     camera = posefit.Camera(**cube.camera.terms)
     options = cube.scene.options.updated({"restarts": 0})
-    result = posefit.solve(replace(cube.scene, camera=camera, frames=(frame,), options=options))
+    result = posefit.solve(replace(cube.scene.with_camera(camera), frames=(frame,), options=options))
     assert result.iterations[0].rms_px is None
     assert "points behind the camera" in write_pictures(result, tmp_path)[1].read_text("utf-8")
 

@@ -15,7 +15,7 @@ from posefit.fitting.knowledge import as_names
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import MODELS
 from posefit.scene.result import Result
-from posefit.scene.scene import Frame, Scene
+from posefit.scene.scene import CAMERA_NAME, Frame, Scene, SceneCamera
 
 
 def calibrate(
@@ -38,8 +38,7 @@ def calibrate(
         raise InputError("pixels_per_view", f"{problem}. Give a list of each, with an entry for every photo.")
     points, rows_per_view = _shared_points(points_per_view)
     scene = Scene(
-        camera=Camera(None if model == "auto" else model, size),
-        lens_choices=tuple(MODELS) if model == "auto" else (),
+        cameras=(unknown_camera(size, model),),
         point_names=tuple(map(str, range(len(points)))),
         points=points,
         frames=tuple(map(_frame, range(len(rows_per_view)), rows_per_view, pixels_per_view)),
@@ -50,6 +49,12 @@ def calibrate(
         options=Options().updated(options),
     )
     return calibrate_scene(scene)
+
+
+def unknown_camera(size: ArrayLike, model: str, name: str = CAMERA_NAME) -> SceneCamera:
+    if model == "auto":
+        return SceneCamera(Camera(None, size), name, lens_choices=tuple(MODELS))
+    return SceneCamera(Camera(model, size), name)
 
 
 def _shared_points(points_per_view: Sequence[ArrayLike]) -> tuple[Floats, list[Ints]]:

@@ -44,7 +44,7 @@ def lens_knowledge(scene: Scene, camera: Camera) -> Knowledge:
     priors = {_bare(name): prior for name, prior in scene.priors.items() if _bare(name) in LENS_NAMES}
     if scene.camera.focal == "unknown":
         free += [*_WHOLE_LENS, *(() if "f" in (*free, *priors) else ("fx", "fy"))]
-        if scene.lens_choices:  # a model that lacks a frozen term holds it at 0 already
+        if scene.cameras[0].lens_choices:  # a model that lacks a frozen term holds it at 0 already
             freeze = [name for name in freeze if name not in TERMS or name in camera.names]
     return resolve(camera, {}, freeze, free, priors)
 
@@ -129,13 +129,13 @@ class Task:
     def candidates(self) -> list[str]:
         """The models that can hold all that the scene says of the lens."""
         scene, camera = self.scene, self.scene.camera
-        if camera.focal != "unknown" or not scene.lens_choices:
+        if camera.focal != "unknown" or not scene.cameras[0].lens_choices:
             return [camera.model]
         given = {name for name in camera.names[len(LINEAR) :] if getattr(camera, name)}
         named = given | {_bare(name) for name in (*scene.free, *scene.priors) if _bare(name) in TERMS}
         able = [
             name
-            for name in scene.lens_choices
+            for name in scene.cameras[0].lens_choices
             if named <= MODELS[name].slots.keys() and (not given or MODELS[name].family == PERSPECTIVE)
         ]
         if not able:

@@ -5,24 +5,49 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from posefit.errors import InputError, suggestion
+from posefit.formats.scene_file.poses import read_whole_pose
 from posefit.formats.scene_file.source import SceneFile
 from posefit.formats.scene_file.turning import SIDEWAYS, turned_upright
 from posefit.formats.yaml_file import Key, Number, Pair
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import MODELS, TERMS
-from posefit.scene.scene import CAMERA_NAME
+from posefit.geometry.pose import Pose
+from posefit.scene.scene import CAMERA_NAME, Frame, SceneCamera
 
 if TYPE_CHECKING:
     from posefit.formats.photo import PhotoInfo
 
-_KEYS = ("model", "size", "f", "focal_35mm", *TERMS)
+_NOT_TERMS = ("model", "size", "pose")
+_KEYS = (*_NOT_TERMS, "f", "focal_35mm", *TERMS)
 _EXAMPLE = "{size: [1280, 720], f: 800}"
 _UPSIDE_DOWN = 3
 
 
-def read_camera(file: SceneFile, photos: Sequence[Path]) -> tuple[str, Camera]:
-    """The camera's name, and the camera for pixels in the upright photos."""
-    keys = _keys_of_camera(file)
+def read_camera_names(file: SceneFile) -> list[str]:
+    file.refuse_both("camera", "cameras")
+    if file.at("camera") is not None:
+        return [CAMERA_NAME]
+    if not file.at("cameras"):
+        raise file.error(f"is missing. Add, for example, camera: {_EXAMPLE}", "camera")
+    return list(file.read(dict[str, object], "cameras"))
+
+
+def read_cameras(file: SceneFile, names: Sequence[str], frames: Sequence[Frame]) -> tuple[SceneCamera, ...]:
+    photos: list[list[Path]] = [[] for _ in names]
+    for frame in frames:
+        photos[frame.camera_idx] += [frame.image] if frame.image else []
+    cameras = []
+    for name, own in zip(names, photos, strict=True):
+        keys = ("cameras", name) if file.at("cameras") else ("camera",)
+        camera = read_camera(file, keys, own)
+        cameras.append(
+            SceneCamera(camera, name, _read_mount(file, keys, len(names)), _lens_choices(file, keys))
+        )
+    return tuple(cameras)
+
+
+def read_camera(file: SceneFile, keys: tuple[Key, ...], photos: Sequence[Path]) -> Camera:
+    """The camera for pixels in the upright photos."""
     infos = _photo_infos(file, photos)
     if isinstance(file.at(*keys), str):
         camera = _from_exif(file, keys, infos)
@@ -36,28 +61,23 @@ def read_camera(file: SceneFile, photos: Sequence[Path]) -> tuple[str, Camera]:
         raise file.error(problem, "images")
     camera = next(iter(matched), camera)
     _warn_of_mismatch(file, camera, infos)
-    return str(keys[1]) if len(keys) > 1 else CAMERA_NAME, camera
+    return camera
 
 
-def read_lens_choices(file: SceneFile) -> tuple[str, ...]:
+def _lens_choices(file: SceneFile, keys: tuple[Key, ...]) -> tuple[str, ...]:
     """Every model, where the scene names none or `auto`."""
-    given = file.at(*_keys_of_camera(file))
+    given = file.at(*keys)
     return (
         tuple(MODELS) if isinstance(given, dict) and str(given.get("model", "auto")).lower() == "auto" else ()
     )
 
 
-def _keys_of_camera(file: SceneFile) -> tuple[Key, ...]:
-    file.refuse_both("camera", "cameras")
-    if file.at("cameras") is None:
-        if file.at("camera") is None:
-            raise file.error(f"is missing. Add, for example, camera: {_EXAMPLE}", "camera")
-        return ("camera",)
-    names = list(file.read(dict[str, object], "cameras"))
-    if len(names) != 1:
-        problem = f"there are {len(names)}, but rigs are not supported. Give one camera in each scene."
-        raise file.error(problem, "cameras")
-    return "cameras", names[0]
+def _read_mount(file: SceneFile, keys: tuple[Key, ...], camera_count: int) -> Pose | None:
+    if not isinstance(file.at(*keys), dict) or file.at(*keys, "pose") is None:
+        return None
+    if camera_count == 1:
+        raise file.error("belongs to a rig of several cameras. Give the scene's own pose.", *keys, "pose")
+    return read_whole_pose(file, (*keys, "pose"))
 
 
 def _photo_infos(file: SceneFile, photos: Sequence[Path]) -> dict[Path, "PhotoInfo"]:
@@ -72,15 +92,11 @@ def _photo_infos(file: SceneFile, photos: Sequence[Path]) -> dict[Path, "PhotoIn
 def _from_mapping(file: SceneFile, keys: tuple[Key, ...], photo_size: tuple[int, int] | None) -> Camera:
     given = file.read(dict[str, object], *keys)
     for name in given:
-        if name == "pose":
-            raise file.error(
-                "belongs to a rig, which is not supported. Give the scene's own pose.", *keys, name
-            )
         if name not in _KEYS:
             raise file.error(f"is not part of a camera. {suggestion(name, _KEYS)}", *keys, name)
     model = file.read(str, *keys, "model").lower() if "model" in given else None
     size = file.read(Pair[Number], *keys, "size") if "size" in given else photo_size
-    terms = {name: file.read(Number, *keys, name) for name in given if name not in ("model", "size")}
+    terms = {name: file.read(Number, *keys, name) for name in given if name not in _NOT_TERMS}
     with file.placing(*keys):
         return Camera(None if model == "auto" else model, size, **terms)
 

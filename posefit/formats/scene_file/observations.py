@@ -24,15 +24,21 @@ class _Rows:
     name_idx: Ints  # (m,) into `point_names`
     pixels: Floats  # (m, 2); NaN where the point is unseen
     sigma: Floats | None = None  # (m,)
+    camera_idx: Ints | None = None  # (m,), where there are several cameras
 
 
-def read_frames(file: SceneFile, points: Points, sigma: float | None, needed: bool) -> list[Frame]:
+def read_frames(
+    file: SceneFile, points: Points, cameras: list[str], sigma: float | None, needed: bool
+) -> list[Frame]:
     """One or more frames, without starts or photos. Unless `needed`, they may observe nothing."""
     given = file.at("observations")
     if not isinstance(given, str):
+        if len(cameras) > 1:
+            problem = "several cameras need a table of them. Give a CSV file with frame,camera,point,u,v."
+            raise file.error(problem, "observations")
         rows = _from_yaml(file, points)
     elif needed or file.resolve(given).exists():
-        rows = _from_table(file, sigma)
+        rows = _from_table(file, cameras, sigma)
     else:
         rows = _in_one_frame({})
     seen = ~np.isnan(rows.pixels[:, 0])
@@ -76,11 +82,11 @@ def _in_one_frame(pixel_of: dict[str, list[float] | None]) -> _Rows:
     )
 
 
-def _from_table(file: SceneFile, scene_sigma: float | None) -> _Rows:
+def _from_table(file: SceneFile, cameras: list[str], scene_sigma: float | None) -> _Rows:
     table = Table(file.file_at("observations"), [("point", "u", "v")], optional=["frame", "camera", "sigma"])
     if not len(table):
         return _in_one_frame({})
-    _check_camera_column(file, table)
+    camera_idx = _camera_column(file, table, cameras)
     point_names, name_idx = table.names("point")
     if "frame" in table:
         frame_names, frame_idx = table.names("frame")
@@ -94,19 +100,25 @@ def _from_table(file: SceneFile, scene_sigma: float | None) -> _Rows:
         table.refuse(
             half_given, column, "is empty. Give both u and v, or neither for a point that is not seen."
         )
-    table.refuse_repeats(frame_idx * len(point_names) + name_idx, "point", mend)
+    photo_idx = frame_idx if camera_idx is None else frame_idx * len(cameras) + camera_idx
+    table.refuse_repeats(photo_idx * len(point_names) + name_idx, "point", mend)
     sigma = _sigma_column(table, scene_sigma, seen=~empty[:, 0]) if "sigma" in table else None
-    return _Rows(frame_names, frame_idx, point_names, name_idx, pixels, sigma)
+    return _Rows(frame_names, frame_idx, point_names, name_idx, pixels, sigma, camera_idx)
 
 
-def _check_camera_column(file: SceneFile, table: Table) -> None:
-    if "camera" in table:
-        names, indices = table.names("camera")
-        table.refuse(
-            indices > 0, "camera", "is a second camera. Rigs are not supported: fit each on its own."
-        )
-        if (cameras := file.at("cameras")) and names[0] not in cameras:
-            raise table.error(0, "camera", f"is not under cameras. Use {some_of(list(cameras))}.")
+def _camera_column(file: SceneFile, table: Table, cameras: list[str]) -> Ints | None:
+    if "camera" not in table:
+        if len(cameras) > 1:
+            raise table.header_error(f"has no column camera. Add it, with {some_of(cameras)} in each row.")
+        return None
+    names, indices = table.names("camera")
+    if file.at("cameras") is None:
+        table.refuse(indices > 0, "camera", "is a second camera. List each under cameras in the scene.")
+        return None
+    index_of = {name: index for index, name in enumerate(cameras)}
+    camera_idx = np.array([index_of.get(name, -1) for name in names], np.int64)[indices]
+    table.refuse(camera_idx < 0, "camera", f"is not under cameras. Use {some_of(cameras)}.")
+    return camera_idx if len(cameras) > 1 else None
 
 
 def _sigma_column(table: Table, scene_sigma: float | None, seen: Mask) -> Floats | None:
@@ -132,12 +144,21 @@ def _leave_out(file: SceneFile, names: list[str]) -> None:
 
 def _split_by_frame(rows: _Rows, point_idx: Ints, used_rows: Ints) -> list[Frame]:
     """Numbered frames come in the order of their numbers, and others as first met."""
-    frame_idx = rows.frame_idx[used_rows]
-    ends = np.bincount(frame_idx, minlength=len(rows.frame_names)).cumsum()
-    groups = np.split(used_rows[np.argsort(frame_idx, kind="stable")], ends[:-1])
+    cameras = 1 if rows.camera_idx is None else int(rows.camera_idx.max()) + 1
+    photo_idx = (rows.frame_idx * cameras + (0 if rows.camera_idx is None else rows.camera_idx))[used_rows]
+    order = np.argsort(photo_idx, kind="stable")
+    # A lone camera keeps a frame that observes nothing, so that its points can be picked.
+    photos = np.arange(len(rows.frame_names)) if rows.camera_idx is None else np.unique(photo_idx)
+    groups = np.split(used_rows[order], np.searchsorted(photo_idx[order], photos[1:]))
     frames = [
-        Frame(name, point_idx[group], rows.pixels[group], None if rows.sigma is None else rows.sigma[group])
-        for name, group in zip(rows.frame_names, groups, strict=True)
+        Frame(
+            rows.frame_names[photo // cameras],
+            point_idx[group],
+            rows.pixels[group],
+            None if rows.sigma is None else rows.sigma[group],
+            camera_idx=photo % cameras,
+        )
+        for photo, group in zip(photos.tolist(), groups, strict=True)
     ]
     if all(name.isdecimal() for name in rows.frame_names):
         frames.sort(key=lambda frame: float(frame.name))

@@ -9,8 +9,8 @@ from posefit.errors import InputError, suggestion
 from posefit.formats.scene_file.points import DEGREE_RANGES, GEODETIC, Points, not_degrees
 from posefit.formats.scene_file.source import SceneFile, some_of
 from posefit.formats.table import Table
-from posefit.formats.yaml_file import Number, Positive, Section, Triple
-from posefit.geometry.pose import PLACE, SEVEN
+from posefit.formats.yaml_file import Key, Number, Positive, Section, Triple
+from posefit.geometry.pose import PLACE, SEVEN, Pose
 from posefit.geometry.rotation import quaternion_from_rvec
 from posefit.scene.geodesy import Origin
 
@@ -31,7 +31,7 @@ class _Prior(Section):
 
 def read_starts(file: SceneFile, points: Points, frame_names: Sequence[str]) -> list[Start]:
     """A start for each frame: its row of `poses`, or else `pose`. Either may be partial or empty."""
-    shared = _from_yaml(file, points) if file.at("pose") is not None else {}
+    shared = _from_yaml(file, points, ("pose",)) if file.at("pose") is not None else {}
     own = _from_table(file, points) if file.at("poses") is not None else {}
     observed = set(frame_names)
     if own and observed.isdisjoint(own):
@@ -64,23 +64,34 @@ def local_names(names: Iterable[str], origin: Origin | None) -> tuple[str, ...]:
     return tuple(_AXIS_OF.get(name, name) if origin else name for name in names)
 
 
-def _from_yaml(file: SceneFile, points: Points) -> Start:
+def read_whole_pose(file: SceneFile, keys: tuple[Key, ...]) -> Pose:
+    """A camera's `cam_from_rig`."""
+    values = _from_yaml(file, Points([], np.zeros((0, 3))), keys)
+    with file.placing(*keys):
+        if values.keys() == set(SEVEN):
+            return Pose(**values)
+        if values.keys() == set(PLACE):
+            return Pose.from_place(**values)
+    raise file.error("is only part of a pose. Give all of qw qx qy qz tx ty tz, or rvec and tvec.", *keys)
+
+
+def _from_yaml(file: SceneFile, points: Points, keys: tuple[Key, ...]) -> Start:
     values: Start = {}
-    for key in file.read(dict[str, object], "pose"):
+    for key in file.read(dict[str, object], *keys):
         if key not in _KEYS:
-            raise file.error(f"is not part of a pose. {suggestion(key, _KEYS)}", "pose", key)
+            raise file.error(f"is not part of a pose. {suggestion(key, _KEYS)}", *keys, key)
         if key in _VECTORS:
-            vector = file.read(Triple[Number], "pose", key)
+            vector = file.read(Triple[Number], *keys, key)
             values.update(zip(_VECTORS[key], vector, strict=True))
         else:
-            values[key] = file.read(Number, "pose", key)
+            values[key] = file.read(Number, *keys, key)
     if not any(values.keys() <= set(form) for form in _FORMS):
         raise file.error(
-            f"mixes forms: {', '.join(file.at('pose'))}. Give qw qx qy qz tx ty tz, or rvec and tvec, "
+            f"mixes forms: {', '.join(file.at(*keys))}. Give qw qx qy qz tx ty tz, or rvec and tvec, "
             "or x y z heading pitch roll (with lat lon height for x y z, if the points have them).",
-            "pose",
+            *keys,
         )
-    with file.placing("pose"):
+    with file.placing(*keys):
         return _as_start(values, points)
 
 

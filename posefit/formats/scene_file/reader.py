@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from posefit.engine.options import Options
-from posefit.formats.scene_file.camera import read_camera, read_lens_choices
+from posefit.formats.scene_file.camera import read_camera_names, read_cameras
 from posefit.formats.scene_file.images import read_images
 from posefit.formats.scene_file.observations import read_frames
 from posefit.formats.scene_file.points import read_edges, read_points
@@ -57,23 +57,21 @@ def read_scene(file: SceneFile, need_observations: bool = True) -> Scene:
     if keys.board is not None:
         raise file.error("boards are not supported. Give the board's corners as points.", "board")
     points = read_points(file)
-    frames = read_frames(file, points, keys.sigma, need_observations)
-    frame_names = [frame.name for frame in frames]
-    starts, photos = read_starts(file, points, frame_names), read_images(file, frame_names)
-    camera_name, camera = read_camera(file, [photo for photo in photos if photo])
+    camera_names = read_camera_names(file)
+    frames = read_frames(file, points, camera_names, keys.sigma, need_observations)
+    starts = read_starts(file, points, [frame.name for frame in frames])
+    frames = [
+        replace(frame, start=start, image=photo)
+        for frame, start, photo in zip(frames, starts, read_images(file, camera_names, frames), strict=True)
+    ]
     return Scene(
-        camera=camera,
-        camera_name=camera_name,
-        lens_choices=read_lens_choices(file),
+        cameras=read_cameras(file, camera_names, frames),
         point_names=tuple(points.names),
         points=points.coordinates,
         point_sigma=points.sigma,
         origin=points.origin,
         edges=read_edges(file, points),
-        frames=tuple(
-            replace(frame, start=start, image=photo)
-            for frame, start, photo in zip(frames, starts, photos, strict=True)
-        ),
+        frames=tuple(frames),
         freeze=local_names(_read_names(file, "freeze"), points.origin),
         free=local_names(_read_names(file, "free"), points.origin),
         priors=read_priors(file, points),

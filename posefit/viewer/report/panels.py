@@ -12,7 +12,8 @@ def verdict(story: Story, shots: list[Shot]) -> Panel:
 
 
 def frames(story: Story, shots: list[Shot]) -> Panel | None:
-    if len(story.result.poses) == 1:
+    count = len(story.result.scene.frames)
+    if count == 1:
         return None
     rows = [
         {
@@ -24,7 +25,7 @@ def frames(story: Story, shots: list[Shot]) -> Panel | None:
         }
         for shot in shots
     ]
-    return Panel("frames", "Frames", {"shown": len(shots), "count": len(story.result.poses)}, rows)
+    return Panel("frames", "Frames", {"shown": len(shots), "count": count}, rows)
 
 
 def rivals(story: Story, shots: list[Shot]) -> Panel | None:
@@ -32,9 +33,23 @@ def rivals(story: Story, shots: list[Shot]) -> Panel | None:
 
 
 def parameters(story: Story, shots: list[Shot]) -> Panel:
-    result = story.result
-    data = {"lens": lens_parameters(result), "frames": [_pose_tables(shot) for shot in shots]}
-    return Panel("parameters", "Parameters", {"camera": result.camera, "origin": result.scene.origin}, data)
+    of_camera = {shot.camera_entry.name: shot for shot in shots}
+    lenses = [
+        {"title": _lens_title(shot), "parameters": lens_parameters(shot)} for shot in of_camera.values()
+    ]
+    data = {
+        "lenses": lenses,
+        "lensIdx": [list(of_camera).index(shot.camera_entry.name) for shot in shots],
+        "frames": [_pose_tables(shot) for shot in shots],
+    }
+    return Panel("parameters", "Parameters", {"origin": story.result.scene.origin}, data)
+
+
+def _lens_title(shot: Shot) -> str:
+    camera = shot.camera
+    name = f"{shot.camera_entry.name}: " if len(shot.story.result.cameras) > 1 else ""
+    size = f", {camera.size[0]} × {camera.size[1]}" if camera.size else ""
+    return f"{name}{camera.model}{size}"
 
 
 def _pose_tables(shot: Shot) -> dict[str, list[Parameter]]:

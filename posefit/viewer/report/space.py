@@ -4,7 +4,6 @@ import numpy as np
 
 from posefit.engine.arrays import Floats
 from posefit.engine.record import Record
-from posefit.scene.result import pose_of
 from posefit.viewer.page import Panel, packed
 from posefit.viewer.shot import Shot, Story
 
@@ -14,7 +13,7 @@ _MOST_POINTS, _MOST_EDGES = 20_000, 3000
 def space(story: Story, shots: list[Shot]) -> Panel:
     sample = np.random.default_rng(0).permutation(len(story.points))[:_MOST_POINTS]
     points = story.points[sample]
-    positions = [pose_of(entry).position for shot in shots for entry in (shot.answer, *shot.rivals)]
+    positions = [shot.pose_at(entry).position for shot in shots for entry in (shot.answer, *shot.rivals)]
     # A few stray points must not shrink the rest to a dot.
     bulk = np.quantile(points, [0.01, 0.99] if len(points) > 200 else [0, 1], axis=0)
     corners = np.concatenate([bulk, positions])
@@ -45,7 +44,7 @@ def space(story: Story, shots: list[Shot]) -> Panel:
 
 def _upright(shots: list[Shot]) -> Floats:
     """The rotation that stands one of the world's axes up: z, unless the cameras plainly hold another up."""
-    up = -np.mean([pose_of(shot.answer).rotation_matrix[1] for shot in shots], axis=0)
+    up = -np.mean([shot.pose_at(shot.answer).rotation_matrix[1] for shot in shots], axis=0)
     axis = 2 if up[2] > 0.3 else int(np.abs(up).argmax())
     z = np.eye(3)[axis] * (1 if up[axis] >= 0 else -1)
     x = np.eye(3)[(axis + 1) % 3]
@@ -54,9 +53,9 @@ def _upright(shots: list[Shot]) -> Floats:
 
 def _pyramid(shot: Shot, entry: Record, length: float) -> Floats:
     """The camera's centre, its image's four corners from the top left, and a peak over its top edge."""
-    camera = shot.story.result.camera_at(entry)
+    camera = shot.camera_at(entry)
     width, height = camera.size or (camera.fx * 0.8, camera.fy * 0.6)
     across, down = width / camera.fx / 2, height / camera.fy / 2
     outline = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [0, -1.6]]) * (across, down)
     in_camera = np.vstack([np.zeros(3), np.column_stack([outline, np.ones(5)])])
-    return pose_of(entry).inverse().apply(in_camera * length / np.linalg.norm(in_camera[1]))
+    return shot.pose_at(entry).inverse().apply(in_camera * length / np.linalg.norm(in_camera[1]))

@@ -1,4 +1,6 @@
-page.showParameters(page.find("lens"), page.data.parameters.lens);
 page.watch(["frame"], ({ frame }) => {
-  for (const [id, parameters] of Object.entries(page.data.parameters.frames[frame])) page.showParameters(page.find(id), parameters);
+  const { lenses, lensIdx, frames } = page.data.parameters, lens = lenses[lensIdx[frame]];
+  page.find("lens-title").textContent = lens.title;
+  page.showParameters(page.find("lens"), lens.parameters);
+  for (const [id, parameters] of Object.entries(frames[frame])) page.showParameters(page.find(id), parameters);
 });
