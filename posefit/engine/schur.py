@@ -74,7 +74,7 @@ class PivotedCholesky:
         """For one right-hand side or a matrix of them; 0 in the dropped rows."""
         kept, solution = self._order[: self.rank], np.zeros(right.shape)
         if self.rank:
-            shrink = self._shrink[kept].reshape(-1, *[1] * (right.ndim - 1))
+            shrink = self._shrink[kept] if right.ndim == 1 else self._shrink[kept, None]
             solution[kept] = (
                 shrink * lapack.dpotrs(self._factor[: self.rank, : self.rank], shrink * right[kept])[0]
             )
@@ -102,6 +102,21 @@ class PivotedCholesky:
         return np.asarray((np.abs(self.null_space) > 1e-4 * self._shrink[:, None]).any(axis=1))
 
 
+@kernel
+def _follow(roots: Floats, whitened: Floats, kept_step: Floats) -> tuple[Floats, float]:
+    """Each block's step, W (Wᵀg − Z y); and |Wᵀg|², which is twice what the blocks would gain alone."""
+    steps, gain = np.zeros(roots.shape[:2]), 0.0
+    for index in range(len(roots)):
+        for j in range(roots.shape[1]):
+            left = whitened[index, j, len(kept_step)]
+            gain += left * left
+            for k in range(len(kept_step)):
+                left -= whitened[index, j, k] * kept_step[k]
+            for i in range(j + 1):
+                steps[index, i] += roots[index, i, j] * left
+    return steps, gain
+
+
 class Reduction:
     """An arrow with its blocks eliminated, and the step that it gives."""
 
@@ -118,9 +133,8 @@ class Reduction:
         self.factor = PivotedCholesky(matrix, scales)
 
         self.kept_step = self.factor.solve(self.reduced[:size, size])
-        left = rows[:, size] - rows[:, :size] @ self.kept_step
-        self.block_steps = (self.roots @ left.reshape(len(self.roots), -1, 1))[..., 0]
-        gain = rows[:, size] @ rows[:, size] + self.kept_step @ self.reduced[:size, size]
+        self.block_steps, gain = _follow(self.roots, self.whitened, self.kept_step)
+        gain += self.kept_step @ self.reduced[:size, size]
         if damping:
             gain += damping * (scales @ self.kept_step**2 + np.vdot(arrow.block_scales, self.block_steps**2))
         self.promised = 0.5 * float(gain)

@@ -141,7 +141,9 @@ class LensJudgement:
         fill = f"Add photos with the board near the image's {self._bare_regions()}."
         tilt = "Add photos with the board close up and tilted by 30° to 45°, some left or right and some up or down."
         if self._are_boards_parallel:
-            return f"The board faces the same way in every view, so the focal length trades against the distance. {tilt}"
+            return (
+                f"The board faces one way in every view, so the focal length trades against distance. {tilt}"
+            )
         if not self._errors[0] < WIDEST_SCALE_ERROR:
             size = f"by {self._errors[0]:.1%}" if self._errors[0] < 1 else "without bound"
             return f"Even where the board was seen, these views leave the lens uncertain {size}. {tilt}"

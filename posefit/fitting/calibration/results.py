@@ -175,7 +175,9 @@ class _Account:
         dropped = [
             columns[column][1] if column < len(columns) else "points" for column in step.dropped_columns
         ]
-        dropped += [f"frame.{frames[frame].name}.{SEVEN[1 + k]}" for frame, k in step.dropped_in_frames]
+        dropped += [
+            f"frame.{frames[frame].name}.{SEVEN[1 + k]}" for frame, k in np.argwhere(step.dropped_in_frames)
+        ]
         cost = step.cost / (self.task.sigma or 1.0) ** 2
         return {
             "cost": cost,

@@ -1,10 +1,9 @@
-"""A lens from no guess: try a ladder of focal lengths on a few views, and fit from the best rung.
+"""A lens from no guess: pose each view under a likely focal length and fit; if that ends badly, try another.
 
 That needs nothing of the lens but its rays, so it serves every model, and targets that are not flat.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +18,8 @@ from posefit.fitting.joint.views import State, Views
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.models import FIELD, FX, FY, LINEAR
 
-_LADDER = (0.2, 0.4, 0.8, 1.8, 5.0)  # focal lengths at the image's centre, in diagonals
-_TRIED_VIEWS = 4
+# Focal lengths at the image's centre, in diagonals, the likeliest first.
+_LADDER, _WIDE_LADDER = (0.65, 2.0, 0.3, 6.0), (0.3, 0.65, 0.15, 2.0)
 _SPHERE_STARTS = {"unified": {"xi": 1.0}, "double_sphere": {"xi": -0.2, "alpha": 0.6}}
 _IDENTITY = np.array([[1.0, 0, 0, 0, 0, 0, 0]])
 _SAME_POSE = math.cos(math.radians(4) / 2)
@@ -40,16 +39,12 @@ def first_lens(model: Model, focal: float | None = None) -> Floats:
     return lens
 
 
-def lens_starts(task: Task, views: Views, model: Model) -> Iterator[Floats]:
-    """The most promising first."""
+def lens_starts(task: Task, model: Model) -> list[Floats]:
     (camera,) = model.cameras
     if camera.focal != "unknown":
-        yield first_lens(model)
-        return
-    full = np.flatnonzero(views.counts >= max(4, views.counts.max() / 3))
-    sample = LoneViews(views, task.points, camera, full[:: math.ceil(len(full) / _TRIED_VIEWS)])
-    lenses = [first_lens(model, rung * task.diagonal) for rung in _LADDER]
-    yield from sorted(lenses, key=lambda lens: float(np.log(sample.fitted(lens)["cost"] + 1e-30).sum()))
+        return [first_lens(model)]
+    ladder = _LADDER if camera.lens[models.FAMILY] == models.PERSPECTIVE else _WIDE_LADDER
+    return [first_lens(model, rung * task.diagonal) for rung in ladder]
 
 
 def fit_from(task: Task, views: Views, model: Model, lens: Floats, options: Options) -> JointFit:
@@ -92,18 +87,14 @@ def continued(first: JointFit, second: JointFit) -> JointFit:
 
 
 def fit_afresh(task: Task, views: Views, model: Model, options: Options) -> JointFit:
-    """The fit from the best start; where that ends badly, the best fit from all of them."""
-    (camera,) = model.cameras
-    if (
-        len(camera.names) > 10 and camera.focal == "unknown"
-    ):  # the rational terms need a bent lens to start from
-        simpler = replace(
-            model, terms=[tuple(t for t in model.terms[0] if t == "f" or camera.slots[t] <= models.K3)]
-        )
-        first = fit_afresh(task, views, simpler, options)
+    """The fit from the likeliest start; where that ends badly, the best fit from all of them."""
+    (camera,), (terms,) = model.cameras, model.terms
+    basic = tuple(term for term in terms if not models.K4 <= camera.slots.get(term, 0) <= models.TAU_Y)
+    if basic != terms and camera.focal == "unknown":  # the rational terms need a bent lens to start from
+        first = fit_afresh(task, views, replace(model, terms=[basic]), options)
         return adjust(views, model, first.state, options) if first.history else first
     fits = []
-    for lens in lens_starts(task, views, model):
+    for lens in lens_starts(task, model):
         fits.append(fit := fit_from(task, views, model, lens, options))
         is_sound = fit.history and (fit.has_settled or options.max_iterations is not None)
         if (is_sound and not fit.scatter > 0.001 * task.diagonal) or len(fits) - 1 == options.restarts:

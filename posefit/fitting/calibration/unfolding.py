@@ -1,7 +1,7 @@
 """Keeping a fitted lens from folding back inside its image.
 
 Past the last observation a polynomial is free to turn round, and then the image's corners have no rays.
-Where a fit does that, it is fitted again with a penalty on each radius at which the distorted radius
+Where a fit does that, it is fitted again with a penalty where the distorted radius
 grows too slowly. The penalty is nil for a sound lens, so it changes only what it must.
 """
 
@@ -17,20 +17,17 @@ from posefit.fitting.joint.problem import JointFit, adjust
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.brown import widest_field
 
-_TOP, _BOTTOM = [models.K1, models.K2, models.K3, models.QUARTIC], [models.K4, models.K5, models.K6]
+_TOP = np.array([models.K1, models.K2, models.K3, models.QUARTIC])
+_BOTTOM = np.array([models.K4, models.K5, models.K6])
+_POWERS = np.arange(1, 5)
 _LEAST_GROWTH = 0.15
 _STIFFNESS = 300.0
 _MARGIN = 1.02  # on the corners' radius, for the terms that are not radial
 
 
-def _polynomials(lens: Floats, q: Floats) -> tuple[Floats, Floats, Floats]:
-    """The radial gain's numerator and denominator, and the numerator of d(r · gain)/dr, at each q = r²."""
-    powers = q[:, None] ** np.arange(1, 5)
-    top, bottom = 1 + powers @ lens[_TOP], 1 + powers[:, :3] @ lens[_BOTTOM]
-    growth = (1 + powers @ (lens[_TOP] * [3, 5, 7, 9])) * bottom - top * (
-        powers[:, :3] @ (lens[_BOTTOM] * [2, 4, 6])
-    )
-    return top, bottom, growth
+def _gain(lens: Floats, q: float) -> float:
+    powers = q**_POWERS
+    return float((1 + powers @ lens[_TOP]) / (1 + powers[:3] @ lens[_BOTTOM]))
 
 
 def _rim(lens: Floats) -> float:
@@ -49,25 +46,24 @@ def fold(lens: Floats, box: Floats) -> float | None:
     field = widest_field(lens)
     if field >= _rim(lens):
         return None
-    q = np.array(
-        [0.98 * field]
-    )  # just short of it, so that a pole which nearly cancels does not count as reach
-    top, bottom, _ = _polynomials(lens, q)
-    return field if math.sqrt(q[0]) * top[0] / bottom[0] < _corner_radius(lens, box) else None
+    q = 0.98 * field  # just short of it, so that a pole which nearly cancels does not count as reach
+    return field if math.sqrt(q) * _gain(lens, q) < _corner_radius(lens, box) else None
 
 
-def _shortfalls(q: Floats, lens: Floats) -> Floats:
-    _, bottom, growth = _polynomials(lens, q)
-    return _STIFFNESS * np.concatenate([_LEAST_GROWTH * bottom**2 - growth, _LEAST_GROWTH - bottom])
-
-
-def _penalty(q: Floats, lens: Floats) -> tuple[Floats, Floats]:
-    shortfalls = _shortfalls(q, lens)
-    is_short, slopes = shortfalls > 0, np.zeros((np.count_nonzero(shortfalls > 0), models.LENS_SIZE))
-    for slot in (*_TOP, *_BOTTOM) if is_short.any() else ():
-        nudge = np.eye(models.LENS_SIZE)[slot]  # they are quadratic in each term, so this difference is exact
-        slopes[:, slot] = (_shortfalls(q, lens - nudge) - _shortfalls(q, lens + nudge))[is_short] / 2
-    return shortfalls[is_short], slopes
+def _penalty(powers: Floats, lens: Floats) -> tuple[Floats, Floats]:
+    """Over the q whose `powers` are given: by how much the growth, and the denominator, fall short at worst."""
+    top, top_rise = 1 + powers @ lens[_TOP], powers @ (2 * _POWERS * lens[_TOP])
+    bottom, bottom_rise = 1 + powers[:, :3] @ lens[_BOTTOM], powers[:, :3] @ (2 * _POWERS[:3] * lens[_BOTTOM])
+    # The growth d(r·gain)/dr, less the least that is allowed, times bottom².
+    surplus = (top + top_rise - _LEAST_GROWTH * bottom) * bottom - top * bottom_rise
+    slopes, i, j = np.zeros((2, models.LENS_SIZE)), surplus.argmin(), bottom.argmin()
+    slopes[0, _TOP] = powers[i] * ((1 + 2 * _POWERS) * bottom[i] - bottom_rise[i])
+    slopes[0, _BOTTOM] = powers[i, :3] * (
+        top[i] * (1 - 2 * _POWERS[:3]) + top_rise[i] - 2 * _LEAST_GROWTH * bottom[i]
+    )
+    slopes[1, _BOTTOM] = powers[j, :3]
+    shortfalls = np.array([-surplus[i], _LEAST_GROWTH - bottom[j]])
+    return _STIFFNESS * shortfalls[shortfalls > 0], _STIFFNESS * slopes[shortfalls > 0]
 
 
 def unfolded(fit: JointFit, boxes: dict[int, Floats], options: Options) -> JointFit:
@@ -83,14 +79,17 @@ def unfolded(fit: JointFit, boxes: dict[int, Floats], options: Options) -> Joint
         if not folds:
             break
         for camera, q in folds.items():
-            reach[camera] = min(1.3 * max(q, reach.get(camera, 0.0)), 1.01 * _rim(lenses[camera]))
-        penalties = [(camera, partial(_penalty, np.linspace(0, q, 41)[1:])) for camera, q in reach.items()]
+            reach[camera] = min(1.4 * max(q, reach.get(camera, 0.0)), 1.01 * _rim(lenses[camera]))
+        penalties = [
+            (camera, partial(_penalty, (q * np.arange(1, 201)[:, None] / 200) ** _POWERS))
+            for camera, q in reach.items()
+        ]
         penalised = replace(
             model,
             lens_priors=[*model.lens_priors, *penalties],
             noise=model.noise if model.lens_priors or model.shape else fit.scatter,
         )
-        refitted = adjust(fit.views, penalised, fit.state, options, tolerance=1e-7)
+        refitted = adjust(fit.views, penalised, fit.state, options, tolerance=1e-6)
         if not refitted.history:
             break
         fit = refitted

@@ -10,7 +10,7 @@ from posefit.engine.arrays import Floats, Ints
 from posefit.engine.compiled import formula, kernel, routine
 from posefit.fitting.joint.poses import fill_view_map, view_pose
 from posefit.geometry.rotation import matrix_from_quaternion
-from posefit.geometry.vectors import Vector, times, transposed, vector_at
+from posefit.geometry.vectors import Vector, dot, times, transposed, vector_at
 
 
 @kernel
@@ -32,42 +32,46 @@ def assemble(
     scales: Floats,
 ) -> None:
     width, size = normals.shape[1], normals.shape[1] + 6
-    view_map, places = np.empty((12, 6)), np.empty(size, np.int64)
+    view_map, column, places = np.empty((12, 6)), np.empty(width), np.empty(size, np.int64)
     half, whole, pair = np.empty((width, size)), np.empty((size, size)), np.empty((2, size))
     for view in range(len(view_frame)):
         frame, camera = view_frame[view], view_camera[view]
         camera_pose, sums = poses[len(blocks) + camera], kept[frame_group[frame]]
         fill_view_map(view_map, poses[frame], bases[frame], camera_pose)
+        moving = 12 if camera_columns[camera, 0] >= 0 else 6  # a held camera's directions are left out
+        size = width - 6 + moving
         for j in range(6, size):
-            places[j] = camera_columns[camera, j - 6] if j < size - 1 else len(sums) - 1
+            places[j] = camera_columns[camera, j + 6 - moving] if j < size - 1 else len(sums) - 1
         for j in range(width):
-            _map_row(view_map, normals[view, j], half[j])
+            _map_row(view_map, moving, normals[view, j], half[j])
         for j in range(size):
-            _map_row(view_map, half[:, j], whole[j])
-        _add_view(whole, places, blocks[frame], coupling[frame], sums)
+            for k in range(width):
+                column[k] = half[k, j]
+            _map_row(view_map, moving, column, whole[j])
+        _add_view(whole, places[:size], blocks[frame], coupling[frame], sums)
         _add_scales(normals[view], bases[frame], scales[frame])
 
         world_from_cam = transposed(matrix_from_quaternion(view_pose(poses[frame], camera_pose)[0]))
         for i in range(view_first[view], view_first[view + 1] if len(rows) else 0):
-            _map_row(view_map, rows[i, 0], pair[0])
-            _map_row(view_map, rows[i, 1], pair[1])
+            _map_row(view_map, moving, rows[i, 0], pair[0])
+            _map_row(view_map, moving, rows[i, 1], pair[1])
             by_point = (
                 times(world_from_cam, vector_at(rows[i, 0], 3)),
                 times(world_from_cam, vector_at(rows[i, 1], 3)),
             )
-            _add_point(pair, by_point, places, first_point_column + 3 * point_idx[i], coupling[frame], sums)
+            _add_point(
+                pair, by_point, places[:size], first_point_column + 3 * point_idx[i], coupling[frame], sums
+            )
 
 
 @routine
-def _map_row(view_map: Floats, row: Floats, mapped: Floats) -> None:
+def _map_row(view_map: Floats, moving: int, row: Floats, mapped: Floats) -> None:
     """From the view's columns to the frame's six, the camera's six, and the rest as they are."""
-    for j in range(12):
-        total = 0.0
-        for k in range(6):
-            total += view_map[j, k] * row[k]
-        mapped[j] = total
+    turn, shift = vector_at(row, 0), vector_at(row, 3)
+    for j in range(moving):
+        mapped[j] = dot(vector_at(view_map[j], 0), turn) + dot(vector_at(view_map[j], 3), shift)
     for j in range(6, len(row)):
-        mapped[6 + j] = row[j]
+        mapped[moving - 6 + j] = row[j]
 
 
 @routine

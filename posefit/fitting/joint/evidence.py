@@ -31,6 +31,15 @@ def _reduced_by_fold(fit: JointFit) -> Floats:
     return shares
 
 
+def _pulls(fit: JointFit) -> Floats:
+    """The last column of each fold's share, without the rest."""
+    (fold_of, count), whitened = _folds(fit), fit.reduction.whitened
+    absorbed = np.add.reduceat(
+        (whitened[..., -1:].mT @ whitened)[:, 0], np.searchsorted(fold_of, range(count))
+    )
+    return np.asarray(fit.shares(fold_of, count)[2][:, :-1, -1] - absorbed[:, :-1])
+
+
 def held_out_squares(fit: JointFit) -> Floats:
     """Each fold's Σ|r|², with only its poses fitted to it, and all else fitted to the other folds.
 
@@ -60,7 +69,7 @@ def effective_noise(fit: JointFit, sigma: float | None) -> float:
     size, factor = len(fit.model.column_names), fit.reduction.factor
     if fit.frame_count < 4 or not size or not noise > 0:
         return noise
-    effects = factor.inverse[:size] @ _reduced_by_fold(fit)[:, :-1, -1].T  # (size, folds)
+    effects = factor.inverse[:size] @ _pulls(fit).T  # (size, folds)
     covariance = factor.inverse[:size, :size]
     cameras = PivotedCholesky(covariance, covariance.diagonal())
     excess = float(np.vdot(effects, cameras.solve(effects))) / (max(cameras.rank, 1) * noise**2)

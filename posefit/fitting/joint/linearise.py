@@ -58,17 +58,11 @@ def linearise(
         np.empty((total if residuals_only else 0, 2)),
     )
 
+    observed = *views.runs, views.pixels, views.weights
+    arguments: Any = setups, *observed, state.poses, centres, state.lenses, state.points, *result
+
     def fill(span: tuple[int, int]) -> None:
-        arrays: Any = (
-            *views.runs,
-            views.pixels,
-            views.weights,
-            state.poses,
-            centres,
-            state.lenses,
-            state.points,
-        )
-        _linearise(span[0], span[1], setups, *arrays, *result)
+        _linearise(*span, *arguments)
 
     if total <= _CHUNK:
         fill((0, count))

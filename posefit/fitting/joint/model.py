@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints
+from posefit.engine.compiled import kernel
 from posefit.engine.losses import LOSSES
 from posefit.fitting.joint.views import Charts
 from posefit.fitting.pose.layout import SETUP
+from posefit.fitting.pose.parameters import lens_slot
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 
@@ -86,12 +88,14 @@ class Model:
         setups["loss"], setups["loss_scale"] = LOSSES[self.loss], self.loss_scale
         return setups
 
-    def stepped_lenses(self, lenses: Floats, steps: Floats) -> Floats:
-        """`steps` is (C, K), and 0 where a term is held."""
-        change = np.zeros(lenses.shape)
-        np.add.at(change, (np.arange(len(lenses))[:, None], self.slots), steps)
-        focal = change[:, models.FOCAL].copy()
-        change[:, models.FOCAL] = 0.0
-        change[:, models.FX] += focal
-        change[:, models.FY] += focal * (lenses[:, models.FY] / lenses[:, models.FX])
-        return lenses + change
+
+@kernel
+def stepped_lenses(lenses: Floats, slots: Ints, steps: Floats) -> Floats:
+    """`steps` is (C, 6 + K), as `camera_columns`, and 0 where a term is held."""
+    stepped = lenses.copy()
+    for camera, lens in enumerate(stepped):
+        for k, slot in enumerate(slots[camera]):
+            if slot == models.FOCAL:
+                lens[models.FY] += steps[camera, 6 + k] * (lens[models.FY] / lens[models.FX])
+            lens[lens_slot(slot)] += steps[camera, 6 + k]
+    return stepped

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, Ints
+from posefit.engine.arrays import Floats, Ints, Mask
 from posefit.engine.iteration import CONVERGED, Rules, first_damping, iterate, iteration_limit
 from posefit.engine.options import Options
 from posefit.engine.schur import Arrow, Reduction
 from posefit.fitting.joint.by_frames import assemble
 from posefit.fitting.joint.linearise import Linearisation, linearise
-from posefit.fitting.joint.model import Model
+from posefit.fitting.joint.model import Model, stepped_lenses
 from posefit.fitting.joint.poses import move_poses
 from posefit.fitting.joint.views import State, Views
 from posefit.fitting.pose.layout import HEADING, POSE_VALUES, ROLL
@@ -39,7 +39,7 @@ class Step(NamedTuple):
     damping: float
     rank: int
     dropped_columns: list[int]
-    dropped_in_frames: Ints  # rows of (frame, direction)
+    dropped_in_frames: Mask  # (F, 6)
 
 
 class JointFit:
@@ -104,7 +104,7 @@ class JointFit:
     def accept_trial(self, index: int, cost: float, damping: float) -> float:
         self.now, self.linearised = self._trial, self._tried
         self.reduction = reduction = Reduction(self._arrow())
-        dropped = reduction.factor.dropped, np.argwhere(reduction.dropped_in_blocks)
+        dropped = reduction.factor.dropped, reduction.dropped_in_blocks
         sums = self.views.counts, self.linearised.squares, self.linearised.losses
         self.history.append(Step(self.state, cost, *sums, damping, reduction.rank, *dropped))
         return reduction.promised
@@ -112,8 +112,8 @@ class JointFit:
     def plan_step(self, damping: float) -> float:
         model, state, damping = self.model, self.state, max(damping, self._least_damping)
         reduction = Reduction(self.reduction.arrow, damping) if damping else self.reduction
-        by_camera = np.append(reduction.kept_step, 0.0)[model.camera_columns]  # −1 finds the 0
-        state = state._replace(lenses=model.stepped_lenses(state.lenses, by_camera[:, 6:]))
+        by_camera = np.concatenate([reduction.kept_step, [0.0]])[model.camera_columns]  # −1 finds the 0
+        state = state._replace(lenses=stepped_lenses(state.lenses, model.slots, by_camera))
         if model.shape:
             shape = state.shape + reduction.kept_step[len(model.column_names) :]
             state = state._replace(shape=shape, points=model.shape.points_at(shape))
@@ -128,14 +128,9 @@ class JointFit:
         size = cameras + (self.state.points.size if model.shape else 0) + 1
         blocks, coupling, scales = np.zeros((count, 6, 6)), np.zeros((count, 6, size)), np.zeros((count, 6))
         kept = np.zeros((groups, size, size))
-        inputs: Any = (
-            *views.runs,
-            self.state.poses,
-            self.now.bases,
-            self.linearised.normals,
-            self.linearised.rows,
-        )
-        assemble(*(*inputs, model.camera_columns, frame_group, blocks, coupling, kept, cameras, scales))
+        linearised: Any = self.state.poses, self.now.bases, self.linearised.normals, self.linearised.rows
+        outputs: Any = model.camera_columns, frame_group, blocks, coupling, kept, cameras, scales
+        assemble(*views.runs, *linearised, *outputs)
         if model.shape and (basis := model.shape.basis) is not None:
 
             def along_shape(array: Floats) -> Floats:

@@ -45,7 +45,7 @@ class LoneViews:
         """A SUMMARY record for each."""
 
         def fit(job: Job, pixels: Floats) -> Any:
-            setups, attempts = _propose(job, pixels, lens, 3)
+            setups, attempts = _propose(job, pixels, lens, 2)
             return search_frames(job, setups, pixels, NONE_ASIDE, NO_WHITENING, attempts)[0]
 
         parts = self._each(fit)

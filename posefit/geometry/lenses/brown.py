@@ -7,6 +7,7 @@ y' = y gain + p1 (q + 2 y²) + 2 p2 x y + s3 q + s4 q²
 (x", y") = (x', y') projected on a sensor tilted by tau_x and tau_y
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -18,7 +19,6 @@ from posefit.geometry.lenses.models import (
     K2,
     K3,
     K4,
-    K5,
     K6,
     P1,
     P2,
@@ -119,12 +119,20 @@ def tilted_by_angle(lens: Terms, before: Pair, after: Pair, term: int) -> Pair:
 
 def widest_field(lens: Floats) -> float:
     """The q at which the radial part first folds back or meets a pole. Past it the model is no lens."""
-    top, bottom = np.array([1, *lens[[K1, K2, K3, QUARTIC]]]), np.array([1, *lens[[K4, K5, K6]]])
-    if not (top[1:].any() or bottom[1:].any()):
+    terms = lens.tolist()
+    top, bottom = [1.0, *(terms[k] for k in (K1, K2, K3, QUARTIC))], [1.0, *terms[K4 : K6 + 1]]
+    growth = [0.0] * 8  # the numerator of d(r·gain)/dr, in rising powers of q
+    for (i, a), (j, b) in itertools.product(enumerate(top), enumerate(bottom)):
+        growth[i + j] += (1 + 2 * i - 2 * j) * a * b
+    return min(_first_root(growth), _first_root(bottom))
+
+
+def _first_root(coefficients: list[float]) -> float:
+    """The least positive root of 1 + c₁q + c₂q² + …; it is found as 1/q, so tiny last terms do no harm."""
+    degree = max(power for power, coefficient in enumerate(coefficients) if coefficient)
+    if not degree:
         return math.inf
-    # The numerator of d(r·gain)/dr, in rising powers of q.
-    growth = np.convolve(top * [1, 3, 5, 7, 9], bottom) - np.convolve(top, bottom * [0, 2, 4, 6])
-    # Read as falling powers, these give roots in 1/q; so the leading coefficient is 1, however small the last.
-    roots = np.concatenate([np.roots(growth), np.roots(bottom)])
-    largest = float(roots.real[roots.imag == 0].max(initial=0.0))
+    companion = np.eye(degree, k=-1)
+    companion[0] = [-coefficient for coefficient in coefficients[1 : degree + 1]]
+    largest = max((root.real for root in np.linalg.eigvals(companion).tolist() if not root.imag), default=0.0)
     return 1 / largest if largest > 1e-100 else math.inf
