@@ -1,0 +1,55 @@
+"""A map of markers, in the JSON layout of WPILib's `AprilTagFieldLayout`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from posefit.errors import InputError, finite_number
+from posefit.geometry.pose import Pose
+
+_NUMBERS = (
+    *(f"pose.rotation.quaternion.{axis}" for axis in "WXYZ"),
+    *(f"pose.translation.{axis}" for axis in "xyz"),
+)
+
+
+def read_tag_map(path: Path) -> dict[int, Pose]:
+    """Each marker's `world_from_tag`, by id."""
+    tags = _lookup(str(path), _read_json(path), "tags")
+    if not isinstance(tags, list) or not tags:
+        raise InputError(f"{path}: tags", "lists no markers. Give each as {ID, pose}, as WPILib does.")
+    poses: dict[int, Pose] = {}
+    for index, tag in enumerate(tags):
+        place = f"{path}: tags[{index}]"
+        number = _lookup(place, tag, "ID")
+        if type(number) is not int or number < 0:
+            raise InputError(f"{place}.ID", f"{number!r} is not a marker's id. Give a whole number from 0.")
+        if number in poses:
+            raise InputError(f"{place}.ID", f"marker {number} is listed twice. Remove one of them.")
+        seven = [finite_number(f"{place}.{key}", _lookup(place, tag, key)) for key in _NUMBERS]
+        if not 0.5 < math.hypot(*seven[:4]) < 2:
+            raise InputError(place, "the quaternion's length is far from 1. For no rotation, give W = 1.")
+        poses[number] = Pose(*seven)
+    return poses
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(str(path), f"cannot be read ({error.strerror}). Check the path.") from None
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}", f"is not JSON ({error.msg}). Mend the text there."
+        ) from None
+    except (ValueError, RecursionError):
+        raise InputError(str(path), "is not JSON text. Give a layout that WPILib wrote.") from None
+
+
+def _lookup(place: str, value: Any, dotted_key: str) -> Any:
+    for key in dotted_key.split("."):
+        if not isinstance(value, dict) or key not in value:
+            raise InputError(place, f"has no {dotted_key}. Add it, as in a layout that WPILib wrote.")
+        value = value[key]
+    return value
