@@ -22,6 +22,15 @@ from posefit.geometry.camera import FILM_DIAGONAL_MM
 MOST_PIXELS = 300_000_000
 _FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "JPEG2000", "AVIF", "HEIF"]
 _SIDEWAYS = (5, 6, 7, 8)
+_TURNED_BACK = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
 _MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 
 register_heif_opener()
@@ -60,12 +69,27 @@ def read_photo(path: Path, longest_side: int | None = None) -> NDArray[np.uint8]
         return np.array(shown)
 
 
+def read_sensor_grey(path: Path) -> NDArray[Any]:
+    """Grey levels, (height, width), at the file's own depth and in the sensor's layout: not upright."""
+    with _opened(path) as image:
+        # These two readers turn the photo themselves.
+        turned = image.info.get("original_orientation")
+        if image.format == "TIFF":
+            turned = _exif(image).get(Tag.Orientation)
+        image.draft("L", None)
+        deep = image.mode.startswith(("I", "F"))
+        grey = image if deep else (_as_rgb(image) if image.has_transparency_data else image).convert("L")
+        return np.array(grey.transpose(_TURNED_BACK[turned]) if turned in _TURNED_BACK else grey)
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     checked_size(path)
     Image.init()
     try:
-        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+        formats = [name for name in _FORMATS if name in Image.OPEN]
+        # Given a path, Pillow maps a plain grey TIFF into memory, and scrambles one that lies sideways.
+        with path.open("rb") as file, Image.open(file, formats=formats) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
             yield image
