@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from posefit.detection.detection import Detection as Detection
+    from posefit.detection.finding import detect as detect
     from posefit.errors import FitError as FitError
     from posefit.errors import InputError as InputError
     from posefit.experiments.runner import run_experiment as run_experiment
@@ -31,6 +33,8 @@ _HOMES = {
     "solve": "fitting.solve",
     "run_experiment": "experiments.runner",
     "PoseFit": "fitting.fit",
+    "Detection": "detection.detection",
+    "detect": "detection.finding",
     "FitError": "errors",
     "InputError": "errors",
     "load_result": "formats.result_file",

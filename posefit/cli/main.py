@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from posefit.cli.board import board
 from posefit.cli.example import example
 from posefit.cli.experiment import experiment
 from posefit.cli.pick import pick
@@ -23,6 +24,7 @@ app.command()(example)
 app.command()(view)
 app.command()(pick)
 app.command()(experiment)
+app.command()(board)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,1 @@
+"""Photos to observations. OpenCV finds a board; its corners are then refined and verified here."""

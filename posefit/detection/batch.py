@@ -1,0 +1,114 @@
+"""From photos, folders or a video to the views that a calibration uses."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from posefit.detection import saved
+from posefit.detection.diagnosis import no_board_error
+from posefit.detection.finding import search
+from posefit.detection.selection import edge_blur, sharp_and_varied
+from posefit.detection.sources import Inputs, files_of, frame_count, is_video
+from posefit.detection.stream import View, detect_each, read_view
+from posefit.engine.threads import on_all_cores
+from posefit.errors import InputError
+from posefit.scene.boards import Board, parse_board
+
+Progress = Callable[[int, int | None], None]
+"""Takes how many photos and frames are done, and how many there are, if that is known."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    size: tuple[int, int]  # width and height, in the sensor's layout
+    views: tuple[View, ...]  # in order; each has a detection
+    skipped: tuple[tuple[str, str], ...]  # (input, reason)
+
+
+def detect_all(
+    inputs: Inputs,
+    board: str | Board,
+    *,
+    most_frames: int | None = 50,
+    progress: Progress | None = None,
+    cache: bool = True,
+) -> Batch:
+    """One camera's views of a board. Where there are none, the error says what was found instead.
+
+    A video gives up to `most_frames` sharp and varied frames; with None, all that show the board.
+    """
+    parsed, files = parse_board(board), files_of(inputs)
+    tick = _counter(files, progress)
+    store = saved.Store(parsed, cache)
+    photos = [path for path in files if not is_video(path)]
+    views: list[View] = []
+    for view in on_all_cores(lambda index: _photo(parsed, store, photos[index], index), range(len(photos))):
+        views.append(view)
+        tick(1)
+    skipped: list[tuple[str, str]] = []
+    for path in filter(is_video, files):
+        frames = _video(parsed, store, path, tick)
+        seen = [frame for frame in frames if frame.detection]
+        views += sharp_and_varied(seen, most_frames) or frames[:1]
+        if 0 < len(seen) < len(frames):
+            missing = len(frames) - len(seen)
+            skipped.append((str(path), f"no board was found in {missing} of its {len(frames)} frames"))
+
+    sizes = Counter(view.size for view in views if view.detection and view.size)
+    if not sizes:
+        raise no_board_error(files, parsed)
+    size = sizes.most_common(1)[0][0]
+    skipped[:0] = _reasons(views, size)
+    return Batch(size, tuple(view for view in views if view.detection and view.size == size), tuple(skipped))
+
+
+def _photo(board: Board, store: saved.Store, path: Path, index: int) -> View:
+    entry = store.entry(path)
+    if known := store.load(entry, path):
+        return replace(known[0], index=index)
+    view = read_view(path, index)
+    if view.picture is not None:
+        view = replace(view.with_detection(search(view.picture, board)), picture=None)
+        store.save(entry, [view])
+    return view
+
+
+def _video(board: Board, store: saved.Store, path: Path, tick: Callable[[int], None]) -> list[View]:
+    entry = store.entry(path)
+    if frames := store.load(entry, path):
+        tick(len(frames))
+        return frames
+    try:
+        for view in detect_each(path, board):
+            frames.append(replace(view, picture=None, blur=edge_blur(view)))
+            tick(1)
+    except InputError as error:
+        return [View(path, 0, problem=error.problem)]
+    store.save(entry, frames)
+    return frames
+
+
+def _reasons(views: list[View], size: tuple[int, int]) -> Iterator[tuple[str, str]]:
+    reasons = {}
+    for view in views:
+        if view.size and view.size != size:
+            reasons[str(view.path)] = "is {}x{}, while the rest are {}x{}".format(*view.size, *size)
+        elif not view.detection:
+            reasons[str(view.path)] = view.problem
+    yield from reasons.items()
+
+
+def _counter(files: list[Path], progress: Progress | None) -> Callable[[int], None]:
+    if progress is None:
+        return lambda _: None
+    counts = [frame_count(path) if is_video(path) else 1 for path in files]
+    total = None if None in counts else sum(filter(None, counts))
+    done = 0
+
+    def tick(more: int) -> None:
+        nonlocal done
+        done += more
+        progress(done, total and max(total, done))
+
+    return tick

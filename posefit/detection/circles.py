@@ -1,0 +1,193 @@
+"""Grids of circles, and the correction that turns a blob's centroid into the image of its centre."""
+
+import math
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from posefit.detection.detection import Detection
+from posefit.detection.images import Grey, Level, levels
+from posefit.detection.lattice import in_spacings, misplacement, predict, squared_distances, turning
+from posefit.detection.order import downwardness, front_on
+from posefit.detection.sampling import grey_at, is_finite, room_at
+from posefit.engine.arrays import Floats
+from posefit.engine.compiled import kernel, routine
+from posefit.geometry.camera import Camera
+from posefit.geometry.pose import Pose
+from posefit.scene.boards import Board
+
+_RAYS = 64
+
+
+def find_circles(image: Grey, board: Board, thorough: bool) -> Detection | None:
+    sizes = levels(image, 500)
+    for level in [*sizes, *(level.inverted() for level in sizes)]:
+        for lenient in (True, False) if thorough and level.side < 2000 else (True,):
+            blobs = find_blobs(level, lenient)
+            if found := grid_among(blobs, image, board, level.is_inverted, 4 if thorough else 2):
+                return found
+    return None
+
+
+def grid_among(blobs: Floats, image: Grey, board: Board, inverted: bool, attempts: int) -> Detection | None:
+    checked = (_verified(image, board, grid, blobs, inverted) for grid in _proposals(blobs, board, attempts))
+    return next(filter(None, checked), None)
+
+
+def find_blobs(level: Level, lenient: bool = True) -> Floats:
+    """The centres of dark, elliptic blobs, (m, 2). OpenCV's defaults miss more, but take in less clutter."""
+    settings, image = cv2.SimpleBlobDetector.Params(), level.image
+    if lenient:
+        settings.minArea, settings.maxArea = 12, image.size / 20
+        settings.minThreshold, settings.maxThreshold = 10, 250
+        settings.minDistBetweenBlobs, settings.minInertiaRatio, settings.minConvexity = 4, 0.05, 0.9
+        image = np.asarray(cv2.normalize(image, image.copy(), 0, 255, cv2.NORM_MINMAX), dtype=np.uint8)
+    return level.to_full(
+        np.array([blob.pt for blob in cv2.SimpleBlobDetector.create(settings).detect(image)])
+    )
+
+
+def _proposals(blobs: Floats, board: Board, attempts: int) -> Iterator[Floats]:
+    if len(blobs) < len(board.points):
+        return
+    kind = cv2.CALIB_CB_ASYMMETRIC_GRID if board.kind == "acircles" else cv2.CALIB_CB_SYMMETRIC_GRID
+    # OpenCV's tolerances are in pixels, and suit circles about 30 apart.
+    nearest = np.sqrt(np.partition(squared_distances(blobs, blobs), 1, axis=1)[:, 1])
+    scale = 30 / max(float(np.median(nearest)), 1.0)
+    plain = (
+        [(kind, scale), (kind, scale / 2), (kind, 1.0)] if len(blobs) < 4 * len(board.points) + 200 else []
+    )
+    for flags, factor in [(kind | cv2.CALIB_CB_CLUSTERING, scale), *plain][:attempts]:
+        candidates = (blobs * factor).astype(np.float32).reshape(-1, 1, 2)
+        cv2.setRNGSeed(0)
+        try:  # with no detector, OpenCV takes the candidates in place of an image
+            found, centres = cv2.findCirclesGrid(  # type: ignore[call-overload]
+                candidates, (board.columns, board.rows), flags, None, cv2.CirclesGridFinderParameters()
+            )
+        except cv2.error:  # it asserts, rather than fails, on some clutter
+            continue
+        if not found:
+            continue
+        grid = centres.reshape(board.rows, board.columns, 2).astype(float) / factor
+        if board.kind == "circles" or board.rows % 2:
+            yield front_on(grid).reshape(-1, 2)
+        else:  # with an even count of rows, OpenCV may swap each pair of them
+            swapped = grid[np.arange(board.rows) ^ 1]
+            yield from (each.reshape(-1, 2) for each in (grid, swapped))
+
+
+def _verified(image: Grey, board: Board, centres: Floats, blobs: Floats, inverted: bool) -> Detection | None:
+    """The grid, if each circle lies where its neighbours say, all are of a size, and no more follow."""
+    pitch = board.spacing * (math.sqrt(2) if board.kind == "acircles" else 1)  # between nearest circles
+    places = board.points[:, :2] / pitch
+    tangents = predict(places, centres, places)[1]
+    if not misplacement(places, centres).max() < 0.4 or _continues(places, centres, blobs):
+        return None
+    pixels, areas = _centroids(image, centres, tangents, inverted)
+    radii = np.sqrt(areas / abs(turning(tangents)) / np.pi)
+    radius = float(np.median(radii))
+    if not abs(radii - radius).max() < 0.25 * radius:
+        return None
+    readings = [pixels, *(pixels[symmetry] for symmetry in board.symmetries)]
+    pixels = max(readings, key=lambda reading: downwardness(reading.reshape(board.rows, -1, 2)))
+    return Detection.of(board, np.arange(len(pixels)), pixels, radius * pitch)
+
+
+def _continues(places: Floats, centres: Floats, blobs: Floats) -> bool:
+    """Whether blobs carry the grid on beyond one of its sides."""
+    steps = (places - places[len(places) // 2])[squared_distances(places, places)[len(places) // 2] < 1.01]
+    beyond = np.unique((places[:, None] + np.concatenate([steps, -steps])).reshape(-1, 2).round(6), axis=0)
+    for side in (*(beyond < places.min(axis=0) - 0.1).T, *(beyond > places.max(axis=0) + 0.1).T):
+        expected, tangents = predict(places, centres, beyond[side])
+        nearest = blobs[squared_distances(expected, blobs).argmin(axis=1)]
+        if (abs(in_spacings(nearest - expected, tangents)).max(axis=1) < 0.15).mean() > 0.5:
+            return True
+    return False
+
+
+@kernel
+def _centroids(image: Grey, centres: Floats, tangents: Floats, inverted: bool) -> tuple[Floats, Floats]:
+    """The centroid and area of each blob's outline, which rays from its middle trace; NaN if one fails."""
+    pixels, areas = centres.copy(), np.empty(len(centres))
+    outline, greys = np.empty((_RAYS, 2)), np.empty(256)
+    for i in range(len(centres)):
+        for _ in range(2):
+            for ray in range(_RAYS):
+                x, y = math.cos(2 * math.pi * ray / _RAYS), math.sin(2 * math.pi * ray / _RAYS)
+                du, dv = (
+                    x * tangents[i, 0, 0] + y * tangents[i, 1, 0],
+                    x * tangents[i, 0, 1] + y * tangents[i, 1, 1],
+                )
+                distance = _rim_along(image, pixels[i, 0], pixels[i, 1], du, dv, inverted, greys)
+                outline[ray, 0], outline[ray, 1] = distance * du, distance * dv
+            u, v, areas[i] = _polygon_centroid(outline)
+            pixels[i, 0] += u
+            pixels[i, 1] += v
+    return pixels, areas
+
+
+@routine
+def _rim_along(image: Grey, u: float, v: float, du: float, dv: float, inverted: bool, greys: Floats) -> float:
+    """Where a ray leaves its circle, as a share of (du, dv): the centroid of the first steep rise."""
+    length = math.hypot(du, dv)
+    if not is_finite(u + v + length):
+        return math.nan
+    count = min(max(int(1.2 * length), 12), len(greys))
+    step = 0.6 / count
+    for j in range(count):
+        if not room_at(image, u + j * step * du, v + j * step * dv) > 0:
+            count = j
+            break
+        greys[j] = (-1 if inverted else 1) * grey_at(image, u + j * step * du, v + j * step * dv)
+    if count < 6:
+        return math.nan
+    darkest = lightest = greys[0]
+    for j in range(count):
+        darkest, lightest = min(darkest, greys[j]), max(lightest, greys[j])
+    halfway, rim = (darkest + lightest) / 2, 0.0
+    for j in range(count - 1):
+        if greys[j] < halfway <= greys[j + 1] and (rim == 0 or j < 0.75 * count):
+            rim = j + 0.5
+    width = max(min(1.5, 0.1 * length) / (step * length), rim / 10)
+    for _ in range(6):
+        rise = moment = 0.0
+        for j in range(max(int(rim - 3 * width), 0), min(int(rim + 3 * width) + 1, count - 1)):
+            part = math.exp(-0.5 * ((j + 0.5 - rim) / width) ** 2) * (greys[j + 1] - greys[j])
+            rise += part
+            moment += part * (j + 0.5 - rim)
+        if not rise > 0:
+            return math.nan
+        rim += min(max(1.5 * moment / rise, -width), width)
+    return rim * step
+
+
+@kernel
+def _polygon_centroid(outline: Floats) -> tuple[float, float, float]:
+    """(u, v, area)"""
+    area = u = v = 0.0
+    for j in range(len(outline)):
+        a, b = outline[j - 1], outline[j]
+        part = a[0] * b[1] - a[1] * b[0]
+        area += part
+        u += part * (a[0] + b[0])
+        v += part * (a[1] + b[1])
+    return u / (3 * area), v / (3 * area), abs(area) / 2
+
+
+def true_centres(seen: Detection, camera: Camera, cam_from_board: Pose) -> Floats:
+    """`seen.pixels`, moved from each circle's centroid to the image of its centre.
+
+    Perspective and distortion set the two apart, by up to a pixel or more. A rough fit is enough to
+    work out by how much. Corners come back as they are, and so do circles that the camera cannot see.
+    """
+    if not seen.radius:
+        return seen.pixels
+    angles = np.linspace(0, 2 * np.pi, _RAYS, endpoint=False)
+    rim = seen.radius * np.column_stack([np.cos(angles), np.sin(angles), np.zeros(_RAYS)])
+    centres = camera.project(cam_from_board.apply(seen.points))
+    outlines = camera.project(cam_from_board.apply((seen.points[:, None] + rim).reshape(-1, 3)))
+    offsets = [
+        _polygon_centroid(outline)[:2] for outline in outlines.reshape(-1, _RAYS, 2) - centres[:, None]
+    ]
+    return seen.pixels - np.asarray(np.nan_to_num(offsets), dtype=np.float64)

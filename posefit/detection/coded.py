@@ -1,0 +1,123 @@
+"""ChArUco boards and AprilGrids, whole or in part.
+
+The markers that OpenCV reads say where corners should be. Each is refined and verified there, and
+then predicts its neighbours, so the grid spreads to corners whose own markers could not be read.
+"""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from posefit.detection.detection import Detection
+from posefit.detection.images import Grey, Level, levels
+from posefit.detection.junctions import refine_junctions
+from posefit.detection.lattice import in_spacings, polish, predict, squared_distances
+from posefit.detection.layouts import Layout, layouts_of
+from posefit.detection.markers import Markers, own_markers
+from posefit.engine.arrays import Floats, Mask
+from posefit.scene.boards import Board
+
+_MOST_ASYMMETRY = 0.35
+_MARKER_TRUST = 0.05  # beside a refined corner's 1
+_NEXT_DOOR = 1.6  # spacings
+
+
+def find_coded_board(image: Grey, board: Board, thorough: bool) -> Detection | None:
+    best: Detection | None = None
+    layouts = layouts_of(board)
+    for level in searches(image, board, thorough):
+        markers = own_markers(level, board)
+        fitting = [(layout, agreed) for layout in layouts if (agreed := agreeing(markers, layout))]
+        found = [_spread(image, board, layout, agreed, level.is_inverted) for layout, agreed in fitting]
+        found.sort(key=_count, reverse=True)
+        if not found or (len(found) > 1 and _count(found[0]) == _count(found[1])):
+            continue  # one row of markers may fit both patterns, a square apart
+        best = max(best, found[0], key=_count)
+        if best and len(fitting[0][1].ids) >= 3:
+            break
+    return best
+
+
+def _count(detection: Detection | None) -> int:
+    return len(detection.ids) if detection else 0
+
+
+def searches(image: Grey, board: Board, thorough: bool) -> Iterator[Level]:
+    """The images to read markers in, likeliest first."""
+    sizes = levels(image, 300 if thorough else 600)
+    for level in sorted(sizes, key=lambda level: abs(np.log(level.side / 1100))):
+        for version in (level, level.inverted()):
+            if board.kind == "aprilgrid":  # thin the black, so that tags come apart from the small squares
+                yield version.showing(cv2.dilate(version.image, np.ones((3, 3), np.uint8)))
+            yield version
+
+
+def agreeing(markers: Markers, layout: Layout) -> Markers | None:
+    """The markers that lie among their neighbours as the layout says; None if it is not this board's."""
+    if not len(markers.ids):
+        return None
+    places = layout.markers[markers.ids]
+    centres = markers.corners.mean(axis=1)
+    axes = np.linalg.pinv(places[0] - places[0].mean(axis=0)) @ (markers.corners - centres[:, None])
+    seen = in_spacings(centres[None] - centres[:, None], (axes[None] + axes[:, None]) / 2)  # (from, to, 2)
+    expected = places.mean(axis=1)[None] - places.mean(axis=1)[:, None]
+    distance = np.linalg.norm(seen, axis=2)
+    # Rough corners lie inside their marker, so distances come out long.
+    alike = np.linalg.norm(seen - expected, axis=2) < 0.1 + 0.3 * distance
+    near = (distance < 2.6) & ~np.eye(len(centres), dtype=bool)
+    if (near & ~alike).sum() > 0.2 * near.sum():
+        return None
+    keep = (near & alike).sum(axis=1) > (near & ~alike).sum(axis=1)
+    if not keep.any():
+        keep = (alike & alike.T).all(axis=1)
+    return Markers(markers.ids[keep], markers.corners[keep]) if keep.any() else None
+
+
+def _spread(image: Grey, board: Board, layout: Layout, markers: Markers, inverted: bool) -> Detection | None:
+    places = board.points[:, :2] / board.spacing
+    darkness = -layout.darkness if inverted else layout.darkness
+    marker_places, marker_pixels = layout.markers[markers.ids].reshape(-1, 2), markers.corners.reshape(-1, 2)
+    pixels, tangents = np.full((len(places), 2), np.nan), np.zeros((len(places), 2, 2))
+    contrasts, seen = np.zeros(len(places)), np.zeros(len(places), dtype=bool)
+
+    def expect(wanted: Mask, without_itself: bool = False) -> tuple[Floats, Floats]:
+        known = np.concatenate([places[seen], marker_places])
+        trust = np.concatenate([np.ones(seen.sum()), np.full(len(marker_places), _MARKER_TRUST)])
+        if without_itself:
+            trust = trust * (1 - np.eye(seen.sum(), len(known)))
+        return predict(known, np.concatenate([pixels[seen], marker_pixels]), places[wanted], trust)
+
+    companions = (squared_distances(places, places) < 0.5**2) & ~np.eye(len(places), dtype=bool)
+    on_a_marker = squared_distances(places, marker_places).min(axis=1) < 1e-9
+    news = marker_places
+    while (wanted := ~seen & (squared_distances(places, news) < _NEXT_DOOR**2).any(axis=1)).any():
+        starts, axes = expect(wanted)
+        refined, contrast, asymmetry = refine_junctions(image, starts, axes, 0 * axes, layout.reach, False)
+        contrast *= darkness[wanted]
+        usual = np.median(contrasts[seen]) if seen.any() else contrast.max()
+        good = (asymmetry < _MOST_ASYMMETRY) & (contrast > max(usual / 4, 2))
+        # An AprilGrid's small square has two corners alike. A start that is far off may settle on the
+        # wrong one, but then the square's other corners are not where they should be.
+        beside = companions[wanted]
+        backed = beside[:, seen].any(axis=1) | beside[:, wanted][:, good].any(axis=1)
+        good &= backed | ~beside.any(axis=1) | on_a_marker[wanted]
+        new = np.flatnonzero(wanted)[good]
+        pixels[new], tangents[new], contrasts[new] = refined[good], axes[good], contrast[good]
+        seen[new] = True
+        news = places[new]
+    if not _spans_a_plane(places[seen]):
+        return None
+
+    expected, tangents[seen] = expect(seen, without_itself=True)
+    strays = abs(in_spacings(pixels[seen] - expected, tangents[seen])).max(axis=1) > layout.reach[1] / 2
+    pixels[np.flatnonzero(seen)[strays]] = np.nan
+    grid = pixels.reshape(len(layout.ys), len(layout.xs), 2)
+    corners = polish(image, grid, layout.xs, layout.ys, tangents, layout.reach)
+    ids = np.flatnonzero((corners.asymmetries < _MOST_ASYMMETRY) & (corners.contrasts * darkness > 0))
+    return Detection.of(board, ids, corners.pixels[ids]) if _spans_a_plane(places[ids]) else None
+
+
+def _spans_a_plane(places: Floats) -> bool:
+    """Whether these corners can give a pose."""
+    return len(places) >= 4 and bool(np.linalg.matrix_rank(places - places[0], tol=1e-6) == 2)

@@ -1,0 +1,26 @@
+"""Which point of a board without codes comes first."""
+
+import numpy as np
+
+from posefit.detection.detection import Detection
+from posefit.detection.lattice import turning
+from posefit.engine.arrays import Floats
+from posefit.scene.boards import Board
+
+
+def front_on(grid: Floats) -> Floats:
+    """The (rows, columns, 2) grid, mirrored if need be, so that its z axis points away from the camera."""
+    axes = np.array([(grid[:, -1] - grid[:, 0]).sum(axis=0), (grid[-1] - grid[0]).sum(axis=0)])
+    return np.ascontiguousarray(grid if turning(axes) > 0 else grid[::-1])
+
+
+def downwardness(grid: Floats) -> float:
+    """Of orders that look alike, the one whose y axis points most nearly down the image is taken."""
+    return float((grid[-1, :, 1] - grid[0, :, 1]).sum())
+
+
+def nearest_reading(board: Board, seen: Detection, earlier: Floats) -> Detection:
+    """`seen`, read from the end that has moved least since all the board's points lay at `earlier`."""
+    readings = [seen.ids, *(symmetry[seen.ids] for symmetry in board.symmetries)]
+    ids = min(readings, key=lambda ids: ((seen.pixels - earlier[ids]) ** 2).sum())
+    return Detection.of(board, np.sort(ids), seen.pixels[np.argsort(ids)], seen.radius)

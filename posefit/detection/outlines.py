@@ -1,0 +1,142 @@
+"""A marker's corners, as the crossings of its four sides.
+
+Each side is located in many profiles across it, and a line goes through those places; or a parabola,
+where the lens clearly bends the side.
+"""
+
+import math
+
+import numpy as np
+
+from posefit.detection.images import Grey
+from posefit.detection.sampling import PROFILE, bell, grey_at, is_finite, room_at
+from posefit.engine.arrays import Floats
+from posefit.engine.compiled import kernel, routine
+
+_MOST_PROFILES = 96
+_STEPS = 8
+
+
+@kernel
+def refine_outline(image: Grey, rough: Floats, cells: int, inverted: bool) -> Floats:
+    """The corners, (4, 2) clockwise, of a marker that is `cells` wide; NaN if a side is no clear edge."""
+    corners = rough.copy()
+    ends = np.empty((4, 2, 2))
+    bows = np.zeros(4)
+    weights, found = np.empty(PROFILE), np.empty((3, _MOST_PROFILES))
+    for step in range(_STEPS):
+        for side in range(4):
+            _locate_side(image, corners, side, cells, inverted, step < 3, ends[side], bows, weights, found)
+        for side in range(4):
+            _cross(ends[(side + 3) % 4], ends[side], corners[side])
+    return corners
+
+
+@routine
+def _locate_side(
+    image: Grey,
+    corners: Floats,
+    side: int,
+    cells: int,
+    inverted: bool,
+    coarse: bool,
+    ends: Floats,
+    bows: Floats,
+    weights: Floats,
+    found: Floats,
+) -> None:
+    """Write where the side's two ends lie, and how far its middle bows outwards."""
+    a, b, c, d = corners[side], corners[(side + 1) % 4], corners[(side + 2) % 4], corners[(side + 3) % 4]
+    length = math.hypot(b[0] - a[0], b[1] - a[1])
+    out_u, out_v = (b[1] - a[1]) / length, (a[0] - b[0]) / length
+    cell = ((a[0] + b[0] - c[0] - d[0]) * out_u + (a[1] + b[1] - c[1] - d[1]) * out_v) / (2 * cells)
+    if not cell > 0:
+        ends[:] = math.nan
+        return
+    half_span = max(1.5, min(0.7 * cell, 0.7 * cell if coarse else 4 + length / 100))
+    count, step = bell(weights, half_span / 3, half_span, 1.0)
+    profiles = min(max(int(length), 8), _MOST_PROFILES)
+    extent = 1 - 1.6 / cells  # the corners themselves are rounded by blur
+    places, offsets, slopes = found[0], found[1], found[2]
+    used = 0
+    for k in range(profiles):
+        x = extent * (2 * k / (profiles - 1) - 1)
+        bow = bows[side] * (1 - x * x)
+        u = (a[0] + b[0] + x * (b[0] - a[0])) / 2 + bow * out_u
+        v = (a[1] + b[1] + x * (b[1] - a[1])) / 2 + bow * out_v
+        # Profiles run with the neighbouring sides, so that on a skewed marker they stay within it.
+        across_u = (1 - x) * (a[0] - d[0]) + (1 + x) * (b[0] - c[0])
+        across_v = (1 - x) * (a[1] - d[1]) + (1 + x) * (b[1] - c[1])
+        scale = step / (across_u * out_u + across_v * out_v)
+        du, dv = scale * across_u, scale * across_v
+        room = room_at(image, u, v) / max(abs(du), abs(dv))
+        shrink = min(room / (count // 2), 1.0)  # by the image's rim, a narrower profile will do
+        if shrink * half_span > 1:
+            shift, slope = _edge_in_profile(image, u, v, shrink * du, shrink * dv, weights, count)
+            if (slope < 0) == inverted and is_finite(shift):
+                places[used], slopes[used] = x, slope * slope
+                offsets[used] = bow + shrink * step * min(max(shift, -count / 4), count / 4)
+                used += 1
+    at_start, at_end, bows[side] = _fit_side(places, offsets, slopes, used)
+    if used < profiles / 2:
+        at_start = math.nan
+    ends[0, 0], ends[0, 1] = a[0] + at_start * out_u, a[1] + at_start * out_v
+    ends[1, 0], ends[1, 1] = b[0] + at_end * out_u, b[1] + at_end * out_v
+
+
+@routine
+def _edge_in_profile(
+    image: Grey, u: float, v: float, du: float, dv: float, weights: Floats, count: int
+) -> tuple[float, float]:
+    """The edge's (shift in samples, slope). Even weights that sum to 0 give 0 on a centred edge."""
+    response = slope = 0.0
+    middle = count // 2
+    for j in range(count):
+        grey = grey_at(image, u + (j - middle) * du, v + (j - middle) * dv)
+        before = weights[j - 1] if j > 1 else 0.0
+        after = weights[j + 1] if j < count - 2 else 0.0
+        response += weights[j] * grey if 0 < j < count - 1 else 0.0
+        slope += (before - after) / 2 * grey
+    return -response / slope, slope
+
+
+@routine
+def _fit_side(places: Floats, offsets: Floats, weights: Floats, count: int) -> tuple[float, float, float]:
+    """(offset at −1, offset at +1, bow), by weighted least squares on orthogonal polynomials."""
+    total = mean_x = level = 0.0
+    for k in range(count):
+        total += weights[k]
+        mean_x += weights[k] * places[k]
+        level += weights[k] * offsets[k]
+    mean_x, level = mean_x / total, level / total
+    second = third = tilt = 0.0
+    for k in range(count):
+        x = places[k] - mean_x
+        second += weights[k] * x * x
+        third += weights[k] * x**3
+        tilt += weights[k] * x * offsets[k]
+    tilt, skew, spread = tilt / second, third / second, second / total
+    size = curve = misfit = 0.0
+    for k in range(count):
+        x = places[k] - mean_x
+        parabola, rest = x * x - skew * x - spread, offsets[k] - level - tilt * x
+        size += weights[k] * parabola**2
+        curve += weights[k] * parabola * rest
+        misfit += weights[k] * rest**2
+    # Neighbouring profiles share their noise, so a bow must explain a good part of what the line leaves.
+    curve = curve / size if curve**2 / size > 0.3 * misfit and count > 20 else 0.0
+    start, end = -1 - mean_x, 1 - mean_x
+    return (
+        level + tilt * start + curve * (start * start - skew * start - spread),
+        level + tilt * end + curve * (end * end - skew * end - spread),
+        -curve,
+    )
+
+
+@routine
+def _cross(first: Floats, second: Floats, crossing: Floats) -> None:
+    """Where two lines meet, each given by two points."""
+    du, dv = first[1, 0] - first[0, 0], first[1, 1] - first[0, 1]
+    eu, ev = second[1, 0] - second[0, 0], second[1, 1] - second[0, 1]
+    along = ((second[0, 0] - first[0, 0]) * ev - (second[0, 1] - first[0, 1]) * eu) / (du * ev - dv * eu)
+    crossing[0], crossing[1] = first[0, 0] + along * du, first[0, 1] + along * dv
