@@ -16,10 +16,6 @@ class Cell(Protocol):
     def chunk_size(self) -> int:
         """Trials in one task. It depends on the cell alone, or the numbers would vary with the workers."""
 
-    @property
-    def is_compiled(self) -> bool:
-        """Whether trials spend their time in kernels, which threads can run side by side."""
-
     def run(self, rng: np.random.Generator, count: int) -> Trials:
         """Run `count` trials, on one core."""
 

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from posefit.formats.yaml_file import Positive, Section
+from posefit.experiments.settings import Length
+from posefit.formats.yaml_file import Section
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.scene import Frame, Scene, SceneCamera
@@ -16,7 +17,7 @@ class Generated(Section):
     """Random points in a cube or a square, or a square marker's corners, seen at a tilt of 30°."""
 
     shape: Literal["cloud", "plane", "marker"] = "cloud"
-    size: Positive = 2.0  # the side
+    size: Length = 2.0  # the side
     camera: Any = None
 
     def scene(self, camera: Camera, count: int | None, seed: int) -> Scene:

@@ -14,7 +14,6 @@ from posefit.experiments.pose_truth import MEASURED, NEARLY_EXACT, bounds_of, ex
 from posefit.experiments.settings import Settings
 from posefit.experiments.summary import Z95, error_columns, mean_of, verdict_shares
 from posefit.fitting.batch import PoseFits
-from posefit.fitting.frame import has_first_pass
 from posefit.fitting.job import Job
 from posefit.fitting.knowledge import QUATERNION
 from posefit.geometry import rotation
@@ -55,11 +54,6 @@ class PoseCell:
             sigma=(self._sensor.mean_sigma or NEARLY_EXACT) if states_sigma else None,
             point_sigma=job.point_sigma if states_points else None,
         )
-
-    @property
-    def is_compiled(self) -> bool:
-        noise = self._noise
-        return has_first_pass(self._job) and not (noise.outliers or noise.tails or noise.frozen_error)
 
     @property
     def chunk_size(self) -> int:

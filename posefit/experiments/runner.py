@@ -41,14 +41,10 @@ def run_experiment(
     `progress` is called with the size of each finished chunk of trials.
     """
     if executor is not None and not hasattr(executor, "submit"):
-        raise InputError(
-            "executor", f"{executor!r} is none. Give one of concurrent.futures, or leave it out."
-        )
+        raise InputError("executor", "cannot run tasks. Give a concurrent.futures executor, or none.")
     experiment = read_experiment(source)
-    table, results = (
-        empty_table(experiment),
-        None if out is None else ResultsFile(Path(out), experiment.inputs),
-    )
+    table = empty_table(experiment)
+    results = None if out is None else ResultsFile(Path(out), experiment.inputs)
     try:
         fill(table, experiment, executor, results, progress)
     except KeyboardInterrupt as interrupt:

@@ -43,14 +43,16 @@ _AS_LIST = BeforeValidator(lambda given: given if isinstance(given, list) else [
 _Share = Annotated[Number, _up_to(1)]
 _Degrees = Annotated[Number, _up_to(180)]
 _Size = Annotated[Number, _up_to(1_000_000)]
+_Offset = Annotated[Number, Field(ge=-1e6, le=1e6)]
+Length = Annotated[Positive, _up_to(10**12)]
 
 
 class Noise(Section):
     sigma: _Size | None = None  # pixels; by default the scene's
     tails: Annotated[Number, Field(gt=2)] | None = None  # Student's degrees of freedom; None is Gaussian
-    bias: Annotated[list[Number], Field(min_length=1, max_length=2), _AS_LIST] = Field(default=[0.0])
+    bias: Annotated[list[_Offset], Field(min_length=1, max_length=2), _AS_LIST] = Field(default=[0.0])
     outliers: _Share = 0.0
-    outlier_px: Positive | None = None  # None: anywhere in the image
+    outlier_px: Length | None = None  # None: anywhere in the image
     point_sigma: _Size | None = None  # by default the scene's
     focal_sigma: _Share = 0.0
     centre_sigma: _Size = 0.0
@@ -63,7 +65,7 @@ class Layout(Section):
 
     points: Annotated[int, whole(1, 10_000)] | None = None
     repeats: Annotated[int, whole(1, 10_000)] = 1
-    distance: Positive | None = None
+    distance: Length | None = None
     tilt: _Degrees | None = None
     width: _Size = 1.0
     thickness: _Size = 1.0

@@ -2,16 +2,19 @@
 
 import multiprocessing
 import signal
+import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+
+import numpy as np
 
 from posefit.engine.threads import core_count
 from posefit.errors import InputError
 from posefit.experiments.reader import Experiment
 
-_WORTH_PROCESSES = 5000
-"""Trials that spend their time in Python, at about a millisecond each. A process takes seconds to start."""
+_WORTH_PROCESSES = 10.0
+"""Seconds of work. Threads share the time that trials spend in Python, but processes are slow to start."""
 _CONNECT_SECONDS = 10
 
 
@@ -24,21 +27,35 @@ def chosen_executor(experiment: Experiment, workers: int | None, scheduler: str 
 
 
 def _local(experiment: Experiment, workers: int) -> Executor:
-    interpreted = experiment.trials * sum(not cell.is_compiled for _, _, cell in experiment.cells)
-    if workers == 1 or interpreted < _WORTH_PROCESSES:
+    if workers == 1 or _seconds_of_work(experiment) < _WORTH_PROCESSES:
         return ThreadPoolExecutor(workers)
     # Ctrl-C reaches every process of the terminal; the parent alone answers it.
     context = multiprocessing.get_context("spawn")
     return ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
 
 
+def _seconds_of_work(experiment: Experiment) -> float:
+    """Estimated from a few trials of a few cells."""
+    rng, each = np.random.default_rng(0), []
+    for index in rng.permutation(len(experiment.cells))[:8]:
+        cell = experiment.cells[index].cell
+        count = max(1, min(cell.chunk_size // 5, experiment.trials // 20))
+        cell.run(rng, 1)  # the first loads the kernels
+        began = time.thread_time()
+        cell.run(rng, count)
+        each.append((time.thread_time() - began) / count)
+    return float(np.mean(each)) * experiment.trials * len(experiment.cells)
+
+
 @contextmanager
 def _dask(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
+        from distributed.comm.addressing import get_address_host_port
     except ImportError:
         raise InputError("--scheduler", "needs Dask. Install it with: pip install 'posefit[dask]'") from None
     try:
+        get_address_host_port(address)  # a client given a malformed one takes 20 s to close
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         problem = f"no Dask scheduler answers at {address!r} ({error}). Give the address that it printed."

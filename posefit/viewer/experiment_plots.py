@@ -12,9 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import (
-    FuncFormatter,
     LogLocator,
-    MaxNLocator,
     NullFormatter,
     NullLocator,
     PercentFormatter,
@@ -37,11 +35,12 @@ _UNITS = {
     **dict.fromkeys(["position", "distance", "point_sigma"], "scene units"),
 }
 _MEASURES = {"rms": "RMS error", "spread": "spread", "bias": "bias"}
+_REACH = ("rms", "spread_high", "bound")  # what the axes of error must show
 _SHARE_TITLES = {
     "good": "Called good",
     "good_but_wrong": "Called good, but far off",
     "coverage": "Coverage of the 95% intervals",
-    "near_truth": "Near the truth",
+    "near_truth": "Within five bounds of the truth",
     "flipped": "Flipped to the mirror pose",
 }
 
@@ -56,8 +55,8 @@ def error_figure(table: Table) -> Figure:
         rms_axes, spread_axes, bias_axes = row
         for axes in rms_axes, spread_axes:
             sweep.draw_bound(axes, f"{quantity}_bound")
-            _scale_lengths(axes, np.concatenate([table[f"{quantity}_{end}"] for end in ("rms", "bound")]))
-        _scale_lengths(bias_axes, table[f"{quantity}_bias_high"], linear_range=50, room_below=10)
+            _scale_lengths(axes, np.concatenate([table[f"{quantity}_{end}"] for end in _REACH]))
+        _scale_from_zero(bias_axes, table[f"{quantity}_bias_high"])  # or its intervals could not reach 0
         rms_axes.set_ylabel(_with_unit(quantity), color=look.FAINT)
     bound = Line2D([], [], color=look.FAINT, label="Cramér-Rao bound", **_BOUND)
     interval = Line2D([], [], color=look.FAINT, linestyle="", marker="|", markersize=12, label="95% interval")
@@ -177,7 +176,7 @@ class _Sweep:
             axes.set_xscale("log")
             axes.xaxis.set_minor_locator(NullLocator())
             ordered = np.log(ordered)
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set_major_formatter("{x:g}")
         if len(values) <= 9 and _unevenness(ordered) < 2.5:
             axes.set_xticks(values)
 
@@ -221,20 +220,23 @@ def _figure(rows: int, columns: int, height: float | None = None) -> tuple[Figur
     return figure, grid
 
 
-def _scale_lengths(axes: Axes, values: Any, linear_range: float = 6, room_below: float = 2) -> None:
-    """Logarithmic over a wide range, and else from 0. What is only rounding is left below the axis."""
+def _scale_lengths(axes: Axes, values: Any) -> None:
+    """Logarithmic over a wide range. What is only rounding is left below the axis."""
     values = values[np.isfinite(values)]
     values = values[values > 1e-7 * values.max(initial=0)]
-    if len(values) and values.max() > linear_range * values.min():
-        axes.set_yscale("log")
-        axes.set_ylim(values.min() / room_below, values.max() * 2)
-        is_narrow = values.max() < 100 * values.min()
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
-        axes.yaxis.set_minor_formatter(NullFormatter())
-    else:
-        axes.set_ylim(0, 1.2 * values.max() if len(values) else 1)
-        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    if not len(values) or values.max() < 6 * values.min():
+        _scale_from_zero(axes, values)
+        return
+    axes.set(yscale="log", ylim=(values.min() / 2, values.max() * 2))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() < 100 * values.min() else (1,)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
+
+
+def _scale_from_zero(axes: Axes, values: Any) -> None:
+    top = values[np.isfinite(values)].max(initial=0) or 1
+    axes.set_ylim(-0.03 * top, 1.15 * top)
+    axes.yaxis.set_major_formatter("{x:g}")
 
 
 def _set_title(axes: Axes, title: str) -> None:

@@ -10,6 +10,8 @@ import pytest
 import posefit
 from posefit.cli.main import main
 from posefit.experiments.pose_cell import PoseCell
+from posefit.experiments.reader import read_experiment
+from posefit.experiments.workers import chosen_executor
 
 DATA = Path(__file__).parents[2] / "data"
 KEYS = {"sweep": {"sigma": [0.25, 1], "start_error": [None, 10]}, "trials": 1100}
@@ -71,6 +73,15 @@ def test_a_dask_cluster_gives_the_same_numbers(command):
     assert table == posefit.run_experiment("experiment.yaml")
 
 
+def test_the_command_turns_to_processes_for_long_work_only():
+    short, long = (
+        read_experiment({"noise": {"outliers": 0.2}, "trials": count}) for count in (20, 2_000_000)
+    )
+    for experiment, kind in (short, ThreadPoolExecutor), (long, ProcessPoolExecutor):
+        with chosen_executor(experiment, 2, None) as executor:
+            assert type(executor) is kind
+
+
 def test_the_table_has_rows_and_columns(table):
     assert len(table) == 4 and table.columns[:2] == ["sigma", "start_error"]
     assert (
@@ -130,6 +141,12 @@ def test_names_stay_text_in_the_table_and_the_plots(command):
         command("scene: scene.yaml\nsweep: {freeze: [[], ['=$x^$.tz']]}\ntrials: 5", "--out", "out")[0] == 0
     )
     assert [row["freeze"] for row in rows_in("out")] == ["none", "'=$x^$.tz"]
+
+
+def test_a_malformed_scheduler_address_is_refused(command):
+    pytest.importorskip("distributed")
+    status, printed = command(SWEEP, "--scheduler", "nonsense://127.0.0.1")
+    assert status == 2 and "unknown address scheme" in printed
 
 
 def test_an_input_is_never_overwritten(command):
