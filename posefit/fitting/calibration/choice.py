@@ -100,5 +100,5 @@ def first_fit(task: Task, options: Options) -> JointFit:
     narrow = [name for name in names if MODELS[name].family == PERSPECTIVE]
     usual = [name for name in narrow if len(MODELS[name].slots) <= 10][-1:] or narrow[:1]
     wide = [name for name in names if name not in narrow][:1]
-    fits = [fit_afresh(task, task.views, task.model_for(name), Options(restarts=1)) for name in usual + wide]
+    fits = [fit_afresh(task, task.views, task.model_for(name), Options()) for name in usual + wide]
     return min(fits, key=lambda fit: fit.cost * (1 if fit.model.cameras[0].model in usual else 1.5))

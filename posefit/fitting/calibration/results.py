@@ -48,7 +48,7 @@ class _Account:
         """With its cause."""
         fit, task = self.fit, self.task
         is_drifting = self.lens.is_undetermined and task.scene.options.max_iterations is None
-        if not fit.has_settled and not is_drifting:
+        if fit.stop != CONVERGED and not is_drifting:
             return "not_converged", "The fit did not settle. Raise max_iterations, or try a simpler model."
         if task.sigma and fit.scatter > 1.5 * task.sigma:
             return (
@@ -76,7 +76,7 @@ class _Account:
         return {
             "format": FORMAT,
             "verdict": self.verdict[0],
-            "stop_reason": stop_reason(CONVERGED if fit.has_settled else fit.stop, len(fit.history) - 1),
+            "stop_reason": stop_reason(fit.stop, len(fit.history) - 1),
             "rms_px": math.sqrt(fit.linearised.squares.sum() / len(fit.views.pixels)),
             "cost": fit.cost / (self.task.sigma or 1.0) ** 2,
             "cameras": [

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from posefit.engine.arrays import Floats
+from posefit.engine.iteration import CONVERGED, ITERATION_LIMIT
 from posefit.engine.options import Options
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.joint.model import Model
@@ -20,6 +21,7 @@ from posefit.geometry.lenses.models import FIELD, FX, FY, LINEAR
 
 # Focal lengths at the image's centre, in diagonals, the likeliest first.
 _LADDER, _WIDE_LADDER = (0.65, 2.0, 0.3, 6.0), (0.3, 0.65, 0.15, 2.0)
+_QUICK = 14
 _SPHERE_STARTS = {"unified": {"xi": 1.0}, "double_sphere": {"xi": -0.2, "alpha": 0.6}}
 _IDENTITY = np.array([[1.0, 0, 0, 0, 0, 0, 0]])
 _SAME_POSE = math.cos(math.radians(4) / 2)
@@ -58,7 +60,7 @@ def fit_from(task: Task, views: Views, model: Model, lens: Floats, options: Opti
     if not fit.history:  # a rough pose can leave a point out of sight
         poses[seen] = about_centres(lone.fitted(lens)["values"][:, :7], centres[seen])
         fit = adjust(views, model, start, options)
-    if not fit.history or options.max_iterations is not None:
+    if not fit.history or (fit.stop == ITERATION_LIMIT and options.max_iterations is not None):
         return fit
 
     lens = fit.state.lenses[0]
@@ -96,7 +98,12 @@ def fit_afresh(task: Task, views: Views, model: Model, options: Options) -> Join
     fits = []
     for lens in lens_starts(task, model):
         fits.append(fit := fit_from(task, views, model, lens, options))
-        is_sound = fit.history and (fit.has_settled or options.max_iterations is not None)
-        if (is_sound and not fit.scatter > 0.001 * task.diagonal) or len(fits) - 1 == options.restarts:
+        # A start near the answer converges in a few steps. A slow one may have found a false minimum.
+        is_sound = (
+            fit.stop == CONVERGED and len(fit.history) < _QUICK and not fit.scatter > 0.001 * task.diagonal
+        )
+        is_confirmed = any(abs(earlier.cost / fit.cost - 1) < 1e-3 for earlier in fits[:-1] if fit.cost)
+        is_cut_short = fit.stop == ITERATION_LIMIT and options.max_iterations is not None
+        if is_sound or is_confirmed or is_cut_short or len(fits) - 1 == options.restarts:
             break
     return min(fits, key=lambda fit: fit.cost)

@@ -1,8 +1,8 @@
 """Keeping a fitted lens from folding back inside its image.
 
 Past the last observation a polynomial is free to turn round, and then the image's corners have no rays.
-Where a fit does that, it is fitted again with a penalty where the distorted radius
-grows too slowly. The penalty is nil for a sound lens, so it changes only what it must.
+Where a fit does that, it is fitted again with a pin: a radius, out by the corners, at which the distorted
+radius must still be growing. There are no observations there, so the rest of the lens hardly moves.
 """
 
 import math
@@ -17,80 +17,87 @@ from posefit.fitting.joint.problem import JointFit, adjust
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.brown import widest_field
 
-_TOP = np.array([models.K1, models.K2, models.K3, models.QUARTIC])
+_TOP = np.array([models.K1, models.K2, models.K3, models.QUARTIC])  # the radial gain's numerator
 _BOTTOM = np.array([models.K4, models.K5, models.K6])
 _POWERS = np.arange(1, 5)
-_LEAST_GROWTH = 0.15
-_STIFFNESS = 300.0
+_PINNED_GROWTH, _PINNED_BOTTOM = 0.15, 0.7
+_STIFFNESS = 100.0  # 1 / the pins' sigma
 _MARGIN = 1.02  # on the corners' radius, for the terms that are not radial
 
 
-def _gain(lens: Floats, q: float) -> float:
+def _gain_parts(lens: Floats, q: float) -> tuple[float, float]:
     powers = q**_POWERS
-    return float((1 + powers @ lens[_TOP]) / (1 + powers[:3] @ lens[_BOTTOM]))
+    return float(1 + powers @ lens[_TOP]), float(1 + powers[:3] @ lens[_BOTTOM])
 
 
 def _rim(lens: Floats) -> float:
-    """The q past which the lens's family has no rays, whatever its distortion."""
+    """The q = r² past which the lens's family has no rays, whatever its distortion."""
     if lens[models.FAMILY] == models.EQUIDISTANT:
         return (0.95 * math.pi) ** 2
     return 1 / (lens[models.XI] ** 2 - 1) if lens[models.XI] > 1 else math.inf
 
 
-def _corner_radius(lens: Floats, box: Floats) -> float:
-    return _MARGIN * float(np.hypot(*np.abs((box - lens[[models.CX, models.CY]]) / lens[:2]).max(axis=0)))
+def _shortfall(lens: Floats, q: float, box: Floats) -> float:
+    """The radius of the image's furthest corner, over the distorted radius just inside q."""
+    corner = np.abs((box - lens[[models.CX, models.CY]]) / lens[:2]).max(axis=0)
+    top, bottom = _gain_parts(lens, 0.98 * q)  # so that a pole which nearly cancels does not count as reach
+    return _MARGIN * math.hypot(*corner) * bottom / (math.sqrt(0.98 * q) * top)
 
 
 def fold(lens: Floats, box: Floats) -> float | None:
     """The q at which the lens folds or meets a pole, if that is inside the image's `box`."""
     field = widest_field(lens)
-    if field >= _rim(lens):
-        return None
-    q = 0.98 * field  # just short of it, so that a pole which nearly cancels does not count as reach
-    return field if math.sqrt(q) * _gain(lens, q) < _corner_radius(lens, box) else None
+    return field if field < _rim(lens) and _shortfall(lens, field, box) > 1 else None
 
 
-def _penalty(powers: Floats, lens: Floats) -> tuple[Floats, Floats]:
-    """Over the q whose `powers` are given: by how much the growth, and the denominator, fall short at worst."""
-    top, top_rise = 1 + powers @ lens[_TOP], powers @ (2 * _POWERS * lens[_TOP])
-    bottom, bottom_rise = 1 + powers[:, :3] @ lens[_BOTTOM], powers[:, :3] @ (2 * _POWERS[:3] * lens[_BOTTOM])
-    # The growth d(r·gain)/dr, less the least that is allowed, times bottom².
-    surplus = (top + top_rise - _LEAST_GROWTH * bottom) * bottom - top * bottom_rise
-    slopes, i, j = np.zeros((2, models.LENS_SIZE)), surplus.argmin(), bottom.argmin()
-    slopes[0, _TOP] = powers[i] * ((1 + 2 * _POWERS) * bottom[i] - bottom_rise[i])
-    slopes[0, _BOTTOM] = powers[i, :3] * (
-        top[i] * (1 - 2 * _POWERS[:3]) + top_rise[i] - 2 * _LEAST_GROWTH * bottom[i]
+def _growth_pin(q: float, lens: Floats) -> tuple[Floats, Floats]:
+    powers, (top, bottom) = q**_POWERS, _gain_parts(lens, q)
+    top_rise, bottom_rise = 2 * _POWERS * powers @ lens[_TOP], (2 * _POWERS * powers)[:3] @ lens[_BOTTOM]
+    growth = (top + top_rise - top * bottom_rise / bottom) / bottom  # d(r · gain)/dr
+    slopes = np.zeros((1, models.LENS_SIZE))
+    slopes[0, _TOP] = powers * (1 + 2 * _POWERS - bottom_rise / bottom) / bottom
+    slopes[0, _BOTTOM] = (
+        powers[:3] * (top * (bottom_rise / bottom - 2 * _POWERS[:3]) / bottom - growth) / bottom
     )
-    slopes[1, _BOTTOM] = powers[j, :3]
-    shortfalls = np.array([-surplus[i], _LEAST_GROWTH - bottom[j]])
-    return _STIFFNESS * shortfalls[shortfalls > 0], _STIFFNESS * slopes[shortfalls > 0]
+    return np.array([_STIFFNESS * (_PINNED_GROWTH - growth)]), _STIFFNESS * slopes
+
+
+def _pole_pin(q: float, lens: Floats) -> tuple[Floats, Floats]:
+    slopes = np.zeros((1, models.LENS_SIZE))
+    slopes[0, _BOTTOM] = q ** _POWERS[:3]
+    return np.array([_STIFFNESS * (_PINNED_BOTTOM - _gain_parts(lens, q)[1])]), _STIFFNESS * slopes
+
+
+def _repinned(pins: dict[str, float], lens: Floats, q: float, box: Floats) -> dict[str, float]:
+    """Each kind of pin and its q, for a lens that folds at `q` in spite of `pins`."""
+    if abs(_gain_parts(lens, q)[1]) < 0.2:
+        return pins | {"pole": q}
+    if q < pins.get("edge", 0.0):
+        return pins | {"dip": (q + pins["edge"]) / 2}
+    return pins | {"edge": min(1.1 * q * min(_shortfall(lens, q, box), 1.5) ** 2, _rim(lens))}
 
 
 def unfolded(fit: JointFit, boxes: dict[int, Floats], options: Options) -> JointFit:
-    """`boxes` has the image of each camera whose lens is fitted. The result can still fold, as when it is held so."""
-    model, reach = fit.model, dict[int, float]()
-    for _ in range(12):
-        lenses = fit.state.lenses
-        folds = {
-            camera: q
-            for camera, box in boxes.items()
-            if set(model.slots[camera]) & {*_TOP, *_BOTTOM} and (q := fold(lenses[camera], box))
-        }
+    """`boxes` has the image of each camera whose lens is fitted.
+
+    Where the observations themselves call for the fold, the model is at fault, and the fit stays as it is.
+    """
+    model, pinned = fit.model, fit
+    pins: dict[int, dict[str, float]] = {c: {} for c in boxes if set(model.slots[c]) & {*_TOP, *_BOTTOM}}
+    for _ in range(8):
+        lenses = pinned.state.lenses
+        folds = {camera: q for camera in pins if (q := fold(lenses[camera], boxes[camera]))}
         if not folds:
-            break
+            return pinned if pinned.scatter <= 1.25 * fit.scatter or not fit.freedom > 0 else fit
         for camera, q in folds.items():
-            reach[camera] = min(1.4 * max(q, reach.get(camera, 0.0)), 1.01 * _rim(lenses[camera]))
-        penalties = [
-            (camera, partial(_penalty, (q * np.arange(1, 201)[:, None] / 200) ** _POWERS))
-            for camera, q in reach.items()
+            pins[camera] = _repinned(pins[camera], lenses[camera], q, boxes[camera])
+        priors = [
+            (camera, partial(_pole_pin if kind == "pole" else _growth_pin, q))
+            for camera, own in pins.items()
+            for kind, q in own.items()
         ]
-        penalised = replace(
-            model,
-            lens_priors=[*model.lens_priors, *penalties],
-            noise=model.noise if model.lens_priors or model.shape else fit.scatter,
-        )
-        refitted = adjust(fit.views, penalised, fit.state, options, tolerance=1e-6)
-        if not refitted.history:
+        refitted = replace(model, lens_priors=[*model.lens_priors, *priors])
+        pinned = adjust(fit.views, refitted, pinned.state, options, tolerance=1e-6)
+        if not pinned.history:
             break
-        fit = refitted
     return fit

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints, Mask
-from posefit.engine.iteration import CONVERGED, Rules, first_damping, iterate, iteration_limit
+from posefit.engine.iteration import Rules, first_damping, iterate, iteration_limit
 from posefit.engine.options import Options
 from posefit.engine.schur import Arrow, Reduction
 from posefit.fitting.joint.by_frames import assemble
@@ -17,6 +17,8 @@ from posefit.fitting.joint.poses import move_poses
 from posefit.fitting.joint.views import State, Views
 from posefit.fitting.pose.layout import HEADING, POSE_VALUES, ROLL
 from posefit.geometry.lenses import models
+
+_PATIENCE = 10
 
 
 class Point(NamedTuple):
@@ -74,13 +76,6 @@ class JointFit:
         """The pixel noise that the residuals show."""
         return math.sqrt(self.linearised.losses.sum() / self.freedom) if self.freedom > 0 else math.nan
 
-    @property
-    def has_settled(self) -> bool:
-        """Converged; or creeping along a valley of redundant terms, by far less than the noise."""
-        if self.stop == CONVERGED or len(self.history) <= 20:
-            return self.stop == CONVERGED
-        return self.history[-20].cost - self.cost < 0.1 * self.scatter**2
-
     def described(self, state: State, everything: bool = True) -> Point:
         count = len(state.poses)
         return self._moved(state, np.zeros((count, 6, 6)), np.zeros((count, 6)), everything)
@@ -107,7 +102,9 @@ class JointFit:
         dropped = reduction.factor.dropped, reduction.dropped_in_blocks
         sums = self.views.counts, self.linearised.squares, self.linearised.losses
         self.history.append(Step(self.state, cost, *sums, damping, reduction.rank, *dropped))
-        return reduction.promised
+        # Along a curved valley of redundant terms, steps keep promising more than they can gain.
+        is_creeping = index > _PATIENCE and self.history[-_PATIENCE].cost - cost < 0.1 * self.scatter**2
+        return 0.0 if is_creeping else reduction.promised
 
     def plan_step(self, damping: float) -> float:
         model, state, damping = self.model, self.state, max(damping, self._least_damping)
