@@ -37,7 +37,7 @@ def first_lens(model: Model, focal: float | None = None) -> Floats:
                 lens[camera.slots[name]] = value
         lens[[FX, FY]] = focal * (1 + lens[models.XI])
     if set(terms) - {"f", *LINEAR}:
-        lens[FIELD] = math.inf  # it moves with the terms
+        lens[FIELD] = models.UNCHECKED
     return lens
 
 

@@ -13,6 +13,8 @@ from posefit.fitting.knowledge import Knowledge
 from posefit.fitting.pose.layout import SUMMARY
 from posefit.fitting.starts.proposal import propose_starts
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.brown import widest_field
+from posefit.geometry.lenses.models import FIELD
 from posefit.geometry.rotation import matrix_from_quaternion, quaternion_at
 
 _CHUNK = 64
@@ -37,12 +39,14 @@ class LoneViews:
 
     def proposed(self, lens: Floats) -> Floats:
         """(views, 7): the best start for each, unrefined. All 0 where there is none."""
+        lens = _with_field(lens)
         return np.concatenate(
             self._each(lambda job, pixels: _propose(job, pixels, lens, 1)[1]["start"][:, 0])
         )
 
     def fitted(self, lens: Floats) -> Any:
         """A SUMMARY record for each."""
+        lens = _with_field(lens)
 
         def fit(job: Job, pixels: Floats) -> Any:
             setups, attempts = _propose(job, pixels, lens, 2)
@@ -55,6 +59,10 @@ class LoneViews:
         if len(self._chunks) == 1:
             return [function(*self._chunks[0])]
         return list(on_all_cores(lambda chunk: function(*chunk), self._chunks))
+
+
+def _with_field(lens: Floats) -> Floats:
+    return np.where(np.arange(len(lens)) == FIELD, widest_field(lens), lens)
 
 
 def _propose(job: Job, pixels: Floats, lens: Floats, most: int) -> tuple[Any, Any]:

@@ -13,6 +13,8 @@ FAMILY, FIELD = 22, 23  # no terms: how a point goes to the plane, and how far o
 LENS_SIZE = 24
 FOCAL = FIELD
 """As a term to fit: fx and fy together, in their present ratio."""
+UNCHECKED = -1.0
+"""As the field of a lens that is being fitted: on its way to the answer it may fold."""
 
 PERSPECTIVE, EQUIDISTANT, UNIFIED, DOUBLE_SPHERE = range(4)
 

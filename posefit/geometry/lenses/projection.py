@@ -15,6 +15,7 @@ from posefit.geometry.lenses.models import (
     SKEW,
     TAU_X,
     TAU_Y,
+    UNCHECKED,
     WIDE,
     XI,
     Pair,
@@ -37,7 +38,7 @@ def _pixel_of(lens: Terms, x: float, y: float, effort: int) -> tuple[float, floa
         slopes = brown.chain(tilt_slopes, slopes)
     fx, fy, cx, cy, skew = lens.linear
     a, b, c, d = slopes
-    holds = (x * x + y * y < lens.field) & (a * d > b * c)
+    holds = ((x * x + y * y < lens.field) & (a * d > b * c)) | (lens.field == UNCHECKED)
     return (
         fx * sensor_x + skew * sensor_y + cx,
         fy * sensor_y + cy,
