@@ -3,6 +3,7 @@
 import csv
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -147,6 +148,12 @@ def test_a_malformed_scheduler_address_is_refused(command):
     pytest.importorskip("distributed")
     status, printed = command(SWEEP, "--scheduler", "nonsense://127.0.0.1")
     assert status == 2 and "unknown address scheme" in printed
+
+
+def test_a_rig_is_not_taken_for_its_first_camera():
+    scene = posefit.load(DATA / "cube" / "scene.yaml")
+    with pytest.raises(posefit.InputError, match="a rig cannot be"):
+        posefit.run_experiment({"scene": replace(scene, cameras=scene.cameras * 2)})
 
 
 def test_an_input_is_never_overwritten(command):
