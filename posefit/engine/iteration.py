@@ -56,6 +56,7 @@ def iterate(problem: Problem, rules: Rules) -> tuple[int, int, float]:
     if not cost < math.inf:
         return INVALID_START, 0, math.inf
     damping, damping_used, index = rules.first_damping, 0.0, 0
+    on_failure = DAMPING_ON_FAILURE
     while True:
         full_gain = problem.accept_trial(index, cost, damping_used)
         if full_gain <= rules.tolerance * cost + rules.rounding:
@@ -73,9 +74,11 @@ def iterate(problem: Problem, rules: Rules) -> tuple[int, int, float]:
                 # No step helps. That is a minimum only if the slope, a short step's promise, is nil too.
                 level = problem.plan_step(1.0) <= 1e-7 * cost + 1e8 * rules.rounding
                 return CONVERGED if level else STALLED, index, cost
-            damping = damping * growth if damping > 0.0 else DAMPING_ON_FAILURE
+            damping = damping * growth if damping > 0.0 else on_failure
             growth *= 2.0
 
+        if damping > 0.0:  # in a narrow valley, a fixed damping after each failed full step would crawl
+            on_failure = min(0.2 * damping + 1e-18, DAMPING_ON_FAILURE)
         damping_used, damping = damping, _next_damping(damping, (cost - trial) / promised, rules)
         cost = trial
         index += 1
