@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks import experiment_speed, pose_speed, pose_trust
+from benchmarks import experiment_speed, models, pose_speed, pose_trust
 
 SECTIONS = {
     "refine": pose_speed.refine,
@@ -10,6 +10,9 @@ SECTIONS = {
     "convergence": pose_trust.convergence,
     "minima": pose_trust.minima,
     "coverage": pose_trust.coverage,
+    "models": models.nonlinear,
+    "model-verdicts": models.verdicts,
+    "linear": models.linear,
     "experiment": experiment_speed.experiment,
 }
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from posefit.formats.scene_file import load as load
     from posefit.geometry.camera import Camera as Camera
     from posefit.geometry.pose import Pose as Pose
+    from posefit.models.fit import least_squares as least_squares
+    from posefit.models.linear import linear_fit as linear_fit
     from posefit.scene.result import Result as Result
     from posefit.scene.scene import Scene as Scene
 
@@ -41,6 +43,8 @@ _HOMES = {
     "load": "formats.scene_file",
     "Camera": "geometry.camera",
     "Pose": "geometry.pose",
+    "least_squares": "models.fit",
+    "linear_fit": "models.linear",
     "Result": "scene.result",
     "Scene": "scene.scene",
 }

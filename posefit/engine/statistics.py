@@ -8,6 +8,11 @@ VERDICTS = ("not_converged", "poor_fit", "undetermined", "ambiguous", "good")
 """Worst first. A fit gets the first that applies."""
 NOT_CONVERGED, POOR_FIT, UNDETERMINED, AMBIGUOUS, GOOD = range(5)
 
+OUTLIER_CHANCE = 1e-3
+"""How often a clean fit may seem to hold an outlier."""
+RIVAL_ODDS = 200.0
+"""Another minimum is a rival until the data favour the best by these odds."""
+
 
 @formula
 def student_quantile(z: float, freedom: float) -> float:

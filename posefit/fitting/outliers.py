@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import betainc
 
 from posefit.engine.arrays import Mask
-from posefit.engine.statistics import pair_quantile
+from posefit.engine.statistics import OUTLIER_CHANCE, pair_quantile
 from posefit.fitting.job import Job, Outcome, Start, attempts_from, lens_guesses
-from posefit.fitting.pose.judging import FINEST_NOISE, OUTLIER_CHANCE
+from posefit.fitting.pose.judging import FINEST_NOISE
 from posefit.fitting.pose.layout import SAMPLING
 from posefit.fitting.pose.uncertainty import SQUARE, SURPRISE
 from posefit.fitting.starts.sampling import sample_pose

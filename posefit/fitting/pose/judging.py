@@ -7,7 +7,15 @@ from posefit.engine import statistics
 from posefit.engine.arrays import Floats, Ints, Struct
 from posefit.engine.compiled import formula, routine
 from posefit.engine.iteration import CONVERGED
-from posefit.engine.statistics import AMBIGUOUS, GOOD, NOT_CONVERGED, POOR_FIT, UNDETERMINED
+from posefit.engine.statistics import (
+    AMBIGUOUS,
+    GOOD,
+    NOT_CONVERGED,
+    OUTLIER_CHANCE,
+    POOR_FIT,
+    RIVAL_ODDS,
+    UNDETERMINED,
+)
 from posefit.fitting.pose import parameters, uncertainty
 from posefit.fitting.pose.layout import HEADING, PITCH, PIXEL, POSE_VALUES, ROLL
 from posefit.fitting.pose.problem import PoseProblem
@@ -15,10 +23,6 @@ from posefit.geometry.lenses import models
 from posefit.geometry.rotation import closeness, quaternion_at
 from posefit.geometry.vectors import dot, plus, vector_at
 
-OUTLIER_CHANCE = 1e-3
-"""How often a clean frame may seem to hold an outlier."""
-RIVAL_ODDS = 200.0
-"""Another minimum is a rival until the data favour the best by these odds."""
 WIDEST_INTERVAL = math.radians(20.0)
 """A pose whose 99% interval reaches this far is undetermined."""
 FINEST_NOISE = 0.01

@@ -1,0 +1,108 @@
+"""Three ways to factor a matrix X whose columns have been scaled alike. Each gives a `Factor`."""
+
+import math
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy.linalg import lapack, qr, svd
+
+from posefit.engine.arrays import Floats, Ints, Mask
+from posefit.models.inputs import EPSILON
+
+_LEAST_SHARE = 1e-6
+"""A parameter that moves by this share of a step along the null space is left open by the data."""
+
+
+class Factor(NamedTuple):
+    """X @ inverse = basis. So the solution is inverse @ basisᵀ @ y, and the projection is basis @ basisᵀ."""
+
+    basis: Floats  # (rows, rank), orthonormal
+    inverse: Floats  # (columns, rank)
+    is_open: Mask
+    dropped: Ints
+
+
+def invert_triangle(triangle: Floats, order: Ints) -> tuple[Floats, Mask]:
+    """From a pivoted factor [R S], `Factor.inverse` and `.is_open`. The null space is spanned by [−R⁻¹S; I]."""
+    rank = len(triangle)
+    inverse, is_open = np.zeros((len(order), rank)), np.ones(len(order), dtype=bool)
+    if rank:
+        inverse[order[:rank]] = inverted = np.triu(lapack.dtrtri(triangle[:, :rank])[0])
+        is_open[order[:rank]] = (np.abs(inverted @ triangle[:, rank:]) > _LEAST_SHARE).any(axis=1)
+    return inverse, is_open
+
+
+def with_open(covariance: Floats, is_open: Mask) -> Floats:
+    """The covariance with infinite variance, and no known covariances, for what the data leave open."""
+    covariance[is_open] = covariance[:, is_open] = math.nan
+    covariance[is_open, is_open] = math.inf
+    return covariance
+
+
+def by_qr(matrix: Floats) -> Factor:
+    """Householder QR, longest remaining column first. Dependent columns are dropped."""
+    pivoted = qr(matrix, mode="economic", pivoting=True, check_finite=False)
+    basis, triangle, order = cast(tuple[Floats, Floats, Ints], pivoted)
+    rank = _rank(np.abs(triangle.diagonal()), matrix)
+    return Factor(basis[:, :rank], *invert_triangle(triangle[:rank], order), np.sort(order[rank:]))
+
+
+def by_svd(matrix: Floats, scales: Floats) -> Factor:
+    """The pseudoinverse of matrix * scales: of all solutions, the shortest in the user's own units."""
+    left, singular, right = svd(matrix, full_matrices=False, check_finite=False)
+    rank = _rank(singular, matrix)
+    inverse = right[:rank].T / singular[:rank]
+    is_open = 1.0 - np.sum(right[:rank] ** 2, axis=0) > _LEAST_SHARE**2
+    if is_open.any():
+        # Only the open parameters can trade against each other: project them on their part of the row space.
+        spanned = rank - np.count_nonzero(~is_open)
+        units = scales[is_open, None]
+        rows = svd(right[:rank, is_open].T, full_matrices=False)[0][:, :spanned]
+        row_space = np.linalg.qr(rows * units)[0]
+        inverse[is_open] = units * (row_space @ (row_space.T @ (inverse[is_open] / units)))
+    return Factor(left[:, :rank], inverse, is_open, np.zeros(0, dtype=np.int64))
+
+
+def by_normal_equations(matrix: Floats) -> Factor:
+    """Pivoted Cholesky of XᵀX. It sees squares of the pivots, so it loses a column at 1e-8 and not at 1e-16."""
+    square = matrix.T @ matrix
+    triangle, pivots, rank, _ = lapack.dpstrf(square, tol=_tolerance(matrix) * square.diagonal().max())
+    order = pivots.astype(np.int64) - 1
+    inverse, is_open = invert_triangle(triangle[:rank], order)
+    return Factor(matrix @ inverse, inverse, is_open, np.sort(order[rank:]))
+
+
+def refined_solution(matrix: Floats, factor: Factor, y: Floats) -> Floats:
+    """The solution, corrected by Björck's refinement of [I X; Xᵀ 0] [r; x] = [y; 0].
+
+    That needs products to more than double precision. The leading bits of two arrays multiply and add
+    without any rounding, and the rest is so small that its rounding does not matter.
+    """
+    basis, inverse = factor.basis, factor.inverse
+    bits = (52 - max(matrix.shape).bit_length()) // 2
+    leading, rest = _split(matrix, bits)
+    x = inverse @ (basis.T @ y)
+    residuals = y - matrix @ x
+    for _ in range(2):
+        (x_leading, x_rest), (r_leading, r_rest) = _split(x, bits), _split(residuals, bits)
+        gap = (y - leading @ x_leading) - residuals - (leading @ x_rest + rest @ x)
+        slope = r_leading @ leading + (r_rest @ leading + residuals @ rest)
+        change = basis.T @ gap + inverse.T @ slope
+        x, residuals = x + inverse @ change, residuals + (gap - basis @ change)
+    return x
+
+
+def _split(values: Floats, bits: int) -> tuple[Floats, Floats]:
+    """Whole multiples of one power of two, none longer than `bits`; and what is left."""
+    unit = math.ldexp(1.0, max(math.frexp(max(values.max(), -values.min()))[1] - bits, -1000))
+    leading = np.rint(values / unit) * unit
+    return leading, values - leading
+
+
+def _tolerance(matrix: Floats) -> float:
+    """The share of a dependent column that rounding may leave."""
+    return 8.0 * EPSILON * math.sqrt(max(matrix.shape))
+
+
+def _rank(pivots: Floats, matrix: Floats) -> int:
+    return int(np.count_nonzero(pivots > _tolerance(matrix) * pivots[0]))
