@@ -10,6 +10,7 @@ import typer
 from posefit.cli.board import board
 from posefit.cli.example import example
 from posefit.cli.experiment import experiment
+from posefit.cli.explain import explain
 from posefit.cli.pick import pick
 from posefit.cli.run import run
 from posefit.cli.terminal import printable
@@ -23,6 +24,7 @@ app.command()(run)
 app.command()(example)
 app.command()(view)
 app.command()(pick)
+app.command()(explain)
 app.command()(experiment)
 app.command()(board)
 
