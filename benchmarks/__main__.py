@@ -1,6 +1,7 @@
 import argparse
 
 from benchmarks import experiment_speed, models, pose_speed, pose_trust
+from benchmarks import calibration, experiment_speed, pose_speed, pose_trust
 
 SECTIONS = {
     "refine": pose_speed.refine,
@@ -13,6 +14,8 @@ SECTIONS = {
     "models": models.nonlinear,
     "model-verdicts": models.verdicts,
     "linear": models.linear,
+    "calibrate": calibration.speed,
+    "calibration-trust": calibration.trust,
     "experiment": experiment_speed.experiment,
 }
 

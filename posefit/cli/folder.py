@@ -12,7 +12,7 @@ from posefit.errors import InputError
 NUMBERED_PARENT = Path("posefit-out")
 
 _RESULT = "result.json"
-_PICTURES = ("overlay.png", "report.html")
+_COMPANIONS = ("overlay.png", "report.html")
 
 
 class OutputFolder:
@@ -68,9 +68,9 @@ class OutputFolder:
                 raise InputError(str(folder / name), problem)
         if (folder / _RESULT).exists():
             # An earlier result's pictures must not pass for this one's.
-            for picture in (folder / name for name in _PICTURES):
-                if not self._is_input(picture):
-                    picture.unlink(missing_ok=True)
+            for companion in (folder / name for name in _COMPANIONS):
+                if not self._is_input(companion):
+                    companion.unlink(missing_ok=True)
         for name in sorted(names, key=lambda name: name.name == _RESULT):  # the result comes last
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.draft / name).replace(folder / name)

@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from posefit.cli.board import board
+from posefit.cli.calibrate import calibrate
 from posefit.cli.example import example
 from posefit.cli.experiment import experiment
 from posefit.cli.explain import explain
@@ -26,6 +27,7 @@ app.command()(view)
 app.command()(pick)
 app.command()(explain)
 app.command()(experiment)
+app.command()(calibrate)
 app.command()(board)
 
 

@@ -9,14 +9,20 @@ import typer
 from posefit.cli.folder import OutputFolder
 from posefit.cli.summary import summary
 from posefit.cli.terminal import printable
+from posefit.errors import InputError
 from posefit.formats.result_file import save_result
 from posefit.scene.result import Result
 
 NOT_GOOD = 3
+_CAMERA_FILES = {"colmap": "cameras.txt", "mrcal": "camera.cameramodel"}
 
 
-def deliver(result: Result, output: OutputFolder, *, as_json: bool, no_report: bool) -> NoReturn:
+def deliver(
+    result: Result, output: OutputFolder, *, as_json: bool, no_report: bool, camera_format: str = "posefit"
+) -> NoReturn:
     written = [save_result(result, output.draft)]
+    if _has_fitted_cameras(result):
+        written += _write_cameras(result, output.draft, camera_format)
     if not no_report:
         from posefit.viewer.outputs import write_pictures
 
@@ -29,6 +35,30 @@ def deliver(result: Result, output: OutputFolder, *, as_json: bool, no_report: b
     else:
         typer.echo(f"{summary(result)}\n\n{whereabouts}")
     raise typer.Exit(0 if result.verdict == "good" else NOT_GOOD)
+
+
+def _has_fitted_cameras(result: Result) -> bool:
+    is_lens_fitted = bool(result.iterations) and "lens" in result.iterations[-1]
+    return result.rms_px is not None and (is_lens_fitted or "calibration" in result.document)
+
+
+def _write_cameras(result: Result, folder: Path, other_format: str) -> list[Path]:
+    """camera.yaml, and beside it the camera in another format. If that cannot hold it, the rest is still kept."""
+    from posefit.formats.camera_files import write_cameras
+
+    rig, paths = result.rig, [folder / "camera.yaml"]
+    write_cameras(rig, paths[0])
+    if (name := other_format.lower()) != "posefit":
+        is_folder = len(rig.names) > 1 and name in ("ros", "mrcal")
+        path = folder / (name if is_folder else _CAMERA_FILES.get(name, f"camera-{name}.yaml"))
+        try:
+            notes = write_cameras(rig, path, name)
+            paths.append(path)
+        except InputError as error:
+            notes = [f"No {name} file was written: {error}"]
+        for note in notes:
+            typer.echo(printable(note), err=True)
+    return paths
 
 
 def _whereabouts(folder: Path, written: list[Path]) -> str:

@@ -34,7 +34,9 @@ def _heading(result: Result) -> str:
     counts = [_count(len(scene.points), "point"), _count(_observation_count(result), "observation")]
     if len(scene.pose_idx) > 1:
         counts.append(_count(len(scene.pose_idx), "frame"))
-    counts.append(_count(len(scene.cameras), "camera") if scene.cameras[1:] else f"{scene.camera.model} lens")
+    counts.append(
+        _count(len(scene.cameras), "camera") if scene.cameras[1:] else f"{result.camera.model} lens"
+    )
     name = f"{scene.path.name}: " if scene.path else ""
     return paragraph(f"{name}{', '.join(counts)}")
 
@@ -95,15 +97,15 @@ def _frames(result: Result) -> str:
 def _lens(result: Result) -> str:
     camera = result.cameras[0]
     last = result.poses[0].iterations[-1] if result.poses[0].iterations else {}
-    fitted = [
-        name for name in result.scene.camera.names if name in last.get("lens", ()) or camera.std.get(name)
-    ]
+    fitted = [name for name in result.camera.names if name in last.get("lens", ()) or camera.std.get(name)]
     rows = [_estimate(result, name, camera[name], camera.std) for name in fitted]
     return columns([["lens", "value", "std"], *rows], "<>>") if rows else ""
 
 
 def _notes(result: Result) -> str:
     notes = []
+    if calibration := result.document.get("calibration"):
+        notes.append(_calibration(calibration))
     if result.outliers:
         many_frames = len(result.poses) > 1
         names = [
@@ -113,12 +115,29 @@ def _notes(result: Result) -> str:
             f"Outliers set aside, {len(names):,} of {_observation_count(result):,}: {_listed(names)}."
         )
     if result.skipped:
-        notes.append(f"Not used: {_listed([entry.input for entry in result.skipped])}.")
+        reasons = [f"{entry.input} ({entry.reason})" for entry in result.skipped]
+        notes.append(f"Not used: {_listed(reasons)}.")
     if result.frozen and len(result.poses) > 1:  # a single pose's table marks them
         notes.append(f"Frozen: {_listed(result.frozen)}.")
     if result.exact:
         notes.append(f"Taken as exact: {'; '.join(result.exact)}.")
     return "\n".join(map(paragraph, notes))
+
+
+def _calibration(calibration: Record) -> str:
+    shape = {"flat": "as given", "warp": "fitted as bent", "free": "fitted corner by corner"}
+    facts = [f"The board is {shape[calibration.board_shape]}."]
+    if calibration.held_out_rms_px is not None:
+        facts.append(f"The error on views held out is {_short(calibration.held_out_rms_px)} px.")
+    for camera in calibration.cameras:
+        spread = sorted(value for row in camera.uncertainty_px for value in row if value is not None)
+        if spread:
+            name = f"{camera.name}'s" if calibration.cameras[1:] else "The"
+            median, worst = spread[len(spread) // 2], spread[-1]
+            facts.append(
+                f"{name} lens is uncertain by {median:.2g} px over half the image, {worst:.2g} at worst."
+            )
+    return " ".join(facts)
 
 
 def _verdict(result: Result) -> str:

@@ -1,8 +1,10 @@
 """Text for the terminal."""
 
 import shutil
+import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 _WIDEST = 100
 
@@ -30,3 +32,19 @@ def columns(rows: Sequence[Sequence[str]], alignments: str) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     specs = [f"{side}{width}" for side, width in zip(alignments, widths, strict=True)]
     return "\n".join(("  " + "  ".join(map(format, row, specs))).rstrip() for row in cells)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Gives a function that shows so many done, of so many if that is known. Only a terminal gets the bar."""
+    if not sys.stderr.isatty():
+        print(f"{title} ...", file=sys.stderr)
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    shown = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*shown, console=Console(stderr=True), refresh_per_second=4, transient=True) as progress:
+        task = progress.add_task(title, total=None)
+        yield lambda done, total: progress.update(task, completed=done, total=total)

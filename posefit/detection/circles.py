@@ -16,6 +16,7 @@ from posefit.engine.compiled import kernel, routine
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.boards import Board
+from posefit.scene.circles import centroid_offsets
 
 _RAYS = 64
 
@@ -183,11 +184,4 @@ def true_centres(seen: Detection, camera: Camera, cam_from_board: Pose) -> Float
     """
     if not seen.radius:
         return seen.pixels
-    angles = np.linspace(0, 2 * np.pi, _RAYS, endpoint=False)
-    rim = seen.radius * np.column_stack([np.cos(angles), np.sin(angles), np.zeros(_RAYS)])
-    centres = camera.project(cam_from_board.apply(seen.points))
-    outlines = camera.project(cam_from_board.apply((seen.points[:, None] + rim).reshape(-1, 3)))
-    offsets = [
-        _polygon_centroid(outline)[:2] for outline in outlines.reshape(-1, _RAYS, 2) - centres[:, None]
-    ]
-    return seen.pixels - np.asarray(np.nan_to_num(offsets), dtype=np.float64)
+    return seen.pixels - centroid_offsets(seen.points, seen.radius, camera, cam_from_board)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from posefit.errors import InputError, suggestion
-from posefit.examples import cubes, experiments, hard_starts, landmarks
+from posefit.examples import calibration, cubes, experiments, hard_starts, landmarks
 from posefit.examples.files import Files
 from posefit.formats.text import write_atomically
 
@@ -27,6 +27,7 @@ EXAMPLES = {
     "landmarks": Example(
         "where was this photo taken? Landmarks by GPS, a lens from EXIF", landmarks.landmarks
     ),
+    "calibration": Example("a lens from twelve photos of a chessboard", calibration.calibration),
     **{
         name: Example(f"experiment: {ready.shows}", ready.files, "experiment")
         for name, ready in experiments.READY.items()

@@ -31,8 +31,6 @@ def true_scene(scene: Scene) -> Scene:
     frame, camera = scene.frames[0], scene.camera
     scene = replace(scene, frames=(frame,))
     with scene.naming_its_file():
-        if len(scene.cameras) > 1:
-            raise InputError("cameras", "a rig cannot be an experiment's truth. Give one camera.")
         has_pose = isinstance(read_start(frame.start), Pose)
         if has_pose and camera.focal != "unknown":
             return scene

@@ -14,17 +14,20 @@ from pydantic import BeforeValidator, Field
 
 from posefit.engine.options import CHOICES, OPTION_NAMES, Options
 from posefit.errors import InputError, suggestion
+from posefit.experiments.calibration_cell import CalibrationCell, true_calibration
 from posefit.experiments.cell import Cell
 from posefit.experiments.generated import Generated
 from posefit.experiments.pose_cell import PoseCell
 from posefit.experiments.pose_truth import true_scene
 from posefit.experiments.settings import Layout, Noise, Settings, whole
 from posefit.experiments.table import label_of, value_text
+from posefit.fitting.calibration.task import is_calibration
 from posefit.formats.scene_file import SceneFile, read_scene
 from posefit.formats.scene_file.camera import read_camera
 from posefit.formats.yaml_file import Key, YamlFile, described
 from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
 from posefit.geometry.pose import Pose
+from posefit.scene.result import Result
 from posefit.scene.scene import Scene
 from posefit.scene.synthetic import CAMERA
 
@@ -103,7 +106,8 @@ def read_experiment(source: Source) -> Experiment:
             "is a key of a scene. An experiment names its scene, as in scene: scene.yaml.", "camera"
         )
     keys, axes = file.read(_Keys), _read_axes(file)
-    scene_with, solver = _read_truth(file, keys), _read_solver(file, keys)
+    has_views = keys.views is not None or any(axis.name == "views" for axis in axes)
+    truth_with, solver = _read_truth(file, keys, has_views), _read_solver(file, keys)
     fixed_layout = Layout.model_construct(**{name: getattr(keys, name) for name in Layout.model_fields})
     cells = []
     for values in itertools.product(*(axis.values for axis in axes)):
@@ -112,16 +116,27 @@ def read_experiment(source: Source) -> Experiment:
             changes[axis.part][axis.name] = value
         layout = fixed_layout.model_copy(update=changes["layout"])
         swept = {axis.key: _for_table(value) for axis, value in zip(axes, values, strict=True)}
-        scene = scene_with(layout.points)
+        truth = truth_with(layout.points)
+        scene = truth.scene if isinstance(truth, Result) else truth
         with _placing(file, scene, swept):
             options = scene.options.updated(changes["solver"])
             settings = Settings(keys.noise.model_copy(update=changes["noise"]), layout, options)
-            cells.append(Planned(swept, settings.fingerprint, PoseCell(scene, settings, keys.seed)))
+            cells.append(Planned(swept, settings.fingerprint, _cell(truth, settings, keys, has_views)))
     return Experiment(file.path.name, keys.about, cells, keys.trials, keys.seed, file.inputs)
 
 
-def _read_truth(file: YamlFile, keys: _Keys) -> Callable[[int | None], Scene]:
-    """The true scene for a count of points, which only a generated one heeds."""
+def _cell(truth: Scene | Result, settings: Settings, keys: _Keys, has_views: bool) -> Cell:
+    if isinstance(truth, Result):
+        return CalibrationCell(truth, settings, keys.seed)
+    return (
+        CalibrationCell(truth.camera, settings, keys.seed)
+        if has_views
+        else PoseCell(truth, settings, keys.seed)
+    )
+
+
+def _read_truth(file: YamlFile, keys: _Keys, has_views: bool) -> Callable[[int | None], Scene | Result]:
+    """The true scene, or its calibration, for a count of points, which only a generated one heeds."""
     if keys.scene is None:
         generated = keys.generate or Generated()
         camera = (
@@ -133,10 +148,18 @@ def _read_truth(file: YamlFile, keys: _Keys) -> Callable[[int | None], Scene]:
     scene = keys.scene
     if not isinstance(scene, Scene):
         scene_file = _excerpt(file, "scene") if isinstance(scene, dict) else SceneFile(file.file_at("scene"))
-        scene = read_scene(scene_file, need_observations=False)
+        is_detected = (
+            isinstance(scene_file.content, dict) and {"board", "images"} <= scene_file.content.keys()
+        )
+        scene = read_scene(scene_file, need_observations=is_detected)
         file.inputs += scene_file.inputs
-    scene = true_scene(scene)
-    return lambda _: scene
+    is_joint = len(scene.cameras) > 1 or is_calibration(scene)
+    if has_views and not is_joint:
+        raise file.error(
+            "has no lens to be fitted from several frames, so it has no views to count.", "scene"
+        )
+    truth = true_calibration(scene) if is_joint else true_scene(scene)
+    return lambda _: truth
 
 
 def _excerpt(file: YamlFile, key: str) -> _Excerpt:

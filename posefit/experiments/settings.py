@@ -64,6 +64,7 @@ class Layout(Section):
     """How the set-up differs from the scene. None leaves the scene's own."""
 
     points: Annotated[int, whole(1, 10_000)] | None = None
+    views: Annotated[int, whole(2, 10_000)] | None = None  # of a calibration
     repeats: Annotated[int, whole(1, 10_000)] = 1
     distance: Length | None = None
     tilt: _Degrees | None = None

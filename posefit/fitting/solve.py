@@ -10,6 +10,7 @@ from posefit.engine.threads import on_all_cores
 from posefit.errors import InputError, suggestion
 from posefit.fitting import inputs
 from posefit.fitting.calibration.task import is_calibration
+from posefit.fitting.circles import with_true_centres
 from posefit.fitting.fit import PoseFit
 from posefit.fitting.frame import fit_frame
 from posefit.fitting.job import Job
@@ -32,16 +33,20 @@ def solve(scene: Scene, freeze: Iterable[str] = (), free: Iterable[str] = (), **
     )
     with scene.naming_its_file():
         check_prefixes(scene)
-        if len(scene.cameras) > 1:
-            raise InputError("cameras", "rigs are not supported. Give one camera in each scene.")
-        if is_calibration(scene):
-            from posefit.fitting.calibration.pipeline import (
-                calibrate_scene,  # a lone pose is spared its imports
-            )
+        return with_true_centres(_solve, scene)
 
-            return calibrate_scene(scene)
-        jobs = [job_of(scene, frame) for frame in scene.frames]
-        scene, jobs = _without_thin_frames(scene, jobs)
+
+def _solve(scene: Scene) -> Result:
+    if len(scene.cameras) > 1:
+        raise InputError("cameras", "rigs are not supported. Give one camera in each scene.")
+    if is_calibration(scene):
+        from posefit.fitting.calibration.pipeline import (
+            calibrate_scene,  # a lone pose is spared its imports
+        )
+
+        return calibrate_scene(scene)
+    jobs = [job_of(scene, frame) for frame in scene.frames]
+    scene, jobs = _without_thin_frames(scene, jobs)
     warm_up()
     return assemble(scene, list(on_all_cores(_fit, jobs)) if len(jobs) > 1 else [_fit(jobs[0])])
 

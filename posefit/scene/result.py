@@ -56,6 +56,7 @@ class Result:
             tuple(entry.name for entry in self.cameras),
             tuple(map(camera_of, self.cameras)),
             (Pose(), *(pose_of(entry.pose) if "pose" in entry else None for entry in self.cameras[1:])),
+            in_metres=self.scene.in_metres,
             std={entry.name: entry.std for entry in self.cameras},
             rms_px=self.rms_px,
         )

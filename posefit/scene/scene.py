@@ -48,6 +48,8 @@ class Scene:
     point_sigma: Floats | None = None  # (n, 3); 0 where a coordinate is exact
     origin: Origin | None = None  # set where the points came as latitude and longitude
     edges: tuple[tuple[int, int], ...] = ()  # rows of `points`
+    circle_radius: float = 0.0  # where the pixels are the centroids of circles about the points
+    in_metres: bool = False  # whether the points' unit is known to be that
     freeze: tuple[str, ...] = ()
     free: tuple[str, ...] = ()
     priors: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # name → {value, sigma}

@@ -32,6 +32,7 @@ _MARKERS = "osD^vPX"
 _UNITS = {
     **dict.fromkeys(["sigma", "bias", "outlier_px", "centre_sigma", "max_error"], "px"),
     **dict.fromkeys(["angle", "tilt", "start_error", "frozen_error"], "degrees"),
+    **dict.fromkeys(["focal", "centre"], "px"),
     **dict.fromkeys(["position", "distance", "point_sigma"], "scene units"),
 }
 _MEASURES = {"rms": "RMS error", "spread": "spread", "bias": "bias"}

@@ -30,10 +30,10 @@ class Verdict(NamedTuple):
 
 
 VERDICTS = {
-    "good": Verdict("Good", "The points line up and the data fix the pose: it can be used.", "#007a5a"),
+    "good": Verdict("Good", "The points line up and the data fix the answer: it can be used.", "#007a5a"),
     "ambiguous": Verdict("Ambiguous", "Another pose explains the data about as well.", "#966300"),
-    "undetermined": Verdict("Undetermined", "The data leave part of the pose open.", "#94407a"),
-    "poor_fit": Verdict("Poor fit", "The points do not line up: do not use this pose.", "#b84a00"),
+    "undetermined": Verdict("Undetermined", "The data leave part of the answer open.", "#94407a"),
+    "poor_fit": Verdict("Poor fit", "The points do not line up: do not use this answer.", "#b84a00"),
     "not_converged": Verdict("Not converged", "The fit stopped before it had settled.", "#b84a00"),
 }
 

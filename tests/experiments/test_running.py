@@ -150,12 +150,6 @@ def test_a_malformed_scheduler_address_is_refused(command):
     assert status == 2 and "unknown address scheme" in printed
 
 
-def test_a_rig_is_not_taken_for_its_first_camera():
-    scene = posefit.load(DATA / "cube" / "scene.yaml")
-    with pytest.raises(posefit.InputError, match="a rig cannot be"):
-        posefit.run_experiment({"scene": replace(scene, cameras=scene.cameras * 2)})
-
-
 def test_an_input_is_never_overwritten(command):
     Path("results.csv").write_text(SCENE)
     status, printed = command("scene: results.csv", "--out", ".")

@@ -51,9 +51,14 @@ def calibrate(
     return calibrate_scene(scene)
 
 
-def unknown_camera(size: ArrayLike, model: str, name: str = CAMERA_NAME) -> SceneCamera:
+def unknown_camera(
+    size: ArrayLike, model: str, name: str = CAMERA_NAME, choices: Iterable[str] = MODELS
+) -> SceneCamera:
+    """A camera to be calibrated. With the model "auto", it will be one of `choices`."""
     if model == "auto":
-        return SceneCamera(Camera(None, size), name, lens_choices=tuple(MODELS))
+        return SceneCamera(
+            Camera(None, size), name, lens_choices=tuple(name for name in MODELS if name in choices)
+        )
     return SceneCamera(Camera(model, size), name)
 
 

@@ -32,27 +32,32 @@ def read_camera_names(file: SceneFile) -> list[str]:
     return list(file.read(dict[str, object], "cameras"))
 
 
-def read_cameras(file: SceneFile, names: Sequence[str], frames: Sequence[Frame]) -> tuple[SceneCamera, ...]:
+def read_cameras(
+    file: SceneFile, names: Sequence[str], frames: Sequence[Frame], size: tuple[int, int] | None = None
+) -> tuple[SceneCamera, ...]:
+    """`size` is the images', where the frames have no photo to tell it."""
     photos: list[list[Path]] = [[] for _ in names]
     for frame in frames:
         photos[frame.camera_idx] += [frame.image] if frame.image else []
     cameras = []
     for name, own in zip(names, photos, strict=True):
         keys = ("cameras", name) if file.at("cameras") else ("camera",)
-        camera = read_camera(file, keys, own)
+        camera = read_camera(file, keys, own, size)
         cameras.append(
             SceneCamera(camera, name, _read_mount(file, keys, len(names)), _lens_choices(file, keys))
         )
     return tuple(cameras)
 
 
-def read_camera(file: SceneFile, keys: tuple[Key, ...], photos: Sequence[Path]) -> Camera:
+def read_camera(
+    file: SceneFile, keys: tuple[Key, ...], photos: Sequence[Path], size: tuple[int, int] | None = None
+) -> Camera:
     """The camera for pixels in the upright photos."""
     infos = _photo_infos(file, photos)
     if isinstance(file.at(*keys), str):
         camera = _from_exif(file, keys, infos)
     else:
-        camera = _from_mapping(file, keys, next((info.size for info in infos.values()), None))
+        camera = _from_mapping(file, keys, next((info.size for info in infos.values()), size))
     with file.placing(*keys):
         matched = {_matched(camera, path, info): path for path, info in infos.items()}
     if len(matched) > 1:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from posefit.engine.options import Options
+from posefit.formats.scene_file.board import detect_board, is_to_be_detected, points_of, read_board
 from posefit.formats.scene_file.camera import read_camera_names, read_cameras
 from posefit.formats.scene_file.images import read_images
 from posefit.formats.scene_file.observations import read_frames
@@ -54,24 +55,26 @@ def read_scene(file: SceneFile, need_observations: bool = True) -> Scene:
     if not isinstance(file.content, dict):
         raise file.error("is not a scene. Give a YAML file with the keys camera, points and observations.")
     keys = file.read(_Keys)
-    if keys.board is not None:
-        raise file.error("boards are not supported. Give the board's corners as points.", "board")
-    points = read_points(file)
-    camera_names = read_camera_names(file)
-    frames = read_frames(file, points, camera_names, keys.sigma, need_observations)
+    board, camera_names, circle_radius = read_board(file), read_camera_names(file), 0.0
+    points = points_of(board) if board else read_points(file)
+    if board and need_observations and is_to_be_detected(file):
+        frames, cameras, circle_radius = detect_board(file, board, camera_names)
+    else:
+        frames = read_frames(file, points, camera_names, keys.sigma, need_observations)
+        photos = read_images(file, camera_names, frames)
+        frames = [replace(frame, image=photo) for frame, photo in zip(frames, photos, strict=True)]
+        cameras = read_cameras(file, camera_names, frames)
     starts = read_starts(file, points, [frame.name for frame in frames])
-    frames = [
-        replace(frame, start=start, image=photo)
-        for frame, start, photo in zip(frames, starts, read_images(file, camera_names, frames), strict=True)
-    ]
     return Scene(
-        cameras=read_cameras(file, camera_names, frames),
+        cameras=cameras,
         point_names=tuple(points.names),
         points=points.coordinates,
         point_sigma=points.sigma,
         origin=points.origin,
-        edges=read_edges(file, points),
-        frames=tuple(frames),
+        edges=read_edges(file, points) or (board.edges if board else ()),
+        circle_radius=circle_radius,
+        in_metres=bool(board and board.has_unit),
+        frames=tuple(replace(frame, start=start) for frame, start in zip(frames, starts, strict=True)),
         freeze=local_names(_read_names(file, "freeze"), points.origin),
         free=local_names(_read_names(file, "free"), points.origin),
         priors=read_priors(file, points),

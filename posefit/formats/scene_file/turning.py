@@ -2,11 +2,21 @@
 
 import math
 
+import numpy as np
+
+from posefit.engine.arrays import Floats
 from posefit.errors import InputError
 from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
 
 SIDEWAYS = {5: (1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
 """EXIF orientation → (a, b), where the upright photo's axes are x' = a·y and y' = b·x."""
+
+
+def upright_pixels(pixels: Floats, size: tuple[int, int], orientation: int) -> Floats:
+    """From the sensor's layout, whose `size` is given, to the upright photo."""
+    order = slice(None, None, -1 if orientation in SIDEWAYS else 1)
+    signs = np.array({2: (-1, 1), 3: (-1, -1), 4: (1, -1), **SIDEWAYS}.get(orientation, (1, 1)))
+    return np.ascontiguousarray(signs * pixels[:, order] + (signs < 0) * np.subtract(size[order], 1))
 
 
 def turned_upright(camera: Camera, orientation: int) -> Camera:

@@ -1,0 +1,64 @@
+"""Calibration beside OpenCV's: speed, and how far its uncertainty and verdicts can be trusted."""
+
+from collections import Counter
+
+import cv2
+import numpy as np
+
+import posefit
+from benchmarks.timing import race, report
+from posefit.scene.board_views import board_poses, noisy_views
+
+SIZE = (1280, 720)
+BOARD = np.array([[x, y, 0] for y in range(6) for x in range(9)], dtype=np.float64)
+USUAL = posefit.Camera(
+    "opencv5", SIZE, fx=800, fy=805, cx=650, cy=352, k1=-0.22, k2=0.07, p1=0.001, p2=-0.0005
+)
+
+
+def views_of(rng, camera, count, sigma=0.2, tilt=45, points=BOARD):
+    return noisy_views(rng, camera, points, board_poses(rng, camera, points, count, tilt), sigma)
+
+
+def speed():
+    """calibrate (opencv5, outliers kept, flat board) against cv2.calibrateCamera, on the same corners"""
+    for count, sets in (15, 8), (50, 4), (200, 2), (1000, 1):
+        _speed_case(count, sets)
+
+
+def _speed_case(count, sets):
+    rng, points = np.random.default_rng(count), [BOARD.astype(np.float32)] * count
+    cases = [list(views_of(rng, USUAL, count).astype(np.float32)) for _ in range(sets)]
+
+    def ours():
+        options = {"outliers": "keep", "board_shape": "flat"}
+        return [posefit.calibrate(points, pixels, SIZE, "opencv5", **options).rms_px for pixels in cases]
+
+    def peer():
+        return [cv2.calibrateCamera(points, pixels, SIZE, None, None)[0] for pixels in cases]
+
+    note = f"RMS over the peer's: {np.max(np.divide(ours(), peer())) - 1:+.0e}"
+    report(f"{count:,} views", *np.divide(race(ours, peer, rounds=3), sets), note)
+
+
+def coverage_by_term(trials):
+    rng, covered = np.random.default_rng(5), Counter()
+    for _ in range(trials):
+        (fitted,) = posefit.calibrate([BOARD] * 12, views_of(rng, USUAL, 12), SIZE, "opencv5").cameras
+        for name, value in USUAL.terms.items():
+            covered[name] += abs(fitted[name] - value) <= 1.96 * fitted.std[name]
+    return {name: hits / trials for name, hits in covered.items() if name != "skew"}
+
+
+def face_on_verdicts(sets):
+    rng = np.random.default_rng(6)
+    return [
+        posefit.calibrate([BOARD] * 12, views_of(rng, USUAL, 12, tilt=2), SIZE).verdict for _ in range(sets)
+    ]
+
+
+def trust():
+    """95% intervals over 1,000 sets of 12 views, and the verdicts on ten face-on sets"""
+    shares = coverage_by_term(1000).values()
+    print(f"  each term's coverage: {min(shares):.1%} to {max(shares):.1%}")
+    print(f"  face on: {dict(Counter(face_on_verdicts(10)))}")

@@ -1,0 +1,66 @@
+"""Detected views, as the frames of a scene."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from posefit.detection.batch import Batch
+from posefit.detection.stream import View, read_views
+from posefit.formats.photo import photo_info
+from posefit.scene.boards import Board
+from posefit.scene.scene import Frame, Scene, SceneCamera
+
+
+def frames_of(views: Sequence[View]) -> list[Frame]:
+    """Each is named after its file. It shows that photo, unless a viewer would turn it or it is a video."""
+    names = [view.path.name if view.time is None else f"{view.path.name}#{view.index}" for view in views]
+    if len(set(names)) < len(names):
+        names = [view.name for view in views]
+    return [
+        Frame(
+            name, view.detection.ids, view.detection.pixels, image=view.path if _is_as_stored(view) else None
+        )
+        for name, view in zip(names, views, strict=True)
+        if view.detection
+    ]
+
+
+def _is_as_stored(view: View) -> bool:
+    return view.time is None and photo_info(view.path).orientation == 1
+
+
+def circle_radius(views: Sequence[View]) -> float:
+    return float(np.median([view.detection.radius for view in views if view.detection]))
+
+
+def scene_of(batch: Batch, board: Board, camera: SceneCamera) -> Scene:
+    return Scene(
+        cameras=(camera,),
+        point_names=board.names,
+        points=np.array(board.points),
+        frames=tuple(frames_of(batch.views)),
+        edges=board.edges,
+        circle_radius=circle_radius(batch.views),
+        in_metres=board.has_unit,
+        skipped=batch.skipped,
+    )
+
+
+def with_backdrops(frames: Sequence[Frame], views: Sequence[View], folder: Path) -> tuple[Frame, ...]:
+    """Give each frame that shows no photo one in `folder`, in the layout that its pixels are in."""
+    wanted = {
+        (view.path, view.index if view.time is not None else 0): number
+        for number, (frame, view) in enumerate(zip(frames, views, strict=True))
+        if not frame.image
+    }
+    shown = list(frames)
+    for path in dict.fromkeys(path for path, _ in wanted):
+        for view in read_views([path]):
+            if (number := wanted.get((path, view.index))) is not None and view.picture is not None:
+                picture = view.picture[..., ::-1] if view.picture.ndim == 3 else view.picture
+                shown[number] = replace(frames[number], image=folder / f"{number}.jpg")
+                Image.fromarray(picture).save(folder / f"{number}.jpg", quality=88)
+    return tuple(shown)

@@ -1,0 +1,62 @@
+"""A scene's `board`: its points and, where there are no observations, its detections in the photos."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from posefit.formats.scene_file.camera import read_cameras
+from posefit.formats.scene_file.points import Points
+from posefit.formats.scene_file.source import SceneFile
+from posefit.formats.scene_file.turning import upright_pixels
+from posefit.scene.boards import Board, parse_board
+from posefit.scene.scene import Frame, SceneCamera
+
+
+def read_board(file: SceneFile) -> Board | None:
+    if file.at("board") is None:
+        return None
+    file.refuse_both("points", "board")
+    with file.placing("board"):
+        return parse_board(file.read(str, "board"), file.path.parent)
+
+
+def points_of(board: Board) -> Points:
+    return Points(list(board.names), np.array(board.points))
+
+
+def is_to_be_detected(file: SceneFile) -> bool:
+    return file.at("observations") is None and (file.at("image") or file.at("images")) is not None
+
+
+def detect_board(
+    file: SceneFile, board: Board, names: Sequence[str]
+) -> tuple[list[Frame], tuple[SceneCamera, ...], float]:
+    """The frames, the camera, and the circles' radius if the board has circles.
+
+    A calibration is in the sensor's layout, and any other fit in the upright photo.
+    """
+    from posefit.detection import batch, scenes  # only such scenes need OpenCV
+    from posefit.formats.photo import photo_info
+
+    file.refuse_both("image", "images")
+    if len(names) > 1:
+        raise file.error(
+            "a rig's photos are matched by posefit calibrate. Use that, or give observations.", "images"
+        )
+    key = "image" if file.at("image") else "images"
+    given = [file.read(str, key)] if isinstance(file.at(key), str) else file.read(list[str], key)
+    with file.placing(key):
+        found = batch.detect_all([file.resolve(path) for path in given], board)
+    file.skipped += found.skipped
+    file.inputs += dict.fromkeys(view.path for view in found.views)
+    frames, radius = scenes.frames_of(found.views), scenes.circle_radius(found.views)
+    if len(frames) > 1 and isinstance(file.at("camera"), dict):
+        (camera,) = read_cameras(file, names, [], found.size)
+        if camera.camera.focal == "unknown":
+            return frames, (camera,), radius
+    for index, view in enumerate(found.views):
+        if view.time is None and not frames[index].image:
+            pixels = upright_pixels(frames[index].pixels, found.size, photo_info(view.path).orientation)
+            frames[index] = replace(frames[index], pixels=pixels, image=view.path)
+    return frames, read_cameras(file, names, frames, found.size), radius
