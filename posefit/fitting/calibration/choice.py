@@ -19,7 +19,9 @@ from posefit.geometry.lenses.models import MODELS, PERSPECTIVE
 
 TIE = 1.01
 """Held-out errors within this ratio are a tie, which the simpler model wins."""
-_WIDE_GAIN = 1.02  # most tools take only OpenCV's lenses, so another family must do this much better
+# Most tools take only OpenCV's lenses, so another family must do so much better: where the board was seen
+# far off axis, and where it was not, in which case its further terms are only more freedom.
+_WIDE_GAIN, _NARROW_GAIN, _WIDE_ANGLE = 1.02, 1.2, math.radians(50)
 _ROUGH = 1e-5
 _MOST_ITERATIONS = 30
 
@@ -78,11 +80,19 @@ def _error(fit: JointFit) -> float:
     return error
 
 
+def _handicap(candidate: Candidate) -> float:
+    if MODELS[candidate.name].family == PERSPECTIVE:
+        return 1.0
+    lens, pixels = candidate.fit.state.lenses[0], candidate.fit.views.pixels
+    reach = (
+        np.hypot(*(pixels - lens[[models.CX, models.CY]]).T).max() * (1 + lens[models.XI]) / lens[models.FX]
+    )
+    return _WIDE_GAIN if reach > _WIDE_ANGLE else _NARROW_GAIN
+
+
 def best(candidates: list[Candidate]) -> Candidate:
     sound = [each for each in candidates if not each.folds] or candidates
-    errors = np.array(
-        [each.error * (1 if MODELS[each.name].family == PERSPECTIVE else _WIDE_GAIN) for each in sound]
-    )
+    errors = np.array([each.error * _handicap(each) for each in sound])
     floor = 1e-6 * sound[0].fit.state.lenses[0, models.FX]  # below it, errors are rounding
     tied = [
         (each, error)

@@ -12,7 +12,7 @@ from posefit.fitting.calibration import choice
 from posefit.fitting.calibration.board_shape import with_best_shape
 from posefit.fitting.calibration.choice import Candidate
 from posefit.fitting.calibration.results import calibration_result
-from posefit.fitting.calibration.start import continued
+from posefit.fitting.calibration.start import continued, fit_afresh
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.calibration.unfolding import unfolded
 from posefit.fitting.joint.problem import JointFit, adjust
@@ -52,16 +52,17 @@ def fit_lens(task: Task) -> tuple[JointFit, Mask, list[Candidate]]:
     if sets_aside:
         fit, kept = screen(views, fit, options)
     if task.sigma is None and (
-        task.model_for(fit.model.cameras[0].model).lens_priors
-        if task.scene.priors or task.scene.camera.focal == "nominal"
-        else task.frame_knowledge
-    ):
+        fit.model.lens_priors or task.frame_knowledge
+    ):  # weigh priors by the real noise
         fit = adjust(fit.views, replace(fit.model, noise=max(fit.scatter, 1e-3)), fit.state, options)
     if options.loss != "squared":
         fit = robust_fit(fit.views, fit.model, fit.state, options, options.loss)
     fit = unfolded(fit, {0: task.box}, options)
-    is_same_lens = fit is not first and fit.model.cameras[0].model == first.model.cameras[0].model
-    return continued(first, fit) if is_same_lens else fit, kept, candidates
+    if (name := fit.model.cameras[0].model) != first.model.cameras[0].model:
+        first = fit_afresh(
+            task, views, task.model_for(name), options
+        )  # so that the iterations are this model's
+    return fit if fit is first else continued(first, fit), kept, candidates
 
 
 def _choose_lens_and_shape(task: Task, base: JointFit, options: Options) -> tuple[JointFit, list[Candidate]]:
