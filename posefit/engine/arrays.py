@@ -18,7 +18,7 @@ _FLOAT = np.dtype(np.float64)
 
 def as_floats(place: str, values: Any) -> Floats:
     """`values` as the one array type that kernels are compiled for: float64, C order, writable."""
-    if type(values) is np.ndarray and values.dtype is _FLOAT and values.flags.carray:
+    if type(values) is np.ndarray and values.dtype == _FLOAT and values.flags.carray:
         return values
     try:
         if np.iscomplexobj(values):

@@ -10,7 +10,7 @@ from posefit.engine.statistics import AMBIGUOUS, GOOD, NOT_CONVERGED, POOR_FIT, 
 from posefit.fitting.job import Job, Outcome, attempt
 from posefit.fitting.knowledge import ANGLES, QUATERNION
 from posefit.fitting.pose.judging import WIDEST_INTERVAL
-from posefit.fitting.pose.layout import GIVEN, POSE_NAMES
+from posefit.fitting.pose.layout import POSE_NAMES
 from posefit.fitting.pose.uncertainty import SURPRISE
 from posefit.geometry.pose import Pose
 
@@ -19,10 +19,10 @@ Warnings = list[tuple[str, str]]  # code, message
 
 def explain(job: Job, outcome: Outcome, rivals: Sequence[Pose], open_names: Sequence[str]) -> Warnings:
     """Every warning on a fit. Those that account for its verdict come first."""
-    verdict, warnings = outcome.summary["verdict"], list(outcome.findings)
+    verdict, warnings = int(outcome.summary["verdict"]), list(outcome.findings)
     if verdict == NOT_CONVERGED:
         warnings.insert(0, ("not_converged", _why_not_converged(job, outcome)))
-    elif verdict == POOR_FIT:
+    elif verdict == POOR_FIT and not outcome.findings:
         warnings.append(("poor_fit", _why_poor(job, outcome)))
     elif verdict == UNDETERMINED:
         warnings.insert(0, ("undetermined", _why_undetermined(job, outcome, open_names)))
@@ -35,7 +35,7 @@ def undetermined_names(outcome: Outcome) -> list[str]:
     """Every value that moves along a direction that the data leave open, or all but open."""
     summary, job = outcome.summary, outcome.job
     names = POSE_NAMES + job.knowledge.fitted_terms
-    if not math.isfinite(summary["cost"]):
+    if not (summary["rank_lost"] or summary["verdict"] == UNDETERMINED) or not math.isfinite(summary["cost"]):
         return []
     centre = job.points[outcome.used].mean(axis=0)
     pose = Pose(*summary["values"][:7])
@@ -43,8 +43,6 @@ def undetermined_names(outcome: Outcome) -> list[str]:
     if summary["rank_lost"]:
         bits = int(summary["open"]) | int(_further_along(outcome, pose, centre, distance).summary["open"])
         return [name for index, name in enumerate(names) if bits >> index & 1]
-    if summary["verdict"] != UNDETERMINED:
-        return []
     sizes = dict.fromkeys(QUATERNION, 0.5) | dict.fromkeys(ANGLES, math.degrees(1))
     sizes |= {
         name: outcome.summary["values"][len(POSE_NAMES) + k]
@@ -99,14 +97,15 @@ def _why_poor(job: Job, outcome: Outcome) -> str:
         cause = "The points would have to move further than their sigma allows."
     else:
         cause = f"The residuals ({summary['rms']:.3g} px RMS) are too large to be errors of measurement."
-    if outcome.findings:
-        return cause
     squares = outcome.attempts["squares"][outcome.attempts["source"] > 0]
     if (lowest := math.sqrt(squares.min() / summary["count"])) < summary["rms"] / 2:
         return f"{cause} Another start reaches {lowest:.3g} px: allow restarts."
-    worst = job.name(int(np.argmax(np.where(outcome.used, outcome.misfits[SURPRISE], -1))))
     hint = ", or let outliers be set aside" if job.options.outliers == "keep" else ""
-    return f"{cause} Check the camera, and that each point matches its pixel, '{worst}' first{hint}."
+    return f"{cause} Check the camera, and that each point matches its pixel, '{_worst(job, outcome)}' first{hint}."
+
+
+def _worst(job: Job, outcome: Outcome) -> str:
+    return job.name(np.argmax(np.where(outcome.used, outcome.misfits[SURPRISE], -1)))
 
 
 def _why_undetermined(job: Job, outcome: Outcome, open_names: Sequence[str]) -> str:
@@ -131,7 +130,7 @@ def _why_undetermined(job: Job, outcome: Outcome, open_names: Sequence[str]) -> 
         mend = "Add a point, or freeze a parameter that you know."
     else:
         cause = "At this noise the points do not fix the pose: they cover too small a part of the view."
-        mend = "Move closer, add points at other depths, or state sigma if you know it."
+        mend = f"Move closer, add points at other depths, or {'check sigma' if job.sigma else 'state sigma'}."
     return f"{cause} {mend} Open: {' '.join(open_names)}."
 
 
@@ -158,23 +157,30 @@ def _why_ambiguous(outcome: Outcome, rivals: Sequence[Pose]) -> str:
 
 
 def _remarks(job: Job, outcome: Outcome) -> Warnings:
-    summary, first, remarks = outcome.summary, outcome.attempts[0], []
-    if first["source"] == GIVEN and summary["chosen"] > 0:
-        rms = math.sqrt(first["squares"] / summary["count"])
+    summary, remarks = outcome.summary, []
+    verdict, count = int(summary["verdict"]), int(summary["count"])
+    # Values that are only there to be held are no start of the user's.
+    if summary["chosen"] > 0 and (isinstance(job.start, Pose) or len(job.start) > len(job.knowledge.frozen)):
+        rms = math.sqrt(outcome.attempts[0]["squares"] / count)
         ending = f"ended at {rms:.3g} px" if math.isfinite(rms) else "has points behind the camera"
         remarks.append(("restarted", f"The given start {ending}, so another was chosen."))
-    seen = np.count_nonzero(job.seen)
-    if summary["count"] < seen / 2:
-        remarks.append(
-            ("many_outliers", f"Only {summary['count']} of {seen} observations agree with this pose.")
-        )
-    if summary["verdict"] == GOOD and not summary["freedom"] > 0.5:
+    seen = job.count
+    if count < seen / 2:
+        remarks.append(("many_outliers", f"Only {count} of {seen} observations agree with this pose."))
+    if verdict == GOOD and not summary["freedom"] > 0.5:
         remarks.append(
             ("no_redundancy", "There are just enough points, so no wrong one would show. Add another.")
         )
+    is_noise_unknown = job.sigma is None and job.point_sigma is None
+    if verdict > POOR_FIT and is_noise_unknown and summary["scatter"] > 3 * summary["pixel"]:
+        message = (
+            f"The residuals show a noise of {summary['scatter']:.3g} px. If you measured better than that, "
+            f"state sigma, and check the camera and point '{_worst(job, outcome)}'."
+        )
+        remarks.append(("coarse", message))
     if job.camera.size:
-        pixels = job.pixels[outcome.used]
-        if outside := np.count_nonzero(((pixels < -1) | (pixels > job.camera.size)).any(axis=1)):
+        beyond = (job.pixels < -1) | (job.pixels > job.camera.size)
+        if np.count_nonzero(beyond) and (outside := np.count_nonzero(beyond[outcome.used].any(axis=1))):
             size = "{}×{}".format(*job.camera.size)
             remarks.append(
                 ("outside_image", f"{outside} of the pixels lie outside the camera's {size} image.")

@@ -1,8 +1,10 @@
 """The Python calls that fit poses to arrays."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from posefit.engine.arrays import Floats, as_floats
@@ -13,8 +15,8 @@ from posefit.fitting import inputs
 from posefit.fitting.batch import PoseFits
 from posefit.fitting.fit import PoseFit
 from posefit.fitting.frame import fit_frame
-from posefit.fitting.job import Job, setups_for
-from posefit.fitting.knowledge import Knowledge, as_names, read_start, resolve
+from posefit.fitting.job import DEFAULTS, Job, plain_setups, setups_for
+from posefit.fitting.knowledge import NOTHING, Knowledge, as_names, read_start, resolve
 from posefit.fitting.pose.bare import refine_start
 from posefit.fitting.warm_up import warm_up
 from posefit.geometry.camera import Camera
@@ -22,7 +24,7 @@ from posefit.geometry.pose import Pose
 
 Start = Pose | Mapping[str, Any] | None
 
-_DEFAULTS, _NOTHING = Options(), Knowledge()
+_NO_PIXELS = np.zeros((0, 2))
 
 
 def fit_pose(
@@ -46,7 +48,8 @@ def fit_pose(
     """
     job = _job(points, camera, start, freeze, free, priors, point_sigma, options)
     job.pixels = inputs.read_pixels(pixels, len(job.points))
-    job.sigma, job.relative_sigma = inputs.read_sigma(sigma, (len(job.points),))
+    if sigma is not None:
+        job.sigma, job.relative_sigma = inputs.read_sigma(sigma, (len(job.points),))
     inputs.check_enough(len(job.points), job.knowledge)
     warm_up()
     outcome = fit_frame(job)
@@ -68,7 +71,7 @@ def fit_poses(
     """`fit_pose` for each frame of `pixels` (frames, n, 2), on all cores. NaN marks a point as unseen."""
     job = _job(points, camera, start, freeze, free, priors, point_sigma, options)
     frames = inputs.read_frames(pixels, len(job.points))
-    job.sigma, relative_sigma = inputs.read_sigma(sigma, frames.shape[:2])
+    job.sigma, relative_sigma = inputs.read_sigma(sigma, frames.shape[:2], frames)
     warm_up()
     return PoseFits(job, frames, relative_sigma)
 
@@ -87,10 +90,24 @@ def _job(
     inputs.check_camera(camera)
     rows, given = inputs.read_points(points), read_start(start)
     freeze, free = as_names("freeze", freeze), as_names("free", free)
-    is_plain = not (freeze or free or priors) and camera.focal == "known"
-    knowledge = _NOTHING if is_plain else resolve(camera, given, freeze, free, priors)
-    soft = None if "points" in freeze else inputs.read_point_sigma(point_sigma, len(rows))
-    return Job(camera, knowledge, _DEFAULTS.updated(options), rows, rows[:0], given, point_sigma=soft)
+    knowledge = resolve(camera, given, freeze, free, priors)
+    job = Job(camera, knowledge, _options(options) if options else DEFAULTS, rows, _NO_PIXELS, given)
+    if point_sigma is not None and "points" not in freeze:
+        job.point_sigma = inputs.read_point_sigma(point_sigma, len(rows))
+    return job
+
+
+def _options(changes: Mapping[str, Any]) -> Options:
+    try:
+        return _checked_options(**changes)
+    except TypeError:  # a value that cannot be a key of the cache
+        return DEFAULTS.updated(changes)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _checked_options(**changes: Any) -> Options:
+    """Checking them takes as long as a small fit."""
+    return DEFAULTS.updated(changes)
 
 
 def refine_pose(
@@ -107,24 +124,14 @@ def refine_pose(
         seen = inputs.read_pixels(seen, len(rows))
     if type(start) is not Pose or type(camera) is not Camera:
         start = _whole_start(start, camera)
-    knowledge = _NOTHING
+    knowledge = NOTHING
     if not isinstance(freeze, tuple) or freeze:
-        knowledge = Knowledge(resolve(camera, start, freeze, (), None).frozen)
-    setups = (
-        _plain_setups(camera) if knowledge is _NOTHING else setups_for(camera, knowledge, _DEFAULTS, None)
-    )
+        knowledge = Knowledge(resolve(camera, start, as_names("freeze", freeze), (), None).frozen)
+    setups = plain_setups(camera) if knowledge is NOTHING else setups_for(camera, knowledge, DEFAULTS, None)
     stop, rank_lost, seven, place = refine_start(setups, rows, seen, start.seven)
     if stop != CONVERGED or rank_lost:
         raise _failure(rows, seen, camera, knowledge, stop)
-    return Pose.unchecked(seven, None if knowledge is _NOTHING else place)
-
-
-def _plain_setups(camera: Camera) -> Any:
-    """Kept on the camera: even a cache's lookup would be a tenth of a small refinement."""
-    try:
-        return camera.__dict__["_plain_setups"]
-    except KeyError:
-        return camera.__dict__.setdefault("_plain_setups", setups_for(camera, _NOTHING, _DEFAULTS, None))
+    return Pose.unchecked(seven, None if knowledge is NOTHING else place)
 
 
 def _whole_start(start: Start, camera: Camera) -> Pose:

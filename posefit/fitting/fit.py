@@ -47,6 +47,7 @@ class PoseFit:
 
     def __init__(self, job: Job, summary: Struct, outcome: Outcome | None = None) -> None:
         self._job, self._summary = job, summary
+        self.verdict: str = VERDICTS[summary["verdict"]]
         if outcome:
             self._outcome = outcome
 
@@ -56,18 +57,18 @@ class PoseFit:
         return fit_frame(self._job)
 
     @property
-    def verdict(self) -> str:
-        return VERDICTS[int(self._summary["verdict"])]
+    def inlier_count(self) -> int:
+        return int(self._summary["count"])
 
-    @cached_property
+    @property
     def pose(self) -> Pose:
-        values = self._summary["values"]
-        return pose_from_values(values) if values[:4].any() else Pose()
+        pose: Pose = pose_from_values(self._summary["values"])
+        return pose if any(pose.seven) else Pose()  # all 0 where no start could be made
 
     @cached_property
     def camera(self) -> Camera:
         """The camera, with any fitted terms."""
-        if not self._job.knowledge.fitted_terms:
+        if not self._job.knowledge.fitted_terms or not self._outcome.chosen["source"]:
             return self._job.camera
         return self._job.camera.with_lens(self._outcome.end.lens)
 
@@ -129,6 +130,8 @@ class PoseFit:
     @cached_property
     def alternatives(self) -> list[Alternative]:
         """Other poses that explain the data about as well, best first."""
+        if self.verdict == "good":
+            return []
         attempts, rivals = self._outcome.attempts, []
         for attempt in sorted(attempts[attempts["is_rival"]], key=lambda attempt: attempt["cost"]):
             rival = pose_from_values(attempt["values"], Alternative)
@@ -138,7 +141,7 @@ class PoseFit:
 
     @cached_property
     def undetermined(self) -> list[str]:
-        return advice.undetermined_names(self._outcome)
+        return [] if self.verdict == "good" else advice.undetermined_names(self._outcome)
 
     @property
     def frozen(self) -> list[str]:
@@ -162,13 +165,12 @@ class PoseFit:
     @cached_property
     def starts(self) -> list[Record]:
         outcome, starts = self._outcome, []
-        for index, attempt in enumerate(outcome.attempts[: outcome.setups["choosable"][0]]):
-            if attempt["source"]:
-                chosen = bool(index == outcome.summary["chosen"])
-                rms = self.rms_px if chosen else self._rms(attempt["squares"])
-                starts.append(Record(source=SOURCES[attempt["source"]], rms_px=rms, chosen=chosen))
-                if attempt["source"] == GIVEN and not chosen:
-                    starts[-1]["iterations"] = self._iterations_of(index)
+        attempts, chosen = outcome.attempts[: outcome.setups["choosable"][0]], int(self._summary["chosen"])
+        for index, source in enumerate(filter(None, attempts["source"].tolist())):
+            rms = self.rms_px if index == chosen else self._rms(attempts["squares"][index])
+            starts.append(Record(source=SOURCES[source], rms_px=rms, chosen=index == chosen))
+            if source == GIVEN and index != chosen:
+                starts[-1]["iterations"] = self._iterations_of(index)
         return starts
 
     def to_result(self) -> "Result":
@@ -202,21 +204,20 @@ class PoseFit:
         )
 
     def _iterations_of(self, index: int) -> list[Record]:
-        outcome, job, entries = self._outcome, self._job, []
+        outcome, job = self._outcome, self._job
+        entries: list[Record] = []
         frozen = {name: value for name, value in job.knowledge.frozen if name in SEVEN}
-        for step in replay(outcome, index):
-            is_adjusted = outcome.adjusted_points is not None
-            entry = Record(
-                cost=float(step["cost"]) / (job.sigma or 1.0) ** 2,
-                rms_px=adjusted_rms(job, outcome, step["seven"], step["lens"])
-                if is_adjusted
-                else self._rms(step["squares"]),
-                rank=int(step["rank"]),
-                dropped=[name for bit, name in enumerate(self._names) if step["dropped"] >> bit & 1],
-                damping=float(step["damping"]),
-            )
-            entry |= dict(zip(SEVEN, step["seven"].tolist(), strict=True)) | frozen
+        history = replay(outcome, index)
+        rms = np.sqrt(history["squares"] / self._summary["count"]).tolist()
+        if outcome.adjusted_points is not None:
+            rms = [adjusted_rms(job, outcome, step["seven"], step["lens"]) for step in history]
+        columns = [history[key].tolist() for key in ("cost", "rank", "dropped", "damping", "seven")]
+        for rms_px, cost, rank, bits, damping, seven in zip(rms, *columns, strict=True):
+            dropped = [name for bit, name in enumerate(self._names) if bits >> bit & 1] if bits else []
+            cost /= (job.sigma or 1.0) ** 2
+            entry = Record(cost=cost, rms_px=rms_px, rank=rank, dropped=dropped, damping=damping)
+            entry.update(zip(SEVEN, seven, strict=True), **frozen)
             if job.knowledge.fitted_terms:
-                entry["lens"] = self._lens(step["lens"])
+                entry["lens"] = self._lens(history["lens"][len(entries)])
             entries.append(entry)
         return entries

@@ -13,11 +13,15 @@ from posefit.engine.arrays import Floats, Mask
 from posefit.engine.statistics import NOT_CONVERGED, POOR_FIT
 from posefit.fitting import mistakes, outliers
 from posefit.fitting.job import NONE_ASIDE, Job, Outcome, attempt, find_starts, search_frames
+from posefit.fitting.knowledge import ANGLES
+from posefit.fitting.pose.judging import COARSE
+from posefit.fitting.pose.layout import PITCH
 from posefit.fitting.pose.uncertainty import SQUARE
 from posefit.fitting.weighting import has_fixed_weights, weighted_attempt
 
 HANDFUL = 10
 """Up to this many points, a mistake that explains them all is preferred to setting any aside."""
+NEARLY_VERTICAL = 85.0
 
 
 def has_first_pass(job: Job) -> bool:
@@ -38,40 +42,45 @@ def unsettled(job: Job, pixels: Floats, whitening: Floats, summaries: Any) -> An
             freed, freed.setups, pixels, NONE_ASIDE, whitening, find_starts(freed, pixels)
         )[0]
         doubtful = doubtful | (summaries["scatter"] > 2 * others["scatter"]).reshape(np.shape(doubtful))
-    return doubtful
+    return doubtful | mistakes.seem_shrunk(job, pixels, whitening, summaries)
 
 
 def fit_frame(job: Job) -> Outcome:
     if has_first_pass(job):
         outcome = attempt(job)
-        if not unsettled(job, job.pixels[None], outcome.whitening, outcome.summary):
+        summary = outcome.summary
+        is_doubtful = job.knowledge.frozen or summary["suspect"] or summary["is_in_corner"]
+        if not (is_doubtful and unsettled(job, job.pixels[None], outcome.whitening, summary)):
             return outcome
     return examine(job)
 
 
 def examine(job: Job) -> Outcome:
     """The fit, with outliers set aside and mistakes named."""
-    options, count = job.options, np.count_nonzero(job.seen)
+    options, count = job.options, job.count
     sets_aside = options.outliers == "auto" and count > outliers.fewest_kept(job)
     consensus = outliers.find_consensus(job) if sets_aside or options.loss != "squared" else None
     screened = _screen(job, consensus) if consensus and sets_aside else None
     findings: list[mistakes.Finding] = []
     if consensus and screened and (count <= HANDFUL or consensus.is_model_suspect):
-        findings = mistakes.name_mistakes(job)
+        findings = mistakes.name_mistakes(job, screened.aside)
     if findings:
         screened = None
 
-    aside = screened.aside if screened else NONE_ASIDE
-    sampled = [consensus.start] if consensus else []
-    starts = find_starts(job, job.pixels[None], aside, wide=not screened, also=sampled)
-    outcome = weighted_attempt(job, aside, starts)
-    if outcome.summary["verdict"] == NOT_CONVERGED and options.max_iterations is not None:
+    if screened and screened.job is job and options.max_error is not None:
+        outcome = screened  # nothing was left out of it
+    else:
+        aside, sampled = screened.aside if screened else NONE_ASIDE, [consensus.start] if consensus else []
+        starts = find_starts(job, job.pixels[None], aside, wide=not screened, also=sampled)
+        outcome = weighted_attempt(job, aside, starts)
+    if job.knowledge.priors:
+        job, outcome = _tipped_if_vertical(job, outcome)
+    if options.max_iterations is not None and outcome.summary["verdict"] == NOT_CONVERGED:
         return outcome
 
-    if not findings:
-        findings = _beyond_max_error(job, outcome) + _contradictions(job, outcome)
-    if not findings and not screened and outcome.summary["suspect"] and count > 3:
-        findings = mistakes.name_mistakes(job)
+    findings = findings or _beyond_max_error(job, outcome) + _contradictions(job, outcome)
+    if not findings and _may_have_a_mistake(job, outcome):
+        findings = mistakes.name_mistakes(job.with_only(_surely_matched(outcome)))
     if findings:
         outcome.summary["verdict"] = min(outcome.summary["verdict"], POOR_FIT)
     elif screened and count - outcome.summary["count"] <= 6:
@@ -80,20 +89,57 @@ def examine(job: Job) -> Outcome:
     return outcome
 
 
+def _tipped_if_vertical(job: Job, outcome: Outcome) -> tuple[Job, Outcome]:
+    """Near the vertical, the least tilt swings heading and roll about, so priors on angles need another chart.
+
+    It takes a roll that has no prior as 0. Where the data deny that, the plain angles stand.
+    """
+    knowledge, pitch = job.knowledge, float(outcome.summary["values"][PITCH])
+    is_smooth = not abs(pitch) > NEARLY_VERTICAL or dict(knowledge.frozen).keys() & {"heading", "roll"}
+    if is_smooth or not any(prior.name in ANGLES for prior in knowledge.priors):
+        return job, outcome
+    tipped = replace(job, knowledge=knowledge._replace(vertical=math.copysign(90.0, pitch)))
+    other = weighted_attempt(tipped, outcome.aside)
+    is_denied = outcome.summary["verdict"] > POOR_FIT and other.chi_square > outcome.chi_square + 12
+    return (job, outcome) if is_denied else (tipped, other)
+
+
+def _surely_matched(outcome: Outcome) -> Mask:
+    """A loose fit lets in a few wrong matches, which would hide a cure. Where there are any, drop its worst."""
+    used, squares = outcome.used, outcome.misfits[SQUARE]
+    if not len(outcome.aside) or outcome.summary["count"] <= HANDFUL:
+        return used
+    return np.asarray(used & (squares <= np.quantile(squares[used], 0.85)))
+
+
+def _may_have_a_mistake(job: Job, outcome: Outcome) -> bool:
+    """Whether the points that were kept still fit badly enough to look for one."""
+    summary = outcome.summary
+    if summary["count"] <= 3:
+        return False
+    if len(outcome.aside):
+        is_coarse = summary["scatter"] > COARSE * (job.sigma or summary["pixel"])
+        if is_coarse or summary["verdict"] <= POOR_FIT:
+            return True
+    elif summary["suspect"]:
+        return True
+    if not summary["is_in_corner"] or not has_fixed_weights(job):
+        return False
+    kept = job.with_only(outcome.used)
+    return bool(mistakes.seem_shrunk(kept, kept.pixels[None], outcome.whitening, summary))
+
+
 def _screen(job: Job, consensus: outliers.Consensus) -> Outcome | None:
     """The fit that sets outliers aside, or None if there are none, or too few points would remain.
 
     The pose is unconstrained here, so that a wrong frozen value costs no points.
     """
-    freed, max_error = job.unconstrained(), job.options.max_error
+    freed, max_error, fewest = job.unconstrained(), job.options.max_error, outliers.fewest_kept(job)
     if max_error is None:
         outcome = outliers.within_noise(freed, consensus)
     else:
-        outcome = outliers.within_threshold(freed, max_error, consensus, outliers.fewest_kept(job))
-    kept = outcome.summary["count"]
-    is_sound = outliers.fewest_kept(job) <= kept < np.count_nonzero(job.seen) and math.isfinite(
-        outcome.summary["cost"]
-    )
+        outcome = outliers.within_threshold(freed, max_error, consensus, fewest)
+    is_sound = fewest <= outcome.summary["count"] < job.count and math.isfinite(outcome.summary["cost"])
     return outcome if is_sound else None
 
 

@@ -9,7 +9,7 @@ from posefit.errors import InputError, positive_number
 from posefit.fitting.knowledge import Knowledge
 from posefit.geometry.camera import Camera
 
-_LARGEST = 1e50  # past this, squares of products overflow
+_LARGEST = 1e30  # past this, the starts' products overflow
 
 
 def check_camera(camera: Any) -> None:
@@ -21,26 +21,26 @@ def check_camera(camera: Any) -> None:
 
 def read_points(points: Any) -> Floats:
     """(n, 3). Points given as x and y lie in the plane z = 0."""
-    array = as_floats("points", points)
-    if array.ndim > 1 and array.shape[-1] == 2:
-        array = np.insert(array, 2, 0.0, axis=-1)
-    rows = as_rows("points", array, 3)
-    if not np.vdot(rows, rows) < _LARGEST**2:
-        row = int(np.argmax(abs(rows).max(axis=1)))
-        raise InputError(
-            "points", f"row {row} is {rows[row].tolist()}. Give finite coordinates, or remove it."
-        )
-    return rows.copy()
+    rows = as_floats("points", points)
+    if rows.shape[1:] != (3,):
+        is_flat = rows.ndim > 1 and rows.shape[-1] == 2
+        rows = as_rows("points", np.insert(rows, 2, 0.0, axis=-1) if is_flat else rows, 3)
+    return _finite_copy("points", rows)
 
 
 def read_pixels(pixels: Any, count: int) -> Floats:
     """One frame's pixels, (n, 2), which must all be finite."""
     rows = as_rows("pixels", pixels, 2)
     _check_count(len(rows), count)
-    if not np.vdot(rows, rows) < _LARGEST**2:
+    return _finite_copy("pixels", rows)
+
+
+def _finite_copy(place: str, rows: Floats) -> Floats:
+    if not np.vdot(rows, rows) < _LARGEST * _LARGEST:
         row = int(np.argmax(abs(rows).max(axis=1)))
         raise InputError(
-            "pixels", f"row {row} is {rows[row].tolist()}. Give finite pixels, or leave that point out."
+            place,
+            f"row {row} is {rows[row].tolist()}. Give finite numbers below 1e30, or leave that point out.",
         )
     return rows.copy()
 
@@ -79,18 +79,24 @@ def check_enough(count: int, knowledge: Knowledge) -> None:
         )
 
 
-def read_sigma(sigma: Any, shape: tuple[int, ...]) -> tuple[float | None, Floats | None]:
-    """The typical noise, and each observation's over that where they differ."""
+def read_sigma(
+    sigma: Any, shape: tuple[int, ...], pixels: Floats | None = None
+) -> tuple[float | None, Floats | None]:
+    """The typical noise, and each observation's over that where they differ. Unseen `pixels` need none."""
     if sigma is None:
         return None, None
-    if np.ndim(sigma) == 0:
+    if np.isscalar(sigma):
         return positive_number("sigma", sigma), None
-    each = _broadcast("sigma", sigma, shape, "one number, or one for each observation")
-    if not ((each > 0) & np.isfinite(each)).all():
+    array = as_floats("sigma", sigma)
+    array = array[..., 0] if array.shape == (*shape, 1) else array
+    each = _broadcast("sigma", array, shape, "one number, or one for each observation")
+    seen = np.ones(shape, dtype=bool) if pixels is None else ~np.isnan(pixels[..., 0])
+    if not ((each > 0) & np.isfinite(each))[seen].all():
         raise InputError(
             "sigma", "has a value that is not a positive number. Give each observation's noise in pixels."
         )
-    typical = float(np.median(each)) if each.size else 1.0
+    typical = float(np.median(each[seen])) if seen.any() else 1.0
+    each[~seen] = typical
     return typical, None if (each == typical).all() else each / typical
 
 

@@ -12,7 +12,7 @@ from posefit.engine import dense, iteration
 from posefit.engine.arrays import Floats, Mask, Struct
 from posefit.engine.losses import LOSSES
 from posefit.engine.options import Options
-from posefit.fitting.knowledge import ANGLES, POSITION, QUATERNION, Knowledge
+from posefit.fitting.knowledge import ANGLES, NOTHING, POSITION, QUATERNION, Knowledge
 from posefit.fitting.pose import layout
 from posefit.fitting.pose.layout import (
     ATTEMPT,
@@ -29,6 +29,7 @@ from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 from posefit.geometry.pose import Pose
 
+DEFAULTS = Options()
 NONE_ASIDE = np.zeros(0, dtype=bool)
 NO_WHITENING = np.zeros((0, 0, 3))
 NO_HISTORY = np.zeros(0, ITERATION)
@@ -49,17 +50,31 @@ class Job:
     point_sigma: Floats | None = None  # (n, 3)
     names: Sequence[str] | None = None
     _seen: Mask | None = field(default=None, init=False)
+    _count: int | None = field(default=None, init=False)
+    _setups: Any = field(default=None, init=False)
 
     @property
     def setups(self) -> Any:
-        """Shared between jobs: copy it to change it."""
-        return setups_for(self.camera, self.knowledge, self.options, self.sigma)
+        """Shared between jobs: change only what `copied` returns."""
+        if self._setups is None:
+            if self.knowledge is NOTHING and self.options is DEFAULTS and self.sigma is None:
+                self._setups = plain_setups(self.camera)
+            else:
+                self._setups = setups_for(self.camera, self.knowledge, self.options, self.sigma)
+        return self._setups
 
     @property
     def seen(self) -> Mask:
         if self._seen is None:
-            self._seen = ~np.isnan(self.pixels[:, 0])
+            self._seen = np.isfinite(self.pixels[:, 0])
         return self._seen
+
+    @property
+    def count(self) -> int:
+        """Of the points that are seen."""
+        if self._count is None:
+            self._count = int(np.count_nonzero(self.seen))
+        return self._count
 
     @property
     def whitening(self) -> Floats:
@@ -70,14 +85,27 @@ class Job:
     def name(self, row: SupportsIndex) -> str:
         return str(row) if self.names is None else self.names[int(row)]
 
+    def with_only(self, kept: Mask) -> "Job":
+        return replace(self, pixels=np.where(kept[:, None], self.pixels, np.nan))
+
     def unconstrained(self) -> "Job":
         """The job with nothing assumed of the pose, by plain least squares: what the observations alone say."""
-        priors = tuple(prior for prior in self.knowledge.priors if prior.name not in POSE_NAMES)
-        knowledge = Knowledge((), self.knowledge.fitted_terms, priors)
-        return replace(self, knowledge=knowledge, options=_PLAIN, start={})
+        knowledge, options = self.knowledge, self.options
+        if not (self.start or knowledge.frozen or knowledge.priors) and _refines_plainly(options):
+            return self
+        priors = tuple(prior for prior in knowledge.priors if prior.name not in POSE_NAMES)
+        return replace(
+            self, knowledge=Knowledge((), knowledge.fitted_terms, priors), options=DEFAULTS, start={}
+        )
 
 
-_PLAIN = Options()
+def _refines_plainly(options: Options) -> bool:
+    return options.loss == "squared" and options.method == "auto" and options.max_iterations is None
+
+
+def copied(records: Any) -> Any:
+    """A structured array, copied as bytes. NumPy goes field by field, which takes as long as a small fit."""
+    return np.ndarray(records.shape, records.dtype, bytearray(np.ascontiguousarray(records).view(np.uint8)))
 
 
 class Start(NamedTuple):
@@ -106,6 +134,11 @@ class Outcome:
         return self.attempts[self.summary["chosen"]]
 
     @property
+    def chi_square(self) -> float:
+        """Twice the cost, in units of the noise by which it was weighed."""
+        return float(2 * self.summary["cost"] / self.setups["noise"][0] ** 2)
+
+    @property
     def used(self) -> Mask:
         return self.job.seen & ~self.aside if len(self.aside) else self.job.seen
 
@@ -114,6 +147,14 @@ class Outcome:
         """The chosen minimum, as a start for another attempt."""
         chosen = self.chosen
         return Start(chosen["source"], chosen["values"][:7], chosen["end"]["lens"])
+
+
+def plain_setups(camera: Camera) -> Any:
+    """Kept on the camera: even a cache's lookup would be a tenth of a small refinement."""
+    try:
+        return camera.__dict__["_plain_setups"]
+    except KeyError:
+        return camera.__dict__.setdefault("_plain_setups", setups_for(camera, NOTHING, DEFAULTS, None))
 
 
 @lru_cache(maxsize=64)
@@ -131,9 +172,7 @@ def setups_for(camera: Camera, knowledge: Knowledge, options: Options, sigma: fl
     ]
     if set(terms) - {"f", *models.LINEAR}:
         setups["lens"][:, models.FIELD] = math.inf  # it moves with the terms
-    for name, value, prior_sigma in knowledge.priors:
-        index = (POSE_NAMES + terms).index(name)
-        setups["prior_at"][:, index], setups["prior_sigma"][:, index] = value, prior_sigma
+    _set_priors(setups, knowledge)
 
     others = replace(options, max_iterations=None, method=options.method.replace("gradient-descent", "auto"))
     setups["loss"] = LOSSES[options.loss]
@@ -143,6 +182,20 @@ def setups_for(camera: Camera, knowledge: Knowledge, options: Options, sigma: fl
     setups["limit_is_users"] = options.max_iterations is not None
     setups["choosable"] = 1 << 30
     return setups
+
+
+def _set_priors(setups: Any, knowledge: Knowledge) -> None:
+    for name, value, sigma in knowledge.priors:
+        index = (POSE_NAMES + knowledge.fitted_terms).index(name)
+        setups["prior_at"][:, index], setups["prior_sigma"][:, index] = value, sigma
+    if knowledge.vertical:  # a camera that meets the priors, once tipped, is level and keeps its heading
+        vertical = Pose.from_place(pitch=knowledge.vertical, roll=setups["prior_at"][0, layout.ROLL])
+        setups["is_tipped"], setups["tipped_from_cam"] = (
+            True,
+            (Pose.from_place() @ vertical.inverse()).seven[:4],
+        )
+        setups["prior_at"][:, layout.PITCH] -= knowledge.vertical
+        setups["prior_at"][:, layout.ROLL] = 0.0
 
 
 def _set_frozen(setups: Any, frozen: dict[str, float]) -> None:
@@ -162,9 +215,14 @@ def _set_frozen(setups: Any, frozen: dict[str, float]) -> None:
         setups["turn_chart"] = layout.HELD_ANGLES
 
 
+def _zeros(dtype: np.dtype[Any], *shape: int) -> Any:
+    """`np.zeros` searches a structured type for objects first, which is slow."""
+    return np.ndarray(shape, dtype, bytearray(math.prod(shape) * dtype.itemsize))
+
+
 def attempts_from(*starts: Start, frames: int = 1, room: int = 0) -> Any:
     """Attempts (frames, k) that begin with `starts`, and have `room` for more."""
-    attempts = np.zeros((frames, len(starts) + room), ATTEMPT)
+    attempts = _zeros(ATTEMPT, frames, len(starts) + room)
     for k, (source, seven, lens) in enumerate(starts):
         attempts["source"][:, k], attempts["start"][:, k], attempts["start_lens"][:, k] = source, seven, lens
     return attempts
@@ -187,6 +245,9 @@ def find_starts(
         attempts["start"][:, 0] = _completed(job, job.start, lens, pixels, aside)
     for guess in guesses:
         propose_starts(guess, job.points, pixels, aside, attempts, MOST_ATTEMPTS // len(guesses), wide)
+    if job.knowledge.priors:  # q and −q are one rotation, but a prior on its parts suits only one of them
+        quaternions = attempts["start"][..., :4]
+        quaternions[quaternions @ job.setups["prior_at"][0, :4] < 0] *= -1
     return attempts
 
 
@@ -195,7 +256,7 @@ def lens_guesses(job: Job, setups: Any) -> list[Any]:
     if job.camera.focal != "unknown":
         return [setups]
     diagonal = 2 * np.nanmax(np.hypot(*(job.pixels - [job.camera.cx, job.camera.cy]).T))
-    guesses = [setups.copy() for _ in FOCAL_LADDER]
+    guesses = [copied(setups) for _ in FOCAL_LADDER]
     for guess, rung in zip(guesses, FOCAL_LADDER, strict=True):
         guess["lens"][:, [models.FX, models.FY]] = rung * (setups["image_diagonal"][0] or diagonal or 1.0)
     return guesses
@@ -203,7 +264,7 @@ def lens_guesses(job: Job, setups: Any) -> list[Any]:
 
 def _completed(job: Job, partial: Mapping[str, float], lens: Floats, pixels: Floats, aside: Mask) -> Any:
     """For each frame, the seven of the best pose that has a partial start's values."""
-    holding = setups_for(job.camera, Knowledge(tuple(partial.items())), job.options, None).copy()
+    holding = copied(setups_for(job.camera, Knowledge(tuple(partial.items())), job.options, None))
     holding["lens"] = lens
     attempts = attempts_from(frames=len(pixels), room=1)
     propose_starts(holding, job.points, pixels, aside, attempts, 1, True)
@@ -213,7 +274,7 @@ def _completed(job: Job, partial: Mapping[str, float], lens: Floats, pixels: Flo
 def limit_restarts(job: Job, setups: Any) -> Any:
     if job.options.restarts == "auto" or not job.start:
         return setups
-    setups = setups.copy()
+    setups = copied(setups)
     setups["choosable"] = 1 + int(job.options.restarts)
     return setups
 
@@ -229,7 +290,7 @@ def search_frames(
 ) -> tuple[Any, Floats, Floats]:
     """Refine `attempts` in place. Returns every frame's summary, and the last frame's spread and misfits."""
     terms = len(job.knowledge.fitted_terms)
-    summaries = np.zeros(len(pixels), SUMMARY)
+    summaries = _zeros(SUMMARY, len(pixels))
     spread, misfits = np.zeros((POSE_VALUES + terms, 6 + terms)), np.zeros((2, len(job.points)))
     search_minima(setups, job.points, pixels, aside, whitening, attempts, summaries, spread, misfits, history)
     return summaries, spread, misfits
@@ -256,10 +317,17 @@ def attempt(
 
 def replay(outcome: Outcome, index: int) -> Any:
     """The ITERATION records of one attempt. The iteration is deterministic, so fits need not keep them."""
-    start, job = outcome.attempts[None, index : index + 1].copy(), outcome.job
-    history = np.zeros(start["steps"][0, 0] + 1, ITERATION)
-    history["cost"] = history["squares"] = math.inf
-    history["seven"], history["lens"] = start["values"][0, 0, :7], start["start_lens"][0, 0]
-    setups = outcome.setups[[min(index, 1), 1]]
+    start, job, ended = (
+        copied(outcome.attempts[None, index : index + 1]),
+        outcome.job,
+        outcome.attempts[index],
+    )
+    history = _zeros(ITERATION, ended["steps"] + 1)
+    if not ended["source"] or ended["stop"] == iteration.INVALID_START:
+        history["cost"] = history["squares"] = math.inf
+        history["seven"] = ended["values"][:7] if ended["source"] else Pose().seven
+        history["lens"] = ended["start_lens"] if ended["source"] else job.camera.lens
+        return history
+    setups = outcome.setups[1:].repeat(2) if index else outcome.setups
     search_frames(job, setups, job.pixels[None], outcome.aside, outcome.whitening, start, history)
     return history

@@ -24,24 +24,32 @@ class Knowledge(NamedTuple):
     frozen: tuple[tuple[str, float], ...] = ()  # of the pose
     fitted_terms: tuple[str, ...] = ()  # of the lens; "f" is fx and fy as one
     priors: tuple[Prior, ...] = ()
+    vertical: float = (
+        0.0  # ±90 where the camera looks so nearly up or down that heading and roll are one turn
+    )
 
     @property
     def least_points(self) -> int:
         """Fewer points than this give fewer equations than there are unknowns."""
-        frozen_parts = sum(name in QUATERNION for name, _ in self.frozen)
-        unknowns = 6 + len(self.fitted_terms) - len(self.frozen) + (frozen_parts == 4)
-        return max(1, math.ceil((unknowns - len(self.priors)) / 2))
+        unknowns = 6 + len(self.fitted_terms) - len(self.frozen) - len(self.priors)
+        if self.frozen and dict(self.frozen).keys() >= set(QUATERNION):
+            unknowns += 1
+        return max(1, (unknowns + 1) // 2)
+
+
+NOTHING = Knowledge()
 
 
 def read_start(start: Pose | Mapping[str, Any] | None) -> Pose | dict[str, float]:
     """The start as a `Pose`, or as the values that a partial one gives."""
-    if start is None:
+    if start is None or (type(start) is dict and not start):
         return {}
     if isinstance(start, Pose):
         return start
     if not isinstance(start, Mapping):
         raise InputError(
-            "start", "is no pose. Give a posefit.Pose, or a mapping such as {'z': 1.5, 'roll': 0}."
+            "start",
+            "is no pose. Give a Pose, such as Pose.from_opencv(rvec, tvec), or values by name, such as {'z': 1.5}.",
         )
     if start.keys() == {"rvec", "tvec"}:
         return Pose.from_opencv(start["rvec"], start["tvec"])
@@ -62,9 +70,13 @@ def resolve(
     free: Iterable[str],
     priors: Mapping[str, Any] | None,
 ) -> Knowledge:
+    if not (freeze or free or priors) and camera.focal == "known":
+        return NOTHING
     held, freed = _expand("freeze", freeze, camera, start), _expand("free", free, camera, start)
     if "points" in freed:
         raise InputError("free", "the points of a pose cannot be freed. Give point_sigma to let them move.")
+    if priors and not isinstance(priors, Mapping):
+        raise InputError("priors", "is not a mapping. Give one such as {'z': {'value': 1.5, 'sigma': 0.1}}.")
     frozen = _frozen_values([name for name in SEVEN + PLACE if name in held], start)
     stated = [_read_prior(name, prior, camera) for name, prior in (priors or {}).items()]
     stated = [prior for prior in stated if not held & set(_parts(prior.name))]
@@ -78,8 +90,10 @@ def resolve(
     return Knowledge(tuple(frozen.items()), terms, tuple(stated))
 
 
-def as_names(place: str, names: Iterable[str]) -> list[str]:
+def as_names(place: str, names: Iterable[str] | None) -> list[str]:
     """A list of names, from a list or from one string with commas."""
+    if names is None or (type(names) is tuple and not names):
+        return []
     if isinstance(names, str):
         return names.replace(",", " ").split()
     if not isinstance(names, Iterable):

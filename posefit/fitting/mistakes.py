@@ -1,16 +1,17 @@
 """The usual mistakes, each tried on a fit that is poor, to name the one that cures it."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
 
-from posefit.engine.arrays import Floats, Mask
+from posefit.engine.arrays import Floats, Ints, Mask
 from posefit.engine.statistics import POOR_FIT
-from posefit.fitting.job import NONE_ASIDE, Job, Outcome, find_starts
+from posefit.fitting.job import NONE_ASIDE, Job, Outcome, find_starts, search_frames
 from posefit.fitting.pose.judging import FINEST_NOISE
 from posefit.fitting.pose.layout import POSE_NAMES, POSE_VALUES
 from posefit.fitting.pose.uncertainty import SQUARE
@@ -29,35 +30,68 @@ class _Trial(NamedTuple):
     cause: str  # what was wrong
     mend: str
     outcome: Outcome
+    is_fitted: bool = False  # the cure has a number that was chosen to fit
 
 
-def name_mistakes(job: Job) -> list[Finding]:
-    """The mistakes whose undoing makes all the points fit, best first. Some cannot be told apart."""
-    job = _sample(job.unconstrained())
+def name_mistakes(job: Job, suspects: Mask | None = None) -> list[Finding]:
+    """The mistakes whose undoing makes all the points fit, best first. Some cannot be told apart.
+
+    Where there are `suspects`, the other points agree, so an exchange of names must involve one of them.
+    """
+    rows = _sample(job)
+    job = _with_rows(job.unconstrained(), rows)
     before = weighted_attempt(job).summary
-    trials = [*_reflections(job), *_wrong_cameras(job), *swapped_names(job, job.seen)]
+    pairs = itertools.combinations(range(len(rows) if len(rows) <= _MOST_SWAPPABLE else 0), 2)
+    swaps = [pair for pair in pairs if suspects is None or suspects[rows[list(pair)]].any()]
     cures = [
         trial
-        for trial in trials
-        if _is_cured(trial.outcome) and _scatter(trial.outcome) < before["scatter"] / 4
+        for trial in (*_reflections(job), *_wrong_cameras(job), *_swapped_names(job, swaps))
+        if _is_cured(trial.outcome) and 2 * _scatter(trial.outcome) < before["scatter"]
     ]
-    # A freed term explains anything a little: it is named only where it fits far better than a plain slip.
-    ranked = sorted(
-        cures, key=lambda trial: _scatter(trial.outcome) * (2 if trial.code in ("focal", "distortion") else 1)
-    )
-    best = [trial for trial in ranked if _scatter(trial.outcome) <= 1.5 * _scatter(ranked[0].outcome)]
-    first_of_code = {
-        trial.code: trial
-        for trial in reversed(best)
-        if trial.code not in ("focal", "distortion") or trial is ranked[0]
-    }
-    return [_finding(trial) for trial in best if first_of_code.get(trial.code) is trial]
+    if not cures:
+        return []
+    # A freed term explains anything a little: it is named only where it fits clearly better than a plain slip.
+    luck = float(_luck(before["freedom"]))
+    best = min(cures, key=lambda trial: _scatter(trial.outcome) * (min(2.0, luck) if trial.is_fitted else 1))
+    lowest = _scatter(best.outcome)
+    if not lowest * (4.0 if best.is_fitted else min(4.0, luck)) < before["scatter"]:
+        return []
+    named = {best.code: best} if best.is_fitted else {}
+    for trial in sorted(cures, key=lambda trial: round(_scatter(trial.outcome) / lowest, 2)):
+        if not trial.is_fitted and _scatter(trial.outcome) <= min(1.5, luck) * lowest:
+            named.setdefault(trial.code, trial)
+    return [_finding(trial, "Or else: " if index else "") for index, trial in enumerate(named.values())]
+
+
+def _luck(freedom: Any) -> Any:
+    """The ratio of two scatters at which the odds on the smaller, ratio^freedom, are 10,000 to 1."""
+    return 1e4 ** (1 / np.maximum(freedom, 1.0))
+
+
+def seem_shrunk(job: Job, pixels: Floats, whitening: Floats, summaries: Any) -> Any:
+    """Which frames look like a smaller image than the camera's. `summaries` is one, or an array of them.
+
+    Such pixels crowd into one corner, and a pose turned that way can fit them to a pixel or so.
+    """
+    shrunk = np.array(summaries["is_in_corner"], ndmin=1)
+    if shrunk.any():
+        freed, corner = job.unconstrained(), np.flatnonzero(shrunk)
+        weights, lowest = whitening[corner] if len(whitening) else whitening, np.full(len(corner), np.inf)
+        for factor in (1 / 2, 1 / 3, 1 / 4):
+            grown = (pixels[corner] + 0.5) / factor - 0.5
+            others = search_frames(
+                freed, freed.setups, grown, NONE_ASIDE, weights, find_starts(freed, grown)
+            )[0]
+            lowest = np.fmin(lowest, factor * np.maximum(others["scatter"], FINEST_NOISE * others["pixel"]))
+        scatter, freedom = (np.ravel(summaries[key])[corner] for key in ("scatter", "freedom"))
+        shrunk[corner] = lowest * np.maximum(2.0, _luck(freedom)) < scatter
+    return shrunk.reshape(np.shape(summaries["is_in_corner"]))
 
 
 def name_swap(outcome: Outcome, job: Job) -> list[Finding]:
     """Whether two of a few points set aside fit in each other's place."""
     job = job.unconstrained()
-    trials = list(swapped_names(job, job.seen & ~outcome.used, outcome))
+    trials = _swapped_names(job, itertools.combinations(np.flatnonzero(job.seen & ~outcome.used), 2), outcome)
     return [
         _finding(trial)
         for trial in trials
@@ -65,11 +99,10 @@ def name_swap(outcome: Outcome, job: Job) -> list[Finding]:
     ]
 
 
-def _finding(trial: _Trial) -> Finding:
-    return (
-        trial.code,
-        f"{trial.cause}: the points then fit to {trial.outcome.summary['rms']:.3g} px. {trial.mend}",
-    )
+def _finding(trial: _Trial, opening: str = "") -> Finding:
+    rms = trial.outcome.summary["rms"]
+    fit = f"to {rms:.3g} px" if rms > 1e-9 * trial.outcome.summary["pixel"] else "exactly"
+    return trial.code, f"{opening}{trial.cause}: the points then fit {fit}. {trial.mend}"
 
 
 def _scatter(outcome: Outcome) -> float:
@@ -80,10 +113,16 @@ def _is_cured(outcome: Outcome) -> bool:
     return bool(outcome.summary["verdict"] > POOR_FIT and outcome.summary["freedom"] > 0.5)
 
 
-def _sample(job: Job) -> Job:
+def _sample(job: Job) -> Ints:
     rows = np.flatnonzero(job.seen)
-    if len(rows) > _MOST_POINTS:
-        rows = np.random.default_rng(0).choice(rows, _MOST_POINTS, replace=False)
+    return (
+        np.random.default_rng(0).choice(rows, _MOST_POINTS, replace=False)
+        if len(rows) > _MOST_POINTS
+        else rows
+    )
+
+
+def _with_rows(job: Job, rows: Ints) -> Job:
     return replace(
         job,
         points=job.points[rows],
@@ -114,7 +153,7 @@ def _reflections(job: Job) -> Iterator[_Trial]:
     last_row = job.camera.size[1] - 1 if job.camera.size else 2 * job.camera.cy
     yield _Trial(
         "v_upwards",
-        f"v may be counted upwards. Try {last_row:g} − v",
+        f"v may be counted upwards. Try {f'{last_row:g} − v' if last_row else '−v'}",
         "Count v down from the top row of the image.",
         _with_pixels(job, job.pixels * [1.0, -1.0] + [0.0, last_row]),
     )
@@ -141,22 +180,24 @@ def _wrong_cameras(job: Job) -> Iterator[_Trial]:
             f"The camera may be for another image size. Try it on an image {factor:.3g} times as large{size}",
             f"Multiply its size, focal length and principal point by {factor:.3g}, or calibrate at this size.",
             outcome,
+            is_fitted=factor not in _USUAL_RESIZINGS,
         )
     if refocused := _with_terms_freed(job, "f"):
         focal = refocused.summary["values"][POSE_VALUES]
         cause = f"The focal length may be wrong. Try {focal:.5g} px in place of {camera.fx:.5g}"
-        yield _Trial("focal", cause, "Correct it, or add free: [focal].", refocused)
+        yield _Trial("focal", cause, "Correct it, or add free: [focal].", refocused, is_fitted=True)
     if camera.model == "pinhole" and camera.focal == "known":
         job = replace(job, camera=Camera("radial", camera.size, **camera.terms))
     if "k1" in job.camera.names and (bent := _with_terms_freed(job, "k1")):
         cause = f"The lens's distortion may be wrong. Try k1 = {bent.summary['values'][POSE_VALUES]:.3g}"
-        yield _Trial("distortion", cause, "Calibrate the camera.", bent)
+        yield _Trial("distortion", cause, "Calibrate the camera.", bent, is_fitted=True)
 
 
-def swapped_names(job: Job, suspects: Mask, fitted: Outcome | None = None) -> Iterator[_Trial]:
-    """Each exchange of two suspects' pixels. `fitted`, where given, has set the suspects aside."""
-    rows = np.flatnonzero(suspects)
-    for pair in itertools.combinations(rows if len(rows) <= _MOST_SWAPPABLE else (), 2):
+def _swapped_names(
+    job: Job, pairs: Iterable[tuple[int, int]], fitted: Outcome | None = None
+) -> Iterator[_Trial]:
+    """Each pair's pixels exchanged. `fitted`, where given, has set those points aside."""
+    for pair in pairs:
         pixels, aside = job.pixels.copy(), NONE_ASIDE
         pixels[list(pair)] = pixels[list(pair[::-1])]
         if fitted:
@@ -190,17 +231,34 @@ def contradiction(job: Job, held: Outcome, freed: Outcome) -> list[Finding]:
             cures.append((float(outcome.summary["cost"]), [name], outcome))
     _, names, outcome = min(cures, key=lambda cure: cure[0]) if cures else (0.0, list(assumed), freed)
     values = dict(zip(POSE_NAMES + knowledge.fitted_terms, outcome.summary["values"], strict=False))
-    changes = ", ".join(f"{name} = {values[name]:.6g} for {assumed[name]:.6g}" for name in names)
-    is_frozen = names[0] in dict(knowledge.frozen)
-    subject = (
-        ("The frozen value of" if is_frozen else "The prior on") if len(names) == 1 else "What is assumed of"
+    return [_contradicted(job, {name: (assumed[name], values[name]) for name in names}, held, outcome)]
+
+
+def _contradicted(
+    job: Job, changes: dict[str, tuple[float, float]], held: Outcome, freed: Outcome
+) -> Finding:
+    """`changes` has each name's assumed and fitted value."""
+    first, before, after = next(iter(changes)), held.summary["rms"], freed.summary["rms"]
+    is_frozen, it = first in dict(job.knowledge.frozen), "it" if len(changes) == 1 else "them"
+    subject, mend = f"The {'frozen value of' if is_frozen else 'prior on'} {first}", f"Correct or free {it}."
+    if len(changes) > 1:
+        subject = f"What is assumed of {', '.join(changes)}"
+    elif job.camera.focal == "nominal" and changes[first][0] == job.camera.fx:
+        subject = "The nominal focal length"
+        mend = "Was the photo cropped? Leave the focal length out, to have it fitted freely."
+    elif not is_frozen:
+        mend = "Correct it, or widen its sigma."
+    fall = f"falls from {before:.3g} to {after:.3g} px" if math.isfinite(before) else f"is {after:.3g} px"
+    values = ", ".join(
+        f"{name} is {_rounded(new, old)} in place of {old:.10g}" for name, (old, new) in changes.items()
     )
-    message = (
-        f"{subject} {', '.join(names)} looks wrong: with {'it' if len(names) == 1 else 'them'} freed, the RMS "
-        f"falls from {held.summary['rms']:.3g} to {outcome.summary['rms']:.3g} px, at {changes}. "
-        f"Correct or free {'it' if len(names) == 1 else 'them'}."
-    )
-    return [("frozen_wrong" if is_frozen else "prior_wrong", message)]
+    message = f"{subject} looks wrong: with {it} freed, the RMS {fall}, and {values}. {mend}"
+    return "frozen_wrong" if is_frozen else "prior_wrong", message
+
+
+def _rounded(value: float, other: float) -> str:
+    """With three digits of its difference from `other`, which map coordinates need."""
+    return f"{value:.{max(0, 2 - math.floor(math.log10(abs(value - other) or 1.0)))}f}"
 
 
 def _is_contradicted(job: Job, held: Outcome, freed: Outcome) -> bool:
@@ -210,13 +268,7 @@ def _is_contradicted(job: Job, held: Outcome, freed: Outcome) -> bool:
     count = len(job.knowledge.frozen) + len(job.knowledge.priors)
     excess = 2 * (held.summary["cost"] - freed.summary["cost"])
     if job.point_sigma is not None:  # each fit has weights of its own
-        variance, excess = (
-            1.0,
-            sum(
-                sign * 2 * o.summary["cost"] / o.setups["noise"][0] ** 2
-                for sign, o in ((1, held), (-1, freed))
-            ),
-        )
+        variance, excess = 1.0, held.chi_square - freed.chi_square
     is_known = job.sigma is not None or job.point_sigma is not None
     freedom = 1e6 if is_known else freed.summary["freedom"]
     is_significant = count > 0 and fdtrc(count, freedom, max(excess, 0.0) / count / variance) < 1e-4

@@ -13,7 +13,7 @@ from scipy.special import betainc
 
 from posefit.engine.arrays import Mask
 from posefit.engine.statistics import OUTLIER_CHANCE, pair_quantile
-from posefit.fitting.job import Job, Outcome, Start, attempts_from, lens_guesses
+from posefit.fitting.job import Job, Outcome, Start, attempts_from, find_starts, lens_guesses
 from posefit.fitting.pose.judging import FINEST_NOISE
 from posefit.fitting.pose.layout import SAMPLING
 from posefit.fitting.pose.uncertainty import SQUARE, SURPRISE
@@ -26,41 +26,47 @@ FALSE_ALARMS = math.log(0.1)
 
 
 class Consensus(NamedTuple):
-    log_false_alarms: float
     is_model_suspect: bool  # some other projective camera fits all the points about as well
     start: Start
     aside: Mask
 
 
 def find_consensus(job: Job) -> Consensus | None:
-    found = []
+    best, fewest_alarms = None, FALSE_ALARMS
     for setups in lens_guesses(job, job.setups):
         start, aside = attempts_from(room=1), np.zeros(len(job.points), dtype=bool)
         lens = setups["lens"][0]
-        angle = (job.options.max_error or 0.0) / lens[models.FX]
+        angle = (job.options.max_error or 0.0) / lens.item(models.FX)
         alarms, projective = sample_pose(
             setups, job.points, job.pixels, angle, job.options.seed, start, aside
         )
-        found.append(Consensus(alarms, projective < 1.5, Start(SAMPLING, start[0, 0]["start"], lens), aside))
-    best = min(found, key=lambda consensus: consensus.log_false_alarms)
-    return best if best.log_false_alarms < FALSE_ALARMS else None
+        if alarms < fewest_alarms:
+            fewest_alarms = alarms
+            best = Consensus(projective < 1.5, Start(SAMPLING, start["start"][0, 0], lens), aside)
+    return best
 
 
 def fewest_kept(job: Job) -> int:
-    """Enough points for the fit to be checked: 4 more equations than unknowns, or 2 at a known noise."""
-    spare = 4 if job.sigma is None and job.options.max_error is None else 2
-    return math.ceil((6 + len(job.knowledge.fitted_terms) + spare) / 2)
+    """Enough points for the fit to be checked: 4 more equations than unknowns.
+
+    At a known noise 2 will do, where only one point goes. With more choices, some four agree by chance.
+    """
+    checked = (6 + len(job.knowledge.fitted_terms) + 4 + 1) // 2
+    is_known = job.sigma is not None or job.options.max_error is not None
+    return checked - 1 if is_known and job.count <= checked else checked
 
 
 def within_threshold(job: Job, max_error: float, consensus: Consensus, fewest: int) -> Outcome:
-    """The fit of the points that lie within `max_error` of it."""
-    outcome = weighted_attempt(job, consensus.aside, consensus.start)
-    scale = 1.0 if job.relative_sigma is None else job.relative_sigma**2
+    """The fit, with its rivals, of the points that lie within `max_error` of it."""
+    limit = (max_error if job.relative_sigma is None else max_error / job.relative_sigma) ** 2
+    aside = consensus.aside
     for _ in range(10):
-        aside = outcome.misfits[SQUARE] * scale > max_error**2
-        if np.array_equal(aside, outcome.aside) or np.count_nonzero(job.seen & ~aside) < fewest:
+        outcome = weighted_attempt(
+            job, aside, find_starts(job, job.pixels[None], aside, also=[consensus.start])
+        )
+        aside = outcome.misfits[SQUARE] > limit
+        if aside.tobytes() == outcome.aside.tobytes() or np.count_nonzero(job.seen & ~aside) < fewest:
             break
-        outcome = weighted_attempt(job, aside, outcome.end)
     return outcome
 
 
@@ -102,14 +108,18 @@ def _grow(job: Job, outcome: Outcome, keeping: Mask | None = None) -> Outcome:
     return outcome
 
 
+def _has_stated_noise(job: Job) -> bool:
+    return job.sigma is not None or job.point_sigma is not None
+
+
 def _surprise_limit(job: Job, outcome: Outcome) -> float:
     summary, seen = outcome.summary, job.seen
     if not summary["freedom"] > 0.5:
         return math.inf
-    count = np.count_nonzero(seen)
+    count = job.count
     variance = max(float(summary["scatter"]), FINEST_NOISE * float(summary["pixel"])) ** 2
     limit = pair_quantile(OUTLIER_CHANCE / count, float(summary["freedom"])) * variance
-    if outcome.setups["noise_is_known"][0]:  # the stated noise decides, unless the points plainly have more
+    if _has_stated_noise(job):  # the stated noise decides, unless the points plainly have more
         stated = float(outcome.setups["noise"][0]) ** 2
         at_stated = -2 * math.log(OUTLIER_CHANCE / count) * stated
         limit = limit if variance > 2.25 * stated else at_stated * max(1.0, variance / stated)
@@ -125,7 +135,7 @@ def _surprise_limit(job: Job, outcome: Outcome) -> float:
 
 def _stand_apart(job: Job, whole: Outcome, rest: Outcome, count: int) -> bool:
     """Whether leaving out `count` points gains more than the luckiest choice of that many would."""
-    if whole.setups["noise_is_known"][0] or not whole.summary["cost"] > rest.summary["cost"]:
+    if _has_stated_noise(job) or not whole.summary["cost"] > rest.summary["cost"]:
         return True
     chance = betainc(rest.summary["freedom"] / 2, count, rest.summary["cost"] / whole.summary["cost"])
     total = int(whole.summary["count"])

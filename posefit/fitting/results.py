@@ -15,6 +15,8 @@ from posefit.geometry.pose import Pose
 from posefit.scene.result import FORMAT, Result
 from posefit.scene.scene import Frame, Scene, SceneCamera
 
+_PLAIN = {str, int, bool}
+
 
 def result_of_fit(job: Job, fit: PoseFit) -> Result:
     rows = np.flatnonzero(job.seen)
@@ -36,7 +38,7 @@ def assemble(scene: Scene, fits: Sequence[PoseFit], rows: Any = slice(None)) -> 
     """`rows` picks, from a fit's arrays, the observations of its frame."""
     pairs, many = list(zip(scene.frames, fits, strict=True)), len(fits) > 1
     worst = min(fits, key=lambda fit: VERDICTS.index(fit.verdict))
-    counts = [int(fit.inliers.sum()) for fit in fits]
+    counts = [fit.inlier_count for fit in fits]
 
     def qualified(key: str) -> list[str]:
         return [
@@ -53,7 +55,7 @@ def assemble(scene: Scene, fits: Sequence[PoseFit], rows: Any = slice(None)) -> 
         else worst.stop_reason,
         "rms_px": _pooled([fit.rms_px for fit in fits], counts),
         "cost": sum(fit.cost for fit in fits),
-        "poses": [_pose_entry(scene, frame, fit) for frame, fit in pairs],
+        "poses": [],
         "cameras": [_camera_entry(scene, fits[0])],
         "points": [] if many else _fitted_points(scene, fits[0].points[rows]),
         "iterations": _pooled_iterations(pairs, counts) if many else fits[0].iterations,
@@ -65,6 +67,7 @@ def assemble(scene: Scene, fits: Sequence[PoseFit], rows: Any = slice(None)) -> 
         "outliers": [
             {"frame": frame.name, "camera": scene.camera_name, "point": scene.point_names[row]}
             for frame, fit in pairs
+            if fit.inlier_count < len(frame.point_idx)
             for row in frame.point_idx[~fit.inliers[rows]]
         ],
         "skipped": [{"input": what, "reason": reason} for what, reason in scene.skipped],
@@ -73,7 +76,9 @@ def assemble(scene: Scene, fits: Sequence[PoseFit], rows: Any = slice(None)) -> 
     }
     if scene.origin:
         document["origin"] = {"lat": scene.origin.lat, "lon": scene.origin.lon}
-    return Result(scene, strict(document))
+    record = strict(document)
+    record["poses"] = [_pose_entry(scene, frame, fit) for frame, fit in pairs]
+    return Result(scene, record)
 
 
 def strict(value: Any) -> Any:
@@ -81,7 +86,11 @@ def strict(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, dict):
-        return Record({key: strict(item) for key, item in value.items()})
+        record = Record(value)
+        for key, item in value.items():  # most are plain, and a long video has very many
+            if not (math.isfinite(item) if type(item) is float else type(item) in _PLAIN):
+                record[key] = strict(item)
+        return record
     return [strict(item) for item in value] if isinstance(value, list | tuple) else value
 
 
@@ -90,8 +99,8 @@ def _pooled(rms: Sequence[float], counts: Sequence[int]) -> float:
 
 
 def _place(scene: Scene, pose: Pose) -> dict[str, Any]:
-    entry: dict[str, Any] = {**pose.to_dict(), "position": pose.place[:3]}
-    entry |= {"heading": pose.heading, "pitch": pose.pitch, "roll": pose.roll}
+    entry: dict[str, Any] = {**pose.to_dict(), "position": list(pose.place[:3])}
+    entry["heading"], entry["pitch"], entry["roll"] = pose.place[3:]
     if scene.origin:
         entry |= zip(
             ("lat", "lon", "height"), scene.origin.to_geodetic(pose.position[None])[0].tolist(), strict=True
@@ -103,18 +112,21 @@ def _rival_entry(scene: Scene, rival: Alternative) -> dict[str, Any]:
     return _place(scene, rival) | {"rms_px": rival.rms_px} | ({"lens": rival.lens} if rival.lens else {})
 
 
-def _pose_entry(scene: Scene, frame: Frame, fit: PoseFit) -> dict[str, Any]:
-    return {
-        "frame": frame.name,
+def _pose_entry(scene: Scene, frame: Frame, fit: PoseFit) -> Record:
+    entry = Record(
+        frame=frame.name,
         **_place(scene, fit.pose),
-        "verdict": fit.verdict,
-        "stop_reason": fit.stop_reason,
-        "rms_px": fit.rms_px,
-        "sigma_px": fit.sigma_px,
-        "std": {name: fit.std[name] for name in POSE_NAMES},
-        "alternatives": [_rival_entry(scene, rival) for rival in fit.alternatives],
-        "iterations": fit.iterations,
-    }
+        verdict=fit.verdict,
+        stop_reason=fit.stop_reason,
+        rms_px=fit.rms_px,
+        sigma_px=strict(fit.sigma_px),
+        std=strict(dict(zip(POSE_NAMES, fit.std.values(), strict=False))),
+        alternatives=[_rival_entry(scene, rival) for rival in fit.alternatives],
+        iterations=fit.iterations,
+    )
+    # The rest of a good fit is finite, and a long video is spared a walk through all its iterations.
+    is_finite = fit.verdict == "good" and scene.point_sigma is None
+    return entry if is_finite else Record(strict(entry))
 
 
 def _camera_entry(scene: Scene, fit: PoseFit) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from posefit.fitting.calibration.task import is_calibration
 from posefit.fitting.circles import with_true_centres
 from posefit.fitting.fit import PoseFit
 from posefit.fitting.frame import fit_frame
-from posefit.fitting.job import Job
+from posefit.fitting.job import Job, copied
 from posefit.fitting.knowledge import as_names, read_start, resolve
 from posefit.fitting.results import assemble
 from posefit.fitting.warm_up import warm_up
@@ -48,11 +48,15 @@ def _solve(scene: Scene) -> Result:
     jobs = [job_of(scene, frame) for frame in scene.frames]
     scene, jobs = _without_thin_frames(scene, jobs)
     warm_up()
-    return assemble(scene, list(on_all_cores(_fit, jobs)) if len(jobs) > 1 else [_fit(jobs[0])])
+    # Small frames spend their time in Python, where threads would only wait for each other.
+    is_heavy = len(jobs) > 1 and sum(len(job.points) for job in jobs) > 300 * len(jobs)
+    return assemble(scene, list(on_all_cores(_fit, jobs) if is_heavy else map(_fit, jobs)))
 
 
 def _fit(job: Job) -> PoseFit:
     outcome = fit_frame(job)
+    tried = max(1, np.count_nonzero(outcome.attempts["source"]))
+    outcome.attempts = copied(outcome.attempts[:tried])  # the unused room would be most of a video's memory
     return PoseFit(job, outcome.summary, outcome)
 
 
@@ -62,10 +66,11 @@ def job_of(scene: Scene, frame: Frame) -> Job:
         prefix, _, bare = name.rpartition(".")
         return bare if prefix in ("", scene.camera_name, f"frame.{frame.name}") else None
 
-    freeze, free = (list(filter(None, map(narrowed, names))) for names in (scene.freeze, scene.free))
+    freeze = list(filter(None, map(narrowed, scene.freeze)))
+    free = list(filter(None, map(narrowed, scene.free)))
     priors = {bare: prior for name, prior in scene.priors.items() if (bare := narrowed(name))}
     start = read_start(frame.start)
-    names = [scene.point_names[row] for row in frame.point_idx]
+    names = [scene.point_names[row] for row in frame.point_idx.tolist()]
     point_sigma = None
     if scene.point_sigma is not None and "points" not in freeze:
         is_held = np.isin([f"point.{name}" for name in names], scene.freeze)
@@ -76,7 +81,7 @@ def job_of(scene: Scene, frame: Frame) -> Job:
         scene.camera,
         resolve(scene.camera, start, freeze, free, priors),
         scene.options,
-        inputs.read_points(scene.points[frame.point_idx]),
+        inputs.read_points(scene.points.take(frame.point_idx, axis=0)),
         inputs.read_pixels(frame.pixels, len(names)),
         start,
         *inputs.read_sigma(scene.sigma if frame.sigma is None else frame.sigma, (len(names),)),

@@ -14,7 +14,7 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.statistics import student_quantile
-from posefit.fitting.job import NONE_ASIDE, Job, Outcome, attempt, find_starts
+from posefit.fitting.job import NONE_ASIDE, Job, Outcome, attempt, copied, find_starts
 from posefit.fitting.pose.judging import FINEST_NOISE
 from posefit.fitting.pose.uncertainty import SQUARE
 from posefit.geometry.camera import project_with_slopes
@@ -22,8 +22,6 @@ from posefit.geometry.pose import Pose
 
 LOSS_SCALES = {"squared": 0.0, "huber": 1.5, "cauchy": 2.5}
 """In units of the noise. Each keeps about 95% of the efficiency of least squares on clean data."""
-MEDIAN_SQUARE = 2 * math.log(2)
-"""The median of |r|² / σ² for normal noise in two dimensions."""
 
 
 def has_fixed_weights(job: Job) -> bool:
@@ -68,9 +66,8 @@ def adjusted_rms(job: Job, outcome: Outcome, seven: Floats, lens: Floats) -> flo
 
 
 def _setups(job: Job, noise: float) -> Any:
-    setups = job.setups.copy()
-    is_absolute = job.sigma is not None or job.point_sigma is not None or bool(job.knowledge.priors)
-    setups["noise"], setups["noise_is_known"] = noise, is_absolute
+    setups = copied(job.setups)
+    setups["noise"], setups["noise_is_known"] = noise, True
     setups["noise_is_estimated"] = job.sigma is None
     setups["loss_scale"] = job.options.max_error or LOSS_SCALES[job.options.loss] * noise
     return setups
@@ -89,9 +86,10 @@ def _estimate_noise(job: Job, outcome: Outcome) -> float:
             freedom *= float(np.sum(whitening**2)) / (2 * count)
         squares = np.sum(residuals**2, axis=1)
     total = float(squares.sum())
-    if job.options.loss != "squared":  # a quantile past the three points that any pose can fit
+    if job.options.loss != "squared":  # the wild are told by a quantile past the three that any pose can fit
         rank = min(count - 1, (count + 4) // 2)
-        total = min(total, count * float(np.sort(squares)[rank]) / -math.log(1 - (rank + 1) / (count + 1)))
+        mean = float(np.sort(squares)[rank]) / -math.log(1 - (rank + 1) / (count + 1))
+        total = count * float(np.mean(squares[squares <= 8 * mean]))
     assumed = max(0.0, 2.0 - freedom)  # where the residuals say little, a pixel is assumed
     noise = math.sqrt((total + assumed * pixel**2) / (freedom + assumed))
     widening = student_quantile(1.96, freedom + 4 * assumed) / 1.96

@@ -7,6 +7,7 @@ from posefit.engine import statistics
 from posefit.engine.arrays import Floats, Ints, Struct
 from posefit.engine.compiled import formula, routine
 from posefit.engine.iteration import CONVERGED
+from posefit.engine.losses import SQUARED
 from posefit.engine.statistics import (
     AMBIGUOUS,
     GOOD,
@@ -17,7 +18,7 @@ from posefit.engine.statistics import (
     UNDETERMINED,
 )
 from posefit.fitting.pose import parameters, uncertainty
-from posefit.fitting.pose.layout import HEADING, PITCH, PIXEL, POSE_VALUES, ROLL
+from posefit.fitting.pose.layout import HEADING, PITCH, PIXEL, POINT, POSE_VALUES, ROLL
 from posefit.fitting.pose.problem import PoseProblem
 from posefit.geometry.lenses import models
 from posefit.geometry.rotation import closeness, quaternion_at
@@ -25,6 +26,8 @@ from posefit.geometry.vectors import dot, plus, vector_at
 
 WIDEST_INTERVAL = math.radians(20.0)
 """A pose whose 99% interval reaches this far is undetermined."""
+COARSE = 1.6
+"""A scatter of this many pixels, or stated sigmas, is worth a search for its cause."""
 FINEST_NOISE = 0.01
 """In pixels. Exact data are judged as if measured to this."""
 
@@ -48,10 +51,12 @@ def judge(
     summary.open = uncertainty.fill_spread(setup, work, spread)
     leverage, worst, kurtosis = uncertainty.fill_misfits(problem, source_row, total, misfits)
     summary.rank_lost = work.size - work.rank
-    summary.freedom = 2.0 * work.count - (leverage if setup.prior_count else work.rank)
-    squares = 0.0
+    count = work.count if _is_stated(setup) else _count_distinct(problem)
+    summary.freedom = 2.0 * count - (leverage if setup.prior_count else work.rank)
+    # A robust loss forgives the wild points, and so must the scatter.
+    squares, most = 0.0, math.inf if setup.loss == SQUARED else 3.0 * setup.loss_scale * setup.loss_scale
     for i in range(work.count):
-        squares += misfits[uncertainty.SQUARE, source_row[i]]
+        squares += min(misfits[uncertainty.SQUARE, source_row[i]], most)
     summary.scatter = math.sqrt(squares / summary.freedom) if summary.freedom > 0.5 else math.nan
     _measure_image(problem, summary)
     _fill_std(setup, summary, spread)
@@ -60,7 +65,9 @@ def judge(
     has_rivals = summary.rank_lost == 0 and _mark_rivals(setup, work, attempts, summary)
     summary.verdict = AMBIGUOUS if has_rivals else GOOD
     # Where rivals explain a wide interval, they are the better account, unless the pose is all but free.
-    if summary.rank_lost or not width < (6.0 if has_rivals else 1.0) * WIDEST_INTERVAL:
+    # With a lens to fit, they are mostly stopping places along one flat valley.
+    excuse = 6.0 if has_rivals and not setup.term_count else 1.0
+    if summary.rank_lost or not width < excuse * WIDEST_INTERVAL:
         summary.verdict = UNDETERMINED
     if _fits_poorly(setup, summary):
         summary.verdict = POOR_FIT
@@ -74,18 +81,46 @@ def judge(
 
 
 @formula
+def _is_stated(setup: Struct) -> bool:
+    return bool(setup.noise_is_known and not setup.noise_is_estimated)
+
+
+@formula
+def _count_distinct(problem: PoseProblem) -> int:
+    """A row that is given twice says nothing more of the noise. Among many others, that hardly matters."""
+    observations, distinct = problem.observations, 0
+    for i in range(problem.work.count):
+        earlier = i - 1
+        while earlier >= 0 and not (
+            observations[PIXEL, earlier] == observations[PIXEL, i]
+            and observations[PIXEL + 1, earlier] == observations[PIXEL + 1, i]
+            and observations[POINT, earlier] == observations[POINT, i]
+        ):
+            earlier -= 1
+        distinct += earlier < 0
+        if distinct == 16:
+            return int(problem.work.count)
+    return distinct
+
+
+@formula
 def _measure_image(problem: PoseProblem, summary: Struct) -> None:
     """No sane measurement is off by 0.75% of the image's diagonal, nor by a tenth of a large target's radius."""
     setup, count, observations = problem.setup, problem.work.count, problem.observations
+    lens, diagonal = problem.work.now.lens, setup.image_diagonal
     du = dv = squares = 0.0
+    is_in_corner = min(lens[models.CX], lens[models.CY]) > 0.0
     for i in range(count):
         u, v = (
             observations[PIXEL, i] - observations[PIXEL, 0],
             observations[PIXEL + 1, i] - observations[PIXEL + 1, 0],
         )
         du, dv, squares = du + u, dv + v, squares + u * u + v * v
+        is_in_corner &= (observations[PIXEL, i] < lens[models.CX]) & (
+            observations[PIXEL + 1, i] < lens[models.CY]
+        )
+    summary.is_in_corner = is_in_corner
     radius = math.sqrt(max(squares - (du * du + dv * dv) / count, 0.0) / count)
-    lens, diagonal = problem.work.now.lens, setup.image_diagonal
     if diagonal == 0.0:
         centre = math.sqrt(lens[models.CX] * lens[models.CX] + lens[models.CY] * lens[models.CY])
         diagonal = max(2.0 * centre if centre > 0.0 else lens[models.FX], 3.0 * radius)
@@ -148,14 +183,16 @@ def _is_same_minimum(a: Struct, b: Struct) -> bool:
 def _rival_cost(setup: Struct, summary: Struct) -> float:
     """The cost below which another minimum explains the data about as well."""
     margin = math.log(RIVAL_ODDS)
-    if setup.noise_is_known or not summary.freedom > 0.5:
-        noise = setup.noise if setup.noise_is_known else summary.pixel
-        return float(summary.cost + margin * noise * noise)
+    known = margin * setup.noise * setup.noise if setup.noise_is_known else 0.0
+    if _is_stated(setup):
+        return float(summary.cost + known)
+    if not summary.freedom > 0.5:
+        return float(summary.cost + max(known, margin * summary.pixel * summary.pixel))
     # Over all sizes of noise, the odds are (cost ratio)^(freedom / 2); but the noise cannot be wild.
     floor = FINEST_NOISE * summary.pixel
     unknown = max(summary.cost * math.expm1(2.0 * margin / summary.freedom), margin * floor * floor)
     wild = max(2.0 * summary.scatter, 2.0 * summary.pixel)
-    return float(summary.cost + min(unknown, margin * wild * wild))
+    return float(summary.cost + max(known, min(unknown, margin * wild * wild)))
 
 
 @formula
@@ -178,7 +215,7 @@ def _mark_rivals(setup: Struct, work: Struct, attempts: Any, summary: Struct) ->
 def _fits_poorly(setup: Struct, summary: Struct) -> bool:
     if setup.noise_is_estimated and setup.noise > 2.0 * summary.sane_noise:
         return True
-    if setup.noise_is_known and not setup.noise_is_estimated:
+    if _is_stated(setup):
         freedom = max(summary.freedom, 1.0)
         ratio = summary.scatter * summary.scatter / (setup.noise * setup.noise)
         return bool(ratio > max(statistics.variance_ratio_quantile(3.5, freedom), 1.5 * 1.5))
@@ -198,5 +235,5 @@ def _may_hide_outliers(setup: Struct, summary: Struct, squares: float, worst: fl
         stands_out |= worst > -2.0 * math.log(chance) * setup.noise * setup.noise
         usual = setup.noise
     excess = (kurtosis - 2.0) * math.sqrt(summary.count) / 2.0  # in its standard deviations, for normal noise
-    is_coarse = summary.scatter > 1.6 * usual and (excess > 0.0 or summary.scatter > 3.0 * usual)
+    is_coarse = summary.scatter > COARSE * usual and (excess > 0.0 or summary.scatter > 3.0 * usual)
     return bool(stands_out or is_coarse or (excess > 5.0 and summary.scatter > finest))

@@ -40,6 +40,8 @@ SETUP = np.dtype(
         ("prior_at", "f8", (MOST_VALUES,)),
         ("prior_sigma", "f8", (MOST_VALUES,)),  # 0: no prior
         ("prior_count", "i8"),
+        ("is_tipped", "?"),  # the priors on angles are those of the camera tipped up to level
+        ("tipped_from_cam", "f8", (4,)),
         ("noise", "f8"),  # in pixels; it weighs the priors against the observations
         ("noise_is_known", "?"),  # if not, the kernels estimate it from the residuals
         ("noise_is_estimated", "?"),  # known, but only from an earlier fit's residuals
@@ -129,6 +131,7 @@ SUMMARY = np.dtype(
         ("sane_noise", "f8"),  # the most that a measurement of this image could have
         ("pixel", "f8"),  # a pixel's size: 1, unless the coordinates are normalised
         ("suspect", "?"),  # the residuals may hide outliers or a mistake
+        ("is_in_corner", "?"),  # all the pixels lie above and left of the principal point
         ("open", "i8"),  # a bit for each value that the data leave open
         ("weakest", "f8", (7,)),  # the least certain turn and shift, and relative change of focal length
         ("values", "f8", (MOST_VALUES,)),

@@ -24,12 +24,14 @@ from posefit.geometry import rotation
 from posefit.geometry.lenses.models import FOCAL, FX
 from posefit.geometry.rotation import Quaternion, matrix_from_quaternion, quaternion_at
 from posefit.geometry.vectors import (
+    ZERO,
     Matrix,
     Vector,
     axis,
     cross,
     dot,
     plus,
+    plus_outer,
     scaled,
     store_vector,
     times,
@@ -77,12 +79,7 @@ def describe(setup: Struct, work: Struct, state: Struct) -> None:
     for k in range(setup.term_count):
         values[POSE_VALUES + k] = state.lens[lens_slot(setup.fitted_terms[k])]
 
-    sine, cosine, roll = matrix[2][2], math.cos(values[PITCH] / RADIAN), values[ROLL] / RADIAN
-    by_heading = scaled(RADIAN / max(cosine * cosine, 1e-24), (matrix[0][2], matrix[1][2], 0.0))
-    by_pitch = (-RADIAN * math.cos(roll), RADIAN * math.sin(roll), 0.0)
-    if setup.held[ROLL] or setup.held[HEADING]:  # the same along what is free, but sound at the vertical
-        by_heading = scaled(0.0 if setup.held[HEADING] else RADIAN, transposed(matrix)[2])
-    by_angle = by_heading, by_pitch, plus((0.0, 0.0, -RADIAN), sine, by_heading)
+    by_angle = _angle_slopes(setup, matrix, vector_at(values, HEADING))
     for k in range(3):
         normal = transposed(matrix)[k]
         _store_six(slopes[TX + k], cross(axis(k), times(matrix, centre)), axis(k))
@@ -92,6 +89,29 @@ def describe(setup: Struct, work: Struct, state: Struct) -> None:
         change = rotation.product((0.0, half_turn[0], half_turn[1], half_turn[2]), q)
         for part in range(4):
             slopes[part, k], slopes[part, 3 + k] = change[part], 0.0
+
+
+@routine
+def _angle_slopes(setup: Struct, matrix: Matrix, angles: Vector) -> Matrix:
+    """Those of heading, pitch and roll by a turn."""
+    sine, cosine, roll = matrix[2][2], math.cos(angles[1] / RADIAN), angles[2] / RADIAN
+    by_heading = scaled(RADIAN / max(cosine * cosine, 1e-24), (matrix[0][2], matrix[1][2], 0.0))
+    by_pitch = (-RADIAN * math.cos(roll), RADIAN * math.sin(roll), 0.0)
+    if setup.held[ROLL] or setup.held[HEADING]:  # the same along what is free, but sound at the vertical
+        by_heading = scaled(0.0 if setup.held[HEADING] else RADIAN, transposed(matrix)[2])
+    return by_heading, by_pitch, plus((0.0, 0.0, -RADIAN), sine, by_heading)
+
+
+@routine
+def describe_tipped(setup: Struct, work: Struct, state: Struct) -> None:
+    """Replace the described angles by those of the tipped camera, which are smooth through the vertical."""
+    tip = quaternion_at(setup.tipped_from_cam)
+    matrix = matrix_from_quaternion(rotation.product(tip, quaternion_at(state.q)))
+    angles = _angles(setup, matrix)
+    store_vector(work.values, HEADING, angles)
+    by_angle, cam_from_tipped = _angle_slopes(setup, matrix, angles), transposed(matrix_from_quaternion(tip))
+    for k in range(3):
+        store_vector(work.slopes[HEADING + k], 0, times(cam_from_tipped, by_angle[k]))
 
 
 @formula
@@ -170,8 +190,37 @@ def shift_condition(setup: Struct, q: Quaternion, centre: Vector, k: int) -> tup
 
 
 @routine
+def hold_by_turning(setup: Struct, q: Quaternion, c: Vector, centre: Vector) -> Quaternion:
+    """`hold_rotation`; and if the world's origin is far off, the turn that best meets a held translation.
+
+    There t = c − R m has the long lever m. A slight turn does what would take a shift of many distances,
+    which would lose sight of the points. Each held coordinate is a measurement of that turn, good to |c|.
+    """
+    q, slack = hold_rotation(setup, q), dot(c, c) + 1e-20 * dot(centre, centre)
+    is_held = setup.held[TX] + setup.held[TX + 1] + setup.held[TX + 2] > 0
+    for _ in range(20 if is_held and dot(centre, centre) > 25.0 * slack else 0):
+        lever, turn, freedom = times(matrix_from_quaternion(q), centre), ZERO, (ZERO, ZERO, ZERO)
+        for k in range(3):  # what is left of a small turn, once held, is free
+            moved = hold_rotation(setup, rotation.turned(q, scaled(2e-8, axis(k))))
+            free = scaled(1e8, rotation.product(moved, (q[0], -q[1], -q[2], -q[3]))[1:])
+            freedom = plus_outer(freedom, free, free)
+        for k in range(3):
+            if setup.held[TX + k]:
+                slope = cross(lever, axis(k))
+                give, miss = times(freedom, slope), c[k] - setup.held_at[TX + k] - lever[k] - dot(slope, turn)
+                gain = scaled(1.0 / (dot(slope, give) + slack), give)
+                turn, freedom = plus(turn, miss, gain), plus_outer(freedom, scaled(-1.0, gain), give)
+        size = math.sqrt(dot(turn, turn))
+        if not size > 1e-13:
+            break
+        q = hold_rotation(setup, rotation.turned(q, scaled(min(1.0, 0.5 / size), turn)))
+    return q
+
+
+@routine
 def hold(setup: Struct, state: Struct, centre: Vector) -> None:
-    q, c = hold_rotation(setup, quaternion_at(state.q)), vector_at(state.c, 0)
+    c = vector_at(state.c, 0)
+    q = hold_by_turning(setup, quaternion_at(state.q), c, centre)
     for k in range(3):
         is_held, normal, target = shift_condition(setup, q, centre, k)
         if is_held:

@@ -196,6 +196,8 @@ def _prior_residual(setup: Struct, work: Struct, value: int) -> float:
 @formula
 def _prior_squares(setup: Struct, work: Struct) -> float:
     parameters.describe(setup, work, work.trial)
+    if setup.is_tipped:
+        parameters.describe_tipped(setup, work, work.trial)
     total = 0.0
     for value in range(POSE_VALUES + setup.term_count):
         if setup.prior_sigma[value] > 0.0:
@@ -209,6 +211,8 @@ def _reduce_to_free_directions(setup: Struct, work: Struct) -> None:
     """`work.factor` = the factor of the observations' factor and the priors' rows, each times the basis."""
     parameters.describe(setup, work, work.now)
     parameters.fill_basis(setup, work)
+    if setup.is_tipped:
+        parameters.describe_tipped(setup, work, work.now)
     width, size, columns = 6 + setup.term_count, work.size, work.columns
     turn_scale, shift_scale = column_scales(work)
     for j in range(size):

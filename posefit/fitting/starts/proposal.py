@@ -15,11 +15,24 @@ from posefit.fitting.starts.planar import mirror_rotation
 from posefit.fitting.starts.rays import CLOUD, POINT, RAY_ROWS, column, fill_rays, write_start
 from posefit.geometry.lenses import models, projection
 from posefit.geometry.rotation import Quaternion, closeness, matrix_from_quaternion, product, quaternion_at
-from posefit.geometry.vectors import Vector, dot, plus, plus_outer, scaled, store_vector, times, vector_at
+from posefit.geometry.vectors import (
+    ZERO,
+    Vector,
+    dot,
+    plus,
+    plus_outer,
+    scaled,
+    store_vector,
+    times,
+    vector_at,
+)
 
 FEW = 12
 """Below this count of points, minima are many and the search is wide."""
 
+Triple = tuple[int, int, int]
+
+_CLUMP = 0.3  # points within this share of their radius of three places may have all the poses of three
 _SAMPLE = 48  # of many points, so many give a start, unless they lie near a line
 _SAME_START = math.cos(math.radians(1.0) / 2)
 _FACING_AWAY = 1e9  # the cost of such a start: it is tried only for want of another
@@ -67,18 +80,38 @@ def propose_starts(
         fill_rays(cloud, rays, setup.lens, points, pixels[frame], aside, share)
         if share < 1.0 and not (cloud.count >= 2 * FEW and cloud.breadth > 0.01):
             fill_rays(cloud, rays, setup.lens, points, pixels[frame], aside, 1.0)
+        corners, gap = _corners(cloud, rays)
+        is_wide = wide or cloud.count < FEW or gap < _CLUMP * _CLUMP
         if cloud.count > 0:
-            _gather_offers(setup, offers, rays, wide)
-        for k in range(_count_worth_refining(setup, offers, wide)):
+            _gather_offers(setup, offers, rays, corners, is_wide)
+        for k in range(_count_worth_refining(setup, offers, is_wide)):
             q = quaternion_at(offers.poses[k])
             c = _backed_off(cloud, rays, setup.lens, q, vector_at(offers.poses[k], 4))
             write_start(attempts[frame, first + k], cloud, offers.source[k], q, c, setup.lens)
 
 
 @routine
-def _gather_offers(setup: Struct, offers: Struct, rays: Floats, wide: bool) -> None:
+def _corners(cloud: Struct, rays: Floats) -> tuple[Triple, float]:
+    """Three points far apart, and the most that any other is from the nearest of them, squared."""
+    corners, chosen, gap = (0, 0, 0), (ZERO, ZERO, ZERO), 0.0
+    for k in range(4 if cloud.count else 0):
+        furthest, gap = 0, 0.0
+        for i in range(cloud.count):
+            point = column(rays, POINT, i)
+            a, b, c = plus(point, -1.0, chosen[0]), plus(point, -1.0, chosen[1]), plus(point, -1.0, chosen[2])
+            nearest = min(dot(a, a), min(dot(b, b), dot(c, c)))
+            if nearest > gap:
+                furthest, gap = i, nearest
+        if k < 3:
+            point = column(rays, POINT, furthest)
+            corners = corners[1], corners[2], furthest
+            chosen = (chosen[1], chosen[2], point) if k else (point, point, point)
+    return corners, gap
+
+
+@routine
+def _gather_offers(setup: Struct, offers: Struct, rays: Floats, corners: Triple, wide: bool) -> None:
     cloud = offers.cloud
-    wide = wide or cloud.count < FEW
     sqpnp.fill_form(cloud, rays)
 
     sqpnp.solve_linear(cloud, 12)
@@ -98,7 +131,7 @@ def _gather_offers(setup: Struct, offers: Struct, rays: Floats, wide: bool) -> N
         for k in range(1 if count == 3 else 4):
             first = k * count // 4
             triple = first, (first + count // 3) % count, (first + 2 * count // 3) % count
-            for found in range(solve_p3p(rays, triple, offers.triangle, True)):
+            for found in range(solve_p3p(rays, triple if k else corners, offers.triangle, True)):
                 q = quaternion_at(offers.triangle[found])
                 _offer(setup, offers, q if count == 3 else sqpnp.polish(cloud, q), P3P)
     if wide or offers.count == 0:
@@ -149,13 +182,12 @@ def _offer(setup: Struct, offers: Struct, q: Quaternion, source: int) -> None:
 @formula
 def _with_held_values(setup: Struct, cloud: Struct, q: Quaternion) -> tuple[Quaternion, Vector]:
     w, x, y, z = quaternion_at(cloud.cloud_from_world)
-    cam_from_world = parameters.hold_rotation(setup, product(q, (w, x, y, z)))
+    centre, c = vector_at(cloud.centre, 0), scaled(cloud.radius, sqpnp.best_shift(cloud, q))
+    cam_from_world = parameters.hold_by_turning(setup, product(q, (w, x, y, z)), c, centre)
     q = product(cam_from_world, (w, -x, -y, -z))
     c, covariance = sqpnp.best_shift(cloud, q), sqpnp.shift_covariance(cloud)
     for k in range(3):  # each held coordinate acts as an exact measurement of c
-        is_held, normal, target = parameters.shift_condition(
-            setup, cam_from_world, vector_at(cloud.centre, 0), k
-        )
+        is_held, normal, target = parameters.shift_condition(setup, cam_from_world, centre, k)
         if is_held:
             give = times(covariance, normal)
             c = plus(c, (target / cloud.radius - dot(normal, c)) / dot(normal, give), give)
@@ -173,7 +205,7 @@ def _rival_cost(setup: Struct, offers: Struct) -> float:
 @formula
 def _count_worth_refining(setup: Struct, offers: Struct, wide: bool) -> int:
     limit = 0.5 * _FACING_AWAY
-    if offers.count and not wide and offers.cloud.count >= FEW:
+    if offers.count and not wide:
         limit = min(limit, _rival_cost(setup, offers))
     count = min(1, offers.count)
     while count < offers.count and offers.cost[count] < limit:
