@@ -80,7 +80,7 @@ def examine(job: Job) -> Outcome:
 
     findings = findings or _beyond_max_error(job, outcome) + _contradictions(job, outcome)
     if not findings and _may_have_a_mistake(job, outcome):
-        findings = mistakes.name_mistakes(job.with_only(_surely_matched(outcome)))
+        findings = mistakes.name_mistakes(job.with_only(outcome.used), may_stray=bool(screened))
     if findings:
         outcome.summary["verdict"] = min(outcome.summary["verdict"], POOR_FIT)
     elif screened and count - outcome.summary["count"] <= 6:
@@ -102,14 +102,6 @@ def _tipped_if_vertical(job: Job, outcome: Outcome) -> tuple[Job, Outcome]:
     other = weighted_attempt(tipped, outcome.aside)
     is_denied = outcome.summary["verdict"] > POOR_FIT and other.chi_square > outcome.chi_square + 12
     return (job, outcome) if is_denied else (tipped, other)
-
-
-def _surely_matched(outcome: Outcome) -> Mask:
-    """A loose fit lets in a few wrong matches, which would hide a cure. Where there are any, drop its worst."""
-    used, squares = outcome.used, outcome.misfits[SQUARE]
-    if not len(outcome.aside) or outcome.summary["count"] <= HANDFUL:
-        return used
-    return np.asarray(used & (squares <= np.quantile(squares[used], 0.85)))
 
 
 def _may_have_a_mistake(job: Job, outcome: Outcome) -> bool:

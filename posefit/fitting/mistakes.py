@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from posefit.fitting.weighting import weighted_attempt
 from posefit.geometry.camera import Camera
 
 Finding = tuple[str, str]  # code, message
+_Fit = Callable[[Job], Outcome]
 
 _MOST_POINTS = 200  # a mistake shows in any sample of them
 _MOST_SWAPPABLE = 12
@@ -33,19 +34,21 @@ class _Trial(NamedTuple):
     is_fitted: bool = False  # the cure has a number that was chosen to fit
 
 
-def name_mistakes(job: Job, suspects: Mask | None = None) -> list[Finding]:
+def name_mistakes(job: Job, suspects: Mask | None = None, may_stray: bool = False) -> list[Finding]:
     """The mistakes whose undoing makes all the points fit, best first. Some cannot be told apart.
 
     Where there are `suspects`, the other points agree, so an exchange of names must involve one of them.
+    Points that were kept by a loose fit `may_stray`: a wrong match among them must not hide a cure.
     """
     rows = _sample(job)
     job = _with_rows(job.unconstrained(), rows)
-    before = weighted_attempt(job).summary
+    fit: _Fit = _fit_without_worst if may_stray else weighted_attempt
+    before = fit(job).summary
     pairs = itertools.combinations(range(len(rows) if len(rows) <= _MOST_SWAPPABLE else 0), 2)
     swaps = [pair for pair in pairs if suspects is None or suspects[rows[list(pair)]].any()]
     cures = [
         trial
-        for trial in (*_reflections(job), *_wrong_cameras(job), *_swapped_names(job, swaps))
+        for trial in (*_reflections(fit, job), *_wrong_cameras(fit, job), *_swapped_names(job, swaps))
         if _is_cured(trial.outcome) and 2 * _scatter(trial.outcome) < before["scatter"]
     ]
     if not cures:
@@ -133,46 +136,56 @@ def _with_rows(job: Job, rows: Ints) -> Job:
     )
 
 
-def _with_pixels(job: Job, pixels: Floats) -> Outcome:
-    return weighted_attempt(replace(job, pixels=np.ascontiguousarray(pixels)))
+def _fit_without_worst(job: Job) -> Outcome:
+    outcome = weighted_attempt(job)
+    if not math.isfinite(outcome.summary["cost"]):
+        return outcome
+    squares = outcome.misfits[SQUARE]
+    return weighted_attempt(job, squares > np.quantile(squares, 0.9, method="higher"), outcome.end)
 
 
-def _reflections(job: Job) -> Iterator[_Trial]:
+def _with_pixels(fit: _Fit, job: Job, pixels: Floats) -> Outcome:
+    return fit(replace(job, pixels=np.ascontiguousarray(pixels)))
+
+
+def _reflections(fit: _Fit, job: Job) -> Iterator[_Trial]:
     yield _Trial(
         "mirrored_axes",
         "The points' axes look mirrored, that is, left-handed. Try them with z negated",
         "Negate one axis, or exchange two, as where northing comes before easting.",
-        weighted_attempt(replace(job, points=job.points * [1.0, 1.0, -1.0])),
+        fit(replace(job, points=job.points * [1.0, 1.0, -1.0])),
     )
     yield _Trial(
         "uv_swapped",
         "u and v may be swapped. Try each pixel the other way round",
         "Give u, the column, first, and v, the row, second.",
-        _with_pixels(job, job.pixels[:, ::-1]),
+        _with_pixels(fit, job, job.pixels[:, ::-1]),
     )
     last_row = job.camera.size[1] - 1 if job.camera.size else 2 * job.camera.cy
     yield _Trial(
         "v_upwards",
         f"v may be counted upwards. Try {f'{last_row:g} − v' if last_row else '−v'}",
         "Count v down from the top row of the image.",
-        _with_pixels(job, job.pixels * [1.0, -1.0] + [0.0, last_row]),
+        _with_pixels(fit, job, job.pixels * [1.0, -1.0] + [0.0, last_row]),
     )
 
 
-def _with_terms_freed(job: Job, *terms: str) -> Outcome | None:
+def _with_terms_freed(fit: _Fit, job: Job, *terms: str) -> Outcome | None:
     knowledge = job.knowledge._replace(fitted_terms=terms)
     if job.knowledge.fitted_terms or len(job.points) < knowledge.least_points + 1:
         return None
-    return weighted_attempt(replace(job, knowledge=knowledge))
+    return fit(replace(job, knowledge=knowledge))
 
 
-def _wrong_cameras(job: Job) -> Iterator[_Trial]:
+def _wrong_cameras(fit: _Fit, job: Job) -> Iterator[_Trial]:
     camera, factors = job.camera, list(_USUAL_RESIZINGS)
-    if (shifted := _with_terms_freed(job, "f", "cx", "cy")) and shifted.summary["values"][POSE_VALUES] > 0:
+    if (shifted := _with_terms_freed(fit, job, "f", "cx", "cy")) and shifted.summary["values"][
+        POSE_VALUES
+    ] > 0:
         factors.append(float(shifted.summary["values"][POSE_VALUES]) / camera.fx)
     for factor in factors if camera.cx or camera.cy else ():
         size = f" ({camera.size[0] * factor:.0f}×{camera.size[1] * factor:.0f})" if camera.size else ""
-        outcome = _with_pixels(job, (job.pixels + 0.5) / factor - 0.5)
+        outcome = _with_pixels(fit, job, (job.pixels + 0.5) / factor - 0.5)
         outcome.summary["rms"] *= factor
         outcome.summary["scatter"] *= factor
         yield _Trial(
@@ -182,13 +195,13 @@ def _wrong_cameras(job: Job) -> Iterator[_Trial]:
             outcome,
             is_fitted=factor not in _USUAL_RESIZINGS,
         )
-    if refocused := _with_terms_freed(job, "f"):
+    if refocused := _with_terms_freed(fit, job, "f"):
         focal = refocused.summary["values"][POSE_VALUES]
         cause = f"The focal length may be wrong. Try {focal:.5g} px in place of {camera.fx:.5g}"
         yield _Trial("focal", cause, "Correct it, or add free: [focal].", refocused, is_fitted=True)
     if camera.model == "pinhole" and camera.focal == "known":
         job = replace(job, camera=Camera("radial", camera.size, **camera.terms))
-    if "k1" in job.camera.names and (bent := _with_terms_freed(job, "k1")):
+    if "k1" in job.camera.names and (bent := _with_terms_freed(fit, job, "k1")):
         cause = f"The lens's distortion may be wrong. Try k1 = {bent.summary['values'][POSE_VALUES]:.3g}"
         yield _Trial("distortion", cause, "Calibrate the camera.", bent, is_fitted=True)
 

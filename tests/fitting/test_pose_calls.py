@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks import scenes
 from posefit import Camera, FitError, InputError, Pose, fit_pose, fit_poses, refine_pose, solve
-from posefit.scene.scene import Frame, Scene
+from posefit.scene.scene import Frame, Scene, SceneCamera
 from posefit.scene.synthetic import CAMERA, random_view, shaken
 
 VIEW = random_view(np.random.default_rng(0), 12)
@@ -146,7 +146,7 @@ def test_an_unseen_point_needs_no_sigma(frames):
 def test_a_scene_of_many_frames_gathers_their_fits(frames):
     rows = [np.flatnonzero(~np.isnan(pixels[:, 0])) for pixels in frames]
     listed = tuple(Frame(f"f{k}", rows[k], frames[k, rows[k]]) for k in range(6))
-    result = solve(Scene(CAMERA, tuple("abcdefghijkl"), POINTS, listed))
+    result = solve(Scene((SceneCamera(CAMERA),), tuple("abcdefghijkl"), POINTS, listed))
     assert [pose.verdict for pose in result.poses] == ["good"] * 3 + ["poor_fit"] * 2
     assert [(entry.frame, entry.point) for entry in result.outliers] == [("f2", "e")]
     assert [entry.input for entry in result.skipped] == ["frame f5"]
