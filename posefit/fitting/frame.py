@@ -75,6 +75,8 @@ def examine(job: Job) -> Outcome:
         outcome = weighted_attempt(job, aside, starts)
     if job.knowledge.priors:
         job, outcome = _tipped_if_vertical(job, outcome)
+    if not math.isfinite(outcome.summary["cost"]):  # there was no pose to judge
+        outcome.summary["std"] = outcome.summary["scatter"] = math.nan
     if options.max_iterations is not None and outcome.summary["verdict"] == NOT_CONVERGED:
         return outcome
 

@@ -172,6 +172,7 @@ def test_any_fit_can_be_saved_shown_and_copied(arguments, keywords, verdict):
     assert json.loads(text)["verdict"] == fit.verdict == verdict
     assert verdict == "good" or fit.warnings
     assert fit.covariance.shape == (7, 7)
+    assert np.isfinite(fit.rms_px) or np.isnan([fit.sigma_px, *fit.std.values()]).all()
     assert verdict.replace("_", " ") in fit._repr_html_().lower()
     assert fit.plot().axes
     for other in pickle.loads(pickle.dumps(fit)), copy.deepcopy(fit):
