@@ -16,8 +16,11 @@ if TYPE_CHECKING:
     from posefit.fitting.calls import fit_pose as fit_pose
     from posefit.fitting.calls import fit_poses as fit_poses
     from posefit.fitting.calls import refine_pose as refine_pose
+    from posefit.fitting.comparison import compare as compare
     from posefit.fitting.fit import PoseFit as PoseFit
     from posefit.fitting.solve import solve as solve
+    from posefit.formats.camera_files import read_cameras as read_cameras
+    from posefit.formats.camera_files import write_cameras as write_cameras
     from posefit.formats.result_file import load_result as load_result
     from posefit.formats.scene_file import load as load
     from posefit.geometry.camera import Camera as Camera
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
     from posefit.models.linear import linear_fit as linear_fit
     from posefit.scene.result import Result as Result
     from posefit.scene.scene import Scene as Scene
+    from posefit.scene.undistortion import rectify as rectify
+    from posefit.scene.undistortion import undistort as undistort
 
 _HOMES = {
     "calibrate": "fitting.calibration.calls",
@@ -37,6 +42,11 @@ _HOMES = {
     "PoseFit": "fitting.fit",
     "Detection": "detection.detection",
     "detect": "detection.finding",
+    "compare": "fitting.comparison",
+    "undistort": "scene.undistortion",
+    "rectify": "scene.undistortion",
+    "read_cameras": "formats.camera_files",
+    "write_cameras": "formats.camera_files",
     "FitError": "errors",
     "InputError": "errors",
     "load_result": "formats.result_file",

@@ -9,12 +9,15 @@ import typer
 
 from posefit.cli.board import board
 from posefit.cli.calibrate import calibrate
+from posefit.cli.compare import compare
+from posefit.cli.convert import convert
 from posefit.cli.example import example
 from posefit.cli.experiment import experiment
 from posefit.cli.explain import explain
 from posefit.cli.pick import pick
 from posefit.cli.run import run
 from posefit.cli.terminal import printable
+from posefit.cli.undistort import undistort
 from posefit.cli.view import view
 from posefit.errors import InputError
 
@@ -25,6 +28,9 @@ app.command()(run)
 app.command()(example)
 app.command()(view)
 app.command()(pick)
+app.command()(convert)
+app.command()(undistort)
+app.command()(compare)
 app.command()(explain)
 app.command()(experiment)
 app.command()(calibrate)

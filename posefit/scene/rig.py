@@ -59,6 +59,14 @@ class Rig:
             raise InputError(name, f"is not a camera of this rig. {suggestion(name, self.names)}")
         return self.cameras[self.names.index(name)]
 
+    def sized(self, sizes: Sequence[Sequence[int]]) -> Self:
+        """With a width and height for each camera that has none."""
+        pairs = zip(self.cameras, sizes, strict=True)
+        cameras = (
+            camera if camera.size else Camera(camera.model, size, **camera.terms) for camera, size in pairs
+        )
+        return replace(self, cameras=tuple(cameras))
+
     def scaled_to_metres(self, metres_per_unit: float) -> Self:
         """The poses' standard deviations, being in the old unit, are left out."""
         scale = positive_number("metres_per_unit", metres_per_unit)
@@ -71,3 +79,10 @@ class Rig:
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
+
+
+def size_of(camera: Camera) -> tuple[int, int]:
+    if camera.size is None:
+        problem = "the image's size is unknown, and is needed here. Give it, as with --size 1280x720."
+        raise InputError("size", problem)
+    return camera.size

@@ -225,7 +225,7 @@ def test_cameras_that_cannot_match_their_photos(load, photo):
         ({"camera": "{f: 80}"}, "line 1: camera: cx: is missing"),
         ({"camera": "{szie: [64, 48]}"}, "Did you mean 'size'"),
         ({"camera": "exif"}, "needs a photo"),
-        ({"camera": "camera.yaml"}, "camera files are not supported"),
+        ({"camera": "camera.yaml"}, "there is no such file"),
         ({"camera": None, "cameras": "{a: exif, b: exif}"}, "several cameras need a table"),
         ({"cameras": "{a: exif}"}, "as well as camera"),
         ({"board": "chessboard:9x6"}, "boards are not supported"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from posefit.errors import suggestion
+from posefit.formats.camera_files.common import Files
 from posefit.formats.camera_files.yaml_text import yaml_text
 from posefit.formats.yaml_file import Key, NotNegative, Number, Pair, YamlFile
 from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
@@ -69,14 +70,14 @@ def _check_keys(file: YamlFile, keys: tuple[Key, ...], known: tuple[str, ...], w
     return given
 
 
-def write(rig: Rig, path: Path) -> tuple[dict[Path, str], list[str]]:
+def write(rig: Rig, path: Path) -> Files:
     content: dict[str, object] = {VERSION_KEY: VERSION}
     if rig.has_lengths:
         content["in_metres"] = rig.in_metres
     if rig.rms_px is not None:
         content["rms_px"] = _known(rig.rms_px)
     content["cameras"] = {name: _entry(rig, index) for index, name in enumerate(rig.names)}
-    return {path: _HEADER + yaml_text(content)}, []
+    return Files({path: _HEADER + yaml_text(content)})
 
 
 def _entry(rig: Rig, index: int) -> dict[str, object]:

@@ -1,32 +1,139 @@
-"""Writing a camera file."""
+"""Writing camera files. A lens that the format lacks is refitted, and no term is dropped unsaid."""
 
+import math
 import os
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from posefit.errors import InputError, suggestion
-from posefit.formats.camera_files import native
+from posefit.errors import InputError, positive_number, suggestion
+from posefit.fitting.nearest_lens import nearest_lens, rays_over_image, same_lens
+from posefit.formats.camera_files import colmap, kalibr, mrcal, native, opencv, ros
+from posefit.formats.camera_files.common import Files
 from posefit.formats.text import write_atomically
 from posefit.geometry.camera import Camera
 from posefit.scene.rig import Rig
 
-_FORMATS = {"posefit": native}
+TOLERANCE_PX = 1.0
+
+
+class _Format(NamedTuple):
+    title: str
+    models: tuple[str, ...]
+    write: Callable[[Rig, Path], Files]
+    means_metres: bool = False
+    has_skew: bool = False
+
+
+FORMATS = {
+    "posefit": _Format("posefit", native.MODELS, native.write, has_skew=True),
+    "opencv": _Format("OpenCV", opencv.MODELS, opencv.write),
+    "ros": _Format("ROS", ros.MODELS, ros.write, means_metres=True),
+    "kalibr": _Format("Kalibr", kalibr.MODELS, kalibr.write, means_metres=True),
+    "colmap": _Format("COLMAP", colmap.MODELS, colmap.write),
+    "mrcal": _Format("mrcal", mrcal.MODELS, mrcal.write, means_metres=True),
+}
 
 
 def models_of(format: str) -> tuple[str, ...]:
-    """The lens models that a format holds as they are."""
-    if format not in _FORMATS:
-        raise InputError("format", f"{format!r} is not a camera format. {suggestion(format, _FORMATS)}")
-    return tuple(_FORMATS[format].MODELS)
+    """The lens models that a format holds as they are. Only posefit's own holds a skew."""
+    return _format(format).models
 
 
-def write_cameras(rig: Rig, path: str | os.PathLike[str], format: str = "posefit") -> list[str]:
-    """Gives notes on whatever the format could not hold as it is."""
-    models_of(format)
-    files, notes = native.write(rig, Path(path))
-    for target, content in files.items():
-        write_atomically(target, content)
-    return notes
+def write_camera(
+    camera: Camera, path: str | os.PathLike[str], format: str = "posefit", **options: Any
+) -> list[str]:
+    return write_cameras(Rig.of_one(camera), path, format, **options)
 
 
-def write_camera(camera: Camera, path: str | os.PathLike[str], format: str = "posefit") -> list[str]:
-    return write_cameras(Rig.of_one(camera), path, format)
+def write_cameras(
+    rig: Rig,
+    path: str | os.PathLike[str],
+    format: str = "posefit",
+    *,
+    model: str | None = None,
+    tolerance: float = TOLERANCE_PX,
+    spare: Collection[Path] = (),
+) -> list[str]:
+    """Gives notes on whatever the format could not hold as it is.
+
+    `path` is a folder where a rig takes a file for each camera. `model` asks for that lens. A refit
+    is refused if its RMS error passes `tolerance` pixels. No file in `spare` is overwritten.
+    """
+    target, tolerance = _format(format), positive_number("tolerance", tolerance)
+    if model is not None and model not in target.models:
+        raise InputError("model", f"{target.title} has no {model!r} lens. {suggestion(model, target.models)}")
+    if target.means_metres and rig.has_lengths and not rig.in_metres:
+        raise InputError(
+            "rig",
+            f"{target.title} takes lengths as metres, but the rig's unit is unknown. Calibrate with the "
+            "board's size, as in chessboard:9x6:25mm, or convert with --metres-per-unit.",
+        )
+    held = [_held(name, rig.camera(name), target, model, tolerance) for name in rig.names]
+    cameras = tuple(camera for camera, _ in held)
+    if cameras != rig.cameras:
+        rig = replace(rig, cameras=cameras, std={}, rms_px=None)
+    files = target.write(rig, Path(path))
+    _check_paths(files.contents, spare)
+    for file, content in files.contents.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, content)
+    return [*(note for _, notes in held for note in notes), *files.notes]
+
+
+def _format(name: str) -> _Format:
+    if str(name).lower() not in FORMATS:
+        raise InputError("format", f"{name!r} is not a camera format. {suggestion(name, FORMATS)}")
+    return FORMATS[name.lower()]
+
+
+def _held(
+    name: str, camera: Camera, target: _Format, model: str | None, tolerance: float
+) -> tuple[Camera, list[str]]:
+    """The camera as the format can hold it, and what is to be said of that."""
+    models = (model,) if model else target.models
+    if target.has_skew and camera.model in models:
+        return camera, []
+    if camera.focal == "unknown":
+        raise InputError(name, f"has no focal length, which {target.title} needs. Fit the camera first.")
+    if (target.has_skew or not camera.skew) and (same := same_lens(camera, models)):
+        return same, _limits_of(name, same, target)
+    cause = f"{camera.model} lens"
+    if same := same_lens(camera, models):
+        cause, models = "skew", (same.model,)  # no further terms would stand in for it
+    cause = f"{model} cannot hold this {cause}" if model else f"{target.title} has no {cause}"
+    refit = nearest_lens(camera, models, target.has_skew)
+    if refit is None:
+        raise InputError(
+            name,
+            f"{cause}, and no lens on offer sees as wide a field. Choose a format with a wide lens, "
+            "or correct the images with posefit undistort and use the camera that it writes.",
+        )
+    error = f"differs by {refit.rms_px:.3g} px RMS over the image, and {refit.worst_px:.3g} px at worst"
+    if refit.rms_px > tolerance:
+        raise InputError(
+            name,
+            f"{cause}, and the nearest {refit.camera.model} {error}. Calibrate with --to and this format, "
+            f"or accept the error with --tolerance {math.ceil(refit.rms_px * 10) / 10:g}.",
+        )
+    note = f"{name}: {cause}. Refitted as {refit.camera.model}, which {error}."
+    return refit.camera, [note, *_limits_of(name, refit.camera, target)]
+
+
+def _limits_of(name: str, camera: Camera, target: _Format) -> list[str]:
+    if target.has_skew or camera.model != "fisheye" or not camera.size:
+        return []
+    if not (rays_over_image(camera)[1][..., 2] <= 0).any():
+        return []
+    return [f"{name}: the lens sees past 90° off axis, where the fisheye of {target.title} does not hold."]
+
+
+def _check_paths(paths: Collection[Path], spare: Collection[Path]) -> None:
+    for path in paths:
+        if path.is_dir():
+            raise InputError(str(path), "is a folder, but one file is to be written. Give the file's name.")
+        if path.parent.is_file():
+            raise InputError(str(path.parent), "is a file, but a folder is needed. Give a folder's name.")
+        if path.exists() and any(map(path.samefile, spare)):
+            raise InputError(str(path), "is an input, which would be overwritten. Choose another name.")

@@ -54,10 +54,12 @@ def read_camera(
 ) -> Camera:
     """The camera for pixels in the upright photos."""
     infos = _photo_infos(file, photos)
-    if isinstance(file.at(*keys), str):
+    if not isinstance(file.at(*keys), str):
+        camera = _from_mapping(file, keys, next((info.size for info in infos.values()), size))
+    elif file.at(*keys).lower() == "exif":
         camera = _from_exif(file, keys, infos)
     else:
-        camera = _from_mapping(file, keys, next((info.size for info in infos.values()), size))
+        camera = _from_file(file, keys)
     with file.placing(*keys):
         matched = {_matched(camera, path, info): path for path, info in infos.items()}
     if len(matched) > 1:
@@ -106,10 +108,18 @@ def _from_mapping(file: SceneFile, keys: tuple[Key, ...], photo_size: tuple[int,
         return Camera(None if model == "auto" else model, size, **terms)
 
 
+def _from_file(file: SceneFile, keys: tuple[Key, ...]) -> Camera:
+    """Under `cameras`, a rig's file gives the camera of the same name."""
+    from posefit.formats.camera_files import files_behind, read_camera
+
+    path = file.resolve(file.at(*keys))
+    with file.placing(*keys):
+        camera = read_camera(path, str(keys[1]) if len(keys) > 1 else None)
+    file.inputs += files_behind(path)
+    return camera
+
+
 def _from_exif(file: SceneFile, keys: tuple[Key, ...], infos: dict[Path, "PhotoInfo"]) -> Camera:
-    if file.at(*keys).lower() != "exif":
-        problem = f"camera files are not supported. Give exif, or the camera's terms, as in {_EXAMPLE}."
-        raise file.error(problem, *keys)
     if not infos:
         raise file.error("exif needs a photo. Add image: and the photo's path.", *keys)
     first_path, first = next(iter(infos.items()))

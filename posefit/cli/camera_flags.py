@@ -1,0 +1,35 @@
+"""What the commands on camera files share."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from posefit.cli.terminal import paragraph
+from posefit.errors import InputError
+
+if TYPE_CHECKING:
+    from posefit.scene.rig import Rig
+
+Size = Annotated[str | None, typer.Option(metavar="WxH", help="The image's size, where the file lacks it.")]
+
+
+def read_sized(path: Path, size: str | None) -> "Rig":
+    from posefit.formats.camera_files import read_cameras
+
+    rig = read_cameras(path)
+    if size is None:
+        return rig
+    if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*[x×X,]\s*([0-9]{1,9})\s*", size)):
+        raise InputError("--size", f"{size!r} is not a size. Give the width and height, as in 1280x720.")
+    sides = int(match[1]), int(match[2])
+    if any(camera.size not in (None, sides) for camera in rig.cameras):
+        raise InputError("--size", f"differs from the size in {path}, and does not rescale. Leave it out.")
+    return rig.sized([sides] * len(rig.cameras))
+
+
+def tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        typer.echo(paragraph(note))

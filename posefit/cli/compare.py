@@ -1,0 +1,88 @@
+"""`posefit compare`"""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from posefit.cli.camera_flags import Size, read_sized, tell
+from posefit.cli.flags import Out
+from posefit.cli.folder import OutputFolder
+from posefit.cli.terminal import columns, printable
+from posefit.errors import InputError
+
+if TYPE_CHECKING:
+    from posefit.geometry.camera import Camera
+    from posefit.scene.rig import Rig
+
+
+def compare(
+    first: Annotated[Path, typer.Argument(metavar="A", help="A camera file. FILE:NAME picks one of a rig.")],
+    second: Annotated[
+        Path, typer.Argument(metavar="B", help="Another calibration of the same camera or rig.")
+    ],
+    out: Out = None,
+    size: Size = None,
+) -> None:
+    """Map how two calibrations differ, in pixels, with the rotation that a pose would absorb taken out."""
+    from posefit.fitting.comparison import compare as compare_cameras
+    from posefit.formats.camera_files import files_behind
+    from posefit.formats.text import shortened
+    from posefit.viewer.comparison import comparison_words
+    from posefit.viewer.outputs import save_figure
+
+    a, b = read_sized(first, size), read_sized(second, size)
+    if len(a.names) != len(b.names):
+        problem = (
+            f"has {len(b.names)} cameras, but {first} has {len(a.names)}. Pick one of a rig as FILE:NAME."
+        )
+        raise InputError(str(second), problem)
+    b = _in_order_of(a, b)
+    with OutputFolder(out, [*files_behind(first), *files_behind(second)]) as output:
+        names = []
+        for index, pair in enumerate(zip(a.cameras, b.cameras, strict=True)):
+            found = compare_cameras(*pair)
+            labels = [_label(path, rig, index) for path, rig in ((first, a), (second, b))]
+            typer.echo(printable(f"A: {labels[0]}") + "\n" + printable(f"B: {labels[1]}") + "\n")
+            typer.echo(_table(*pair) + "\n")
+            tell([*comparison_words(found), *_pose_words(a, b, index), ""])
+            names.append("compare.png" if len(a.names) == 1 else f"compare-{index}.png")
+            title = " and ".join(shortened(Path(label).name, 34) for label in labels)
+            save_figure(found.plot(title), output.draft / names[-1])
+        typer.echo(printable(f"Wrote {', '.join(names)} to {output.publish()}"))
+
+
+def _in_order_of(a: "Rig", b: "Rig") -> "Rig":
+    """Cameras are matched by name where both rigs have the same names, and otherwise by their order."""
+    if set(a.names) != set(b.names):
+        return b
+    order = [b.names.index(name) for name in a.names]
+    return b.from_poses(a.names, [b.cameras[i] for i in order], [b.poses[i] for i in order], b.in_metres)
+
+
+def _label(path: Path, rig: "Rig", index: int) -> str:
+    return str(path) if len(rig.names) == 1 else f"{path}:{rig.names[index]}"
+
+
+def _table(*cameras: "Camera") -> str:
+    names = [
+        name
+        for name in dict.fromkeys(cameras[0].names + cameras[1].names)
+        if any(getattr(one, name) for one in cameras)
+    ]
+    rows = [
+        [name, *(f"{one.terms[name]:.7g}" if name in one.terms else "-" for one in cameras)] for name in names
+    ]
+    return columns([["", "A", "B"], ["model", *(one.model for one in cameras)], *rows], "<>>")
+
+
+def _pose_words(a: "Rig", b: "Rig", index: int) -> list[str]:
+    one, other = a.poses[index], b.poses[index]
+    if index == 0 or one is None or other is None:
+        return []
+    lengths = (
+        f"{math.hypot(*pose.position):.6g}{' m' * rig.in_metres}" for pose, rig in ((one, a), (other, b))
+    )
+    distances = "Its distance from the first camera is {} in A and {} in B".format(*lengths)
+    return [f"{distances}, and its rotations differ by {one.angle_to(other):.3f}°."]

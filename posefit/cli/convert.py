@@ -1,0 +1,44 @@
+"""`posefit convert`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from posefit.cli.camera_flags import Size, read_sized, tell
+from posefit.cli.terminal import printable
+from posefit.errors import InputError
+
+
+def convert(
+    source: Annotated[
+        Path, typer.Argument(metavar="IN", help="A camera file or folder. FILE:NAME picks one camera.")
+    ],
+    target: Annotated[
+        Path, typer.Argument(metavar="OUT", help="A file; a folder where each camera takes one.")
+    ],
+    to: Annotated[
+        str, typer.Option(metavar="FORMAT", help="posefit, opencv, ros, kalibr, colmap or mrcal.")
+    ] = "posefit",
+    model: Annotated[
+        str | None, typer.Option(help="Refit to this lens model.", show_default="the nearest")
+    ] = None,
+    tolerance: Annotated[float, typer.Option(metavar="PX", help="The largest RMS error of a refit.")] = 1.0,
+    size: Size = None,
+    metres_per_unit: Annotated[
+        float | None, typer.Option(metavar="M", help="The unit of a rig's lengths: 0.001 for millimetres.")
+    ] = None,
+) -> None:
+    """Write a camera or a rig in another format, and say what that cost."""
+    from posefit.formats.camera_files import files_behind, write_cameras
+
+    rig = read_sized(source, size)
+    if metres_per_unit is not None:
+        rig = rig.scaled_to_metres(metres_per_unit)
+    try:
+        notes = write_cameras(rig, target, to, model=model, tolerance=tolerance, spare=files_behind(source))
+    except InputError as error:
+        raise InputError(str(source), str(error)) from None
+    tell([*rig.notes, *notes])
+    count = f"{len(rig.names):,} camera{'' if len(rig.names) == 1 else 's'}"
+    typer.echo(printable(f"Wrote {count} to {target}"))

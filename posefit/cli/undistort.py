@@ -1,0 +1,121 @@
+"""`posefit undistort`"""
+
+import math
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from posefit.cli.camera_flags import tell
+from posefit.cli.flags import Out
+from posefit.cli.folder import OutputFolder
+from posefit.cli.terminal import printable
+from posefit.errors import InputError
+
+if TYPE_CHECKING:
+    from posefit.scene.undistortion import Undistorter
+
+_CAMERA_FILE = "camera.yaml"
+
+
+def undistort(
+    images: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="IMAGES...", help="Photos, folders or patterns. For a rig: left='l*.png' right=DIR."
+        ),
+    ],
+    camera: Annotated[
+        Path, typer.Option(metavar="FILE", help="A camera file. With a pair, the photos are rectified.")
+    ],
+    field: Annotated[
+        float | None,
+        typer.Option(
+            metavar="DEGREES", help="The view's width.", show_default="the widest with no blank edge"
+        ),
+    ] = None,
+    out: Out = None,
+) -> None:
+    """Write the photos as a pinhole would have seen them, and that pinhole as camera.yaml."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from posefit.engine.threads import on_all_cores
+    from posefit.formats.camera_files import files_behind, read_cameras, write_cameras
+    from posefit.formats.raster import read_raster
+    from posefit.scene.rig import size_of
+    from posefit.scene.undistortion import undistorters
+    from posefit.viewer.look import counted
+
+    rig = read_cameras(camera)
+    photos = [_photos(entries) for entries in _by_camera(images, rig.names)]
+    each, views = undistorters(rig.sized([read_raster(own[0]).size for own in photos]), field)
+    with OutputFolder(out, [*files_behind(camera), *(path for own in photos for path in own)]) as output:
+        for name, folder, correct, own in zip(
+            rig.names, _folders(output.draft, rig.names), each, photos, strict=True
+        ):
+            folder.mkdir(exist_ok=True)
+            done = on_all_cores(partial(_correct, correct, folder), own)
+            console = Console(stderr=True)
+            list(
+                track(
+                    done, "Photos", len(own), console=console, transient=True, disable=not console.is_terminal
+                )
+            )
+            width = 2 * math.degrees(math.atan(size_of(correct.view)[0] / (2 * correct.view.fx)))
+            tell([f"{name}: {counted(len(own), 'photo')}, from {own[0]} on, now {width:.1f}° wide."])
+        write_cameras(views, output.draft / _CAMERA_FILE)
+        tell(views.notes or (["The pair is rectified."] if len(photos) == 2 else []))
+        typer.echo(printable(f"Wrote the photos and their {_CAMERA_FILE} to {output.publish()}"))
+
+
+def _by_camera(entries: list[str], names: tuple[str, ...]) -> list[list[str]]:
+    """By NAME=. Or else one entry for each camera: in order, unless the paths hold the cameras' names."""
+    if len(names) == 1:
+        return [entries]
+    stated = [
+        [entry.partition("=")[2] for entry in entries if entry.startswith(f"{name}=")] for name in names
+    ]
+    if all(stated) and sum(map(len, stated)) == len(entries):
+        return stated
+    if not any(stated) and len(entries) == len(names):
+        hinted = [[entry for entry in entries if name.lower() in entry.lower()] for name in names]
+        is_clear = all(len(own) == 1 for own in hinted) and len({own[0] for own in hinted}) == len(names)
+        return hinted if is_clear else [[entry] for entry in entries]
+    example = " ".join(f"{name}=FOLDER" for name in names[:3])
+    mend = f"Say which photos are whose, as in {example}; or pick one camera with --camera FILE:{names[0]}"
+    raise InputError("IMAGES", f"the camera file has {len(names)} cameras. {mend}")
+
+
+def _photos(entries: list[str]) -> list[Path]:
+    from posefit.detection.sources import files_of
+    from posefit.formats.raster import written_name
+
+    photos = files_of(entries)
+    name, count = Counter(written_name(path).casefold() for path in photos).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            name, f"is the name of {count} photos, which would share a folder. Run once for each."
+        )
+    return photos
+
+
+def _folders(parent: Path, names: tuple[str, ...]) -> list[Path]:
+    from posefit.formats.camera_files.common import file_names
+
+    return [parent / name for name in file_names(names)] if len(names) > 1 else [parent]
+
+
+def _correct(correct: "Undistorter", folder: Path, path: Path) -> None:
+    from posefit.formats.raster import read_raster, write_raster, written_name
+
+    raster = read_raster(path)
+    if raster.size != correct.camera.size and raster.upright().size == correct.camera.size:
+        raster = raster.upright()
+    try:
+        corrected = raster._replace(pixels=correct(raster.pixels))
+    except InputError as error:
+        raise InputError(str(path), error.problem) from None
+    write_raster(corrected, folder / written_name(path))

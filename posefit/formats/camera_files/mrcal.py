@@ -1,0 +1,101 @@
+"""mrcal's .cameramodel: a Python literal, one file for each camera."""
+
+import ast
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from posefit.errors import InputError
+from posefit.formats.camera_files import common
+from posefit.formats.camera_files.common import Files, ParsedFile, numbers_at
+from posefit.formats.text import shortened
+from posefit.formats.yaml_file import YamlFile
+from posefit.geometry.camera import Camera
+from posefit.geometry.pose import Pose
+from posefit.scene.rig import Rig, size_of
+
+MODELS = ("pinhole", "radial", "opencv4", "opencv5", "opencv8", "opencv12")
+_READ_AS = {f"LENSMODEL_{model.upper()}": model for model in MODELS if model != "radial"}
+_STEREOGRAPHIC = "LENSMODEL_STEREOGRAPHIC"
+_POSE_KEYS = ("rt_cam_ref", "extrinsics")  # from 2.5 on, and before
+_LINEAR = ("fx", "fy", "cx", "cy")
+_MOST_CHARACTERS = 1_000_000
+_INPUTS = re.compile(r"(?<='optimization_inputs':)\s*b'[^'\n]*'")
+
+
+def is_model(text: str) -> bool:
+    return re.search(r"""['"]lensmodel['"]\s*:""", text) is not None
+
+
+def parsed(path: Path, text: str) -> ParsedFile:
+    text = _INPUTS.sub("None", text)  # the calibration's own data, which can be far larger than the rest
+    if len(text) > _MOST_CHARACTERS:
+        raise InputError(str(path), "is far longer than a camera model. Check that it is the right file.")
+    try:
+        content = ast.literal_eval(text.replace("\xa0", " "))
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError) as error:
+        line = f", line {error.lineno}" if isinstance(error, SyntaxError) else ""
+        problem = "is not a valid mrcal model. Check its brackets, quotes, commas and numbers."
+        raise InputError(f"{path}{line}", problem) from None
+    file = ParsedFile(path, content)
+    file.read(dict[object, object])
+    return file
+
+
+def read(files: Sequence[YamlFile]) -> Rig:
+    poses = [_pose(file) for file in files]
+    names, cameras = [file.path.stem for file in files], [_camera(file) for file in files]
+    rig = Rig.from_poses(names, cameras, poses, in_metres=True)
+    if len(files) == 1 and poses[0] not in (None, Pose()):
+        return rig.noting("The camera's pose is not read. For a rig, give the folder with all its models.")
+    return rig
+
+
+def _camera(file: YamlFile) -> Camera:
+    stated = file.read(str, "lensmodel")
+    if stated not in (*_READ_AS, _STEREOGRAPHIC):
+        raise file.error(
+            f"posefit has no lens like {shortened(stated)}. Refit it as LENSMODEL_OPENCV8 "
+            "with mrcal-convert-lensmodel.",
+            "lensmodel",
+        )
+    model = _READ_AS.get(stated, "pinhole")
+    names = (*_LINEAR, *common.distortion_names(model))
+    terms = dict(zip(names, numbers_at(file, "intrinsics", counts=(len(names),)).tolist(), strict=True))
+    if stated == _STEREOGRAPHIC:  # 2 tan(θ/2) = 2 sin θ / (cos θ + 1)
+        model, terms = "unified", terms | {"xi": 1.0, "fx": 2 * terms["fx"], "fy": 2 * terms["fy"]}
+    size = numbers_at(file, "imagersize", counts=(2,)).tolist()
+    with file.placing():
+        return Camera(model, size, **terms)
+
+
+def _pose(file: YamlFile) -> Pose | None:
+    given = {tuple(numbers_at(file, key, counts=(6,))) for key in _POSE_KEYS if key in file.content}
+    if len(given) > 1:
+        raise file.error("differs from extrinsics, its older name. Keep one of the two.", "rt_cam_ref")
+    return next((Pose.from_opencv(six[:3], six[3:]) for six in given), None)
+
+
+def write(rig: Rig, path: Path) -> Files:
+    if len(rig.cameras) == 1:
+        return Files({path: _text(rig, 0)})
+    return Files(
+        {path / f"camera-{index}.cameramodel": _text(rig, index) for index in range(len(rig.cameras))}
+    )
+
+
+def _text(rig: Rig, index: int) -> str:
+    camera, pose = rig.cameras[index], rig.poses[index]
+    if pose is None:
+        problem = "has no pose, which an mrcal model needs. Calibrate the rig, or pick a camera as FILE:NAME."
+        raise InputError(rig.names[index], problem)
+    model = "opencv4" if camera.model == "radial" else camera.model
+    rvec_and_translation = tuple(float(value) for part in pose.to_opencv() for value in part)
+    content = {
+        "lensmodel": f"LENSMODEL_{model.upper()}",
+        "intrinsics": common.values_of(camera, (*_LINEAR, *common.distortion_names(model))),
+        **{key: list(rvec_and_translation) for key in _POSE_KEYS},
+        "imagersize": list(size_of(camera)),
+    }
+    lines = "".join(f"    {key!r}: {value!r},\n" for key, value in content.items())
+    return f"# The camera {rig.names[index]!a}\n{{\n{lines}}}\n"
