@@ -1,7 +1,6 @@
 import argparse
 
-from benchmarks import experiment_speed, models, pose_speed, pose_trust
-from benchmarks import calibration, experiment_speed, pose_speed, pose_trust
+from benchmarks import calibration, experiment_speed, models, photos, pose_speed, pose_trust
 
 SECTIONS = {
     "refine": pose_speed.refine,
@@ -16,6 +15,9 @@ SECTIONS = {
     "linear": models.linear,
     "calibrate": calibration.speed,
     "calibration-trust": calibration.trust,
+    "corners": photos.corners,
+    "photos": photos.accuracy,
+    "photos-speed": photos.speed,
     "experiment": experiment_speed.experiment,
 }
 

@@ -78,12 +78,16 @@ class Box(NamedTuple):
         return np.asarray(((pixels >= self[:2]) & (pixels <= self[2:])).all(axis=-1))
 
 
+def _job_of(result: Result) -> str:
+    return "calibration" if "calibration" in result.document else "pose"
+
+
 class Story:
     """A result, made ready to show."""
 
     def __init__(self, result: Result) -> None:
         self.result = result
-        self.title = result.scene.path.name if result.scene.path else "pose"
+        self.title = result.scene.path.name if result.scene.path else _job_of(result)
         self.verdict = VERDICTS[result.verdict]
         self.advice: list[str] = [warning.message for warning in result.warnings]
 
