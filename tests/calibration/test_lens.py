@@ -38,17 +38,25 @@ def test_zhang_gives_the_published_camera(shared_data):
     result = posefit.solve(posefit.load(shared_data / "zhang/calibrate.yaml"))
     camera = result.camera
     assert result.verdict == "good"
-    assert [camera.fx, camera.fy, camera.cx, camera.cy] == pytest.approx([832.5, 832.53, 303.959, 206.585], abs=0.01)
+    assert [camera.fx, camera.fy, camera.cx, camera.cy] == pytest.approx(
+        [832.5, 832.53, 303.959, 206.585], abs=0.01
+    )
     assert camera.skew == pytest.approx(0.204494, abs=0.001)
     assert [camera.k1, camera.k2] == pytest.approx([-0.228601, 0.190353], abs=1e-4)
 
 
 def test_omnidirectional_corners(shared_data):
-    file = cv2.FileStorage(str(shared_data / "corners-opencv-omnidir/omni_calib_data.xml"), cv2.FILE_STORAGE_READ)
+    file = cv2.FileStorage(
+        str(shared_data / "corners-opencv-omnidir/omni_calib_data.xml"), cv2.FILE_STORAGE_READ
+    )
     nodes = file.getNode("objectPoints"), file.getNode("imagePoints")
     points, pixels = ([node.at(index).mat() for index in range(node.size())] for node in nodes)
     assert posefit.calibrate(points, pixels, (1280, 960), "unified", **PLAIN).rms_px < 0.82
-    assert posefit.calibrate(points, pixels, (1280, 960)).camera.model in ("fisheye", "unified", "double_sphere")
+    assert posefit.calibrate(points, pixels, (1280, 960)).camera.model in (
+        "fisheye",
+        "unified",
+        "double_sphere",
+    )
 
 
 def test_minimum_and_deviations_are_opencvs():
@@ -64,7 +72,9 @@ def test_minimum_and_deviations_are_opencvs():
     names = ["fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2"]
     assert [result.cameras[0].std[name] for name in names] == pytest.approx(std.ravel()[:8], rel=0.01)
     assert result.pose.angle_to(posefit.Pose.from_opencv(rvecs[0], tvecs[0])) < 1e-3
-    assert [result.poses[0].std[name] for name in ("tx", "ty", "tz")] == pytest.approx(pose_std.ravel()[3:6], rel=0.01)
+    assert [result.poses[0].std[name] for name in ("tx", "ty", "tz")] == pytest.approx(
+        pose_std.ravel()[3:6], rel=0.01
+    )
 
 
 @pytest.mark.parametrize("name", LENSES)
@@ -78,7 +88,9 @@ def test_each_lens_is_found_from_no_guess(name):
         assert "lens_folds" not in codes(result)
 
 
-@pytest.mark.parametrize("truth", [Camera("pinhole", SIZE, f=900), Camera("radial", SIZE, f=900, k1=-0.2, k2=0.05)])
+@pytest.mark.parametrize(
+    "truth", [Camera("pinhole", SIZE, f=900), Camera("radial", SIZE, f=900, k1=-0.2, k2=0.05)]
+)
 @pytest.mark.parametrize("sigma", [0, 0.2])
 def test_auto_prefers_the_simplest_model_that_fits(truth, sigma):
     result = calibrate(views(2, camera=truth, sigma=sigma), "auto")
@@ -103,8 +115,10 @@ def test_held_out_error_is_that_of_real_refits():
 def test_fitted_lenses_reach_the_corners_of_the_image():
     corners, folded_by_opencv = [[0, 0], [1279, 0], [0, 719], [1279, 719]], 0
     for seed in range(8):
-        pixels = views(seed, 8, sigma=0.5)
-        _, matrix, dist, *_ = cv2.calibrateCamera([np.float32(BOARD)] * 8, list(np.float32(pixels)), SIZE, None, None)
+        pixels = views(seed, 8, USUAL.replace(fx=600, fy=600), sigma=0.5)
+        _, matrix, dist, *_ = cv2.calibrateCamera(
+            [np.float32(BOARD)] * 8, list(np.float32(pixels)), SIZE, None, None
+        )
         folded_by_opencv += np.isnan(Camera.from_opencv(matrix, dist).unproject(corners)).any()
         assert np.isfinite(calibrate(pixels, **PLAIN).camera.unproject(corners)).all()
     assert folded_by_opencv
@@ -121,11 +135,15 @@ def test_the_uncertainty_map_matches_the_spread_of_refits():
     spread = np.array(results[0].calibration.cameras[0].uncertainty_px)
     row, column = len(spread) // 4, spread.shape[1] // 6
     pixel = (np.array([column, row]) + 0.5) / spread.shape[::-1] * np.subtract(SIZE, 1)
-    rays = USUAL.unproject(np.vstack([pixel, np.concatenate([frame.pixels for frame in results[0].scene.frames])]))
+    rays = USUAL.unproject(
+        np.vstack([pixel, np.concatenate([frame.pixels for frame in results[0].scene.frames])])
+    )
     errors = []
     for result in results:
         start = posefit.Pose()
-        turn = posefit.refine_pose(rays[1:], USUAL.project(rays[1:]), result.camera, start, freeze=["translation"])
+        turn = posefit.refine_pose(
+            rays[1:], USUAL.project(rays[1:]), result.camera, start, freeze=["translation"]
+        )
         errors.append(result.camera.project(turn.apply(rays[0]))[0] - pixel)
     assert np.sqrt(2 * np.mean(np.square(errors))) == pytest.approx(spread[row, column], rel=0.3)
 
@@ -138,7 +156,9 @@ def test_face_on_views_are_undetermined():
 
 def test_repeated_views_are_not_taken_for_new_evidence():
     once = views(5, 10)
-    deviations = [calibrate(pixels, **PLAIN).cameras[0].std.fx for pixels in (once, np.repeat(once, 16, axis=0))]
+    deviations = [
+        calibrate(pixels, **PLAIN).cameras[0].std.fx for pixels in (once, np.repeat(once, 16, axis=0))
+    ]
     assert deviations[1] > 0.5 * deviations[0]  # as independent views, they would give a quarter
 
 
@@ -151,7 +171,9 @@ def test_wrong_corners_and_a_wrong_view_are_set_aside():
     pixels[-1] += rng.normal(0, 6, pixels[-1].shape)
     result = calibrate(pixels)
     assert result.verdict == "good"
-    assert {(int(each.frame), int(each.point)) for each in result.outliers if each.frame != "13"} == set(wrong)
+    assert {(int(each.frame), int(each.point)) for each in result.outliers if each.frame != "13"} == set(
+        wrong
+    )
     assert [entry.input for entry in result.skipped] == ["frame 13"]
     assert result.camera.fx == pytest.approx(clean.fx, abs=0.5)
 
@@ -223,6 +245,11 @@ def test_the_users_limit_is_not_convergence():
     ],
 )
 def test_bad_input(change, words):
-    arguments = {"points_per_view": [BOARD] * 3, "pixels_per_view": views(count=3), "size": SIZE, "model": "radial"}
+    arguments = {
+        "points_per_view": [BOARD] * 3,
+        "pixels_per_view": views(count=3),
+        "size": SIZE,
+        "model": "radial",
+    }
     with pytest.raises(InputError, match=words):
         posefit.calibrate(**arguments | change)

@@ -16,6 +16,7 @@ MOST_FREE_POINTS = 1000
 _MOST_TRIED_FREE = 250
 _FEWEST_FRAMES = 4
 _GAIN_NEEDED = 0.95  # the held-out error must fall to this share to justify the next shape
+_FINEST = 1e-3  # pixels; smaller errors are rounding
 _BOW, _MISPRINT = 0.05, 0.005  # prior sigmas, as shares of the board's RMS radius
 
 
@@ -65,16 +66,16 @@ def _with_shape(fit: JointFit, shape: Shape, noise: float, options: Options) -> 
 
 def with_best_shape(flat: JointFit, sigma: float | None, options: Options) -> JointFit:
     """The fit with the shape that `options` asks for; for `auto`, the simplest that predicts about best."""
-    points, noise = flat.state.points, sigma or max(flat.scatter, 1e-3)
+    points, noise = flat.state.points, sigma or max(flat.scatter, _FINEST)
     if options.board_shape != "auto":
         make = {"warp": _warp, "free": _free}.get(options.board_shape)
         return _with_shape(flat, make(points), noise, options) if make else flat
     if flat.frame_count < _FEWEST_FRAMES or not _plane_of(points):
         return flat
     shapes = [_warp(points), *([_free(points)] if len(points) <= _MOST_TRIED_FREE else [])]
-    best, error = None, max(held_out_rms(flat), 1e-3)
+    best, error = None, max(held_out_rms(flat), _FINEST)
     for shape in shapes:  # a board moves so little that one linearisation tells
         trial = held_out_rms(_with_shape(flat, shape, noise, replace(options, max_iterations=0)))
-        if trial < _GAIN_NEEDED * error:
+        if max(trial, _FINEST) < _GAIN_NEEDED * error:
             best, error = shape, trial
-    return _with_shape(flat, best, sigma or max(error / math.sqrt(2), 1e-3), options) if best else flat
+    return _with_shape(flat, best, sigma or max(error / math.sqrt(2), _FINEST), options) if best else flat
