@@ -68,6 +68,11 @@ def nearest_lens(camera: Camera, choices: Collection[str], keeps_skew: bool = Fa
     return next((refit for refit in refits if refit.rms_px <= enough), None)
 
 
+def is_in_range(camera: Camera) -> bool:
+    """Whether a sphere's terms are within their models' definitions, to which other programs hold them."""
+    return camera.xi >= 0 if camera.model == "unified" else 0 <= camera.alpha < 1
+
+
 def _is_kin(model: str, camera: Camera) -> bool:
     return MODELS[model].family == MODELS[camera.model].family
 
@@ -95,6 +100,8 @@ def _refit(start: Camera, fitted: tuple[Floats, Floats], checked: tuple[Floats, 
     for may_fold, (pixels, rays) in ((True, fitted), (False, guarded)):
         camera = _fit(start, pixels, rays, may_fold)
         errors = np.linalg.norm(camera.project(checked[1]) - checked[0], axis=1)
+        if not is_in_range(camera):
+            return None
         if not np.isnan(errors).any():
             return Refit(camera, math.sqrt(np.mean(errors**2)), float(errors.max()))
     return None

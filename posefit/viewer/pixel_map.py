@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from posefit.engine.arrays import Floats
 from posefit.viewer import look
-from posefit.viewer.canvas import HALO, add_axes, wrapped, write_at
+from posefit.viewer.canvas import add_axes, wrapped, write_at
 
 _STEPS = np.array([float(f"{step}e{power}") for power in range(-3, 7) for step in (1, 2, 5)])
 _LEAST_BANDS, _MOST_BANDS = 4, 10
@@ -49,9 +49,7 @@ def draw_pixel_map(
         [0, size[0], size[0], 0], [0, 0, size[1], size[1]], fc=look.STRIPE, ec=look.RULE, hatch="//", zorder=0
     )
     bands = axes.contourf(u, v, shown, levels, cmap=colours, norm=BoundaryNorm(levels, colours.N))
-    lines = axes.contour(u, v, shown, levels[1:], colors="white", linewidths=0.6)
-    for text in axes.clabel(lines, fmt="%g", fontsize=8):
-        text.set_path_effects(HALO)
+    axes.contour(u, v, shown, levels[1:], colors="white", linewidths=0.5)
     axes.set(xlim=(-0.5, size[0] - 0.5), ylim=(size[1] - 0.5, -0.5), aspect="equal")
     bar = axes.figure.colorbar(bands, cax=key, ticks=levels, format="%g")
     bar.set_label(label, color=look.INK, parse_math=False)

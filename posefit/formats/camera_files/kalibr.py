@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from posefit.errors import InputError
+from posefit.fitting.nearest_lens import is_in_range
 from posefit.formats.camera_files import common
 from posefit.formats.camera_files.common import Files, numbers_at
 from posefit.formats.camera_files.yaml_text import yaml_text
@@ -91,6 +92,9 @@ def write(rig: Rig, path: Path) -> Files:
 
 def _entry(rig: Rig, index: int) -> dict[str, object]:
     camera = rig.cameras[index]
+    if not is_in_range(camera):
+        problem = "Kalibr needs a unified lens's xi to be 0 or more, and alpha to be from 0 to below 1."
+        raise InputError(rig.names[index], f"{problem} Convert with --model fisheye or --model opencv4.")
     projection, distortion = _WRITTEN_AS[camera.model]
     entry: dict[str, object] = {
         "camera_model": projection,

@@ -97,10 +97,10 @@ def _head(path: Path) -> bytes:
 def _parsed(path: Path, text: str) -> YamlFile:
     if text.lstrip().startswith("<"):
         return opencv.parsed_xml(path, text)
-    if not re.match(r'\s*\{\s*("|//)', text):
+    if not re.match(r'\s*\{\s*"', bare := _JSON_COMMENT.sub("", text)):
         return parsed_yaml(path)
     try:
-        return ParsedFile(path, json.loads(_JSON_COMMENT.sub("", text)))
+        return ParsedFile(path, json.loads(bare))
     except (ValueError, RecursionError) as error:
         raise InputError(str(path), f"is not valid JSON: {error}. Check that the file is whole.") from None
 

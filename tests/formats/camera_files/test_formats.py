@@ -288,3 +288,13 @@ def test_a_poor_refit_is_refused(tmp_path):
 def test_terms_that_are_zero_need_no_refit(tmp_path):
     assert lens("opencv5").replace(k3=0).save(tmp_path / "out", "kalibr") == []
     assert Camera.load(tmp_path / "out") == lens("opencv4")
+
+
+def test_kalibr_is_given_no_negative_xi(tmp_path):
+    camera = Camera("unified", (1280, 720), f=600, xi=-0.3, k1=-0.1)
+    with pytest.raises(InputError, match="xi to be 0 or more"):
+        camera.save(tmp_path / "out", "kalibr")
+    camera.save(tmp_path / "near", "opencv")
+    Camera.load(tmp_path / "near").save(tmp_path / "out", "kalibr", tolerance=10)
+    written = Camera.load(tmp_path / "out")
+    assert written.model != "unified" or written.xi >= 0
