@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from posefit.engine.arrays import Floats, Mask
-from posefit.engine.compiled import kernel, routine
+from posefit.engine.compiled import formula, kernel
 
 LEAST_PIVOT = 1e-6
 """A column is dependent when less than this share of its scale is left after those before it.
@@ -34,14 +34,18 @@ def block_roots(blocks: Floats, scales: Floats, damping: float) -> Floats:
     """W for each block of D + damping · diag(scales). A dropped column of the block leaves one of zeros."""
     roots = np.zeros(blocks.shape)
     for index in range(len(blocks)):
-        _fill_root(blocks[index], scales[index], damping, roots[index])
+        fill_root(blocks[index], scales[index], damping, roots[index], blocks.shape[1], LEAST_PIVOT)
     return roots
 
 
-@routine
-def _fill_root(block: Floats, scale: Floats, damping: float, root: Floats) -> None:
-    """Gram-Schmidt on the unit vectors, in the block's own inner product."""
-    for j in range(len(block)):
+@formula
+def fill_root(
+    block: Floats, scale: Floats, damping: float, root: Floats, size: int, least_pivot: float
+) -> None:
+    """Gram-Schmidt on the unit vectors, in the block's own inner product. It reads the upper triangle."""
+    for j in range(size):
+        for k in range(j):
+            root[k, j] = 0.0
         pivot, root[j, j] = block[j, j] + damping * scale[j], 1.0
         for i in range(j):
             overlap = 0.0
@@ -50,20 +54,21 @@ def _fill_root(block: Floats, scale: Floats, damping: float, root: Floats) -> No
             pivot -= overlap * overlap
             for k in range(i + 1):
                 root[k, j] -= overlap * root[k, i]
-        is_kept = scale[j] > 0.0 and pivot > LEAST_PIVOT * LEAST_PIVOT * scale[j]
+        is_kept = scale[j] > 0.0 and pivot > least_pivot * least_pivot * scale[j]
+        shrink = 1.0 / math.sqrt(pivot) if is_kept else 0.0
         for k in range(j + 1):
-            root[k, j] *= 1.0 / math.sqrt(pivot) if is_kept else 0.0
+            root[k, j] *= shrink
 
 
 class PivotedCholesky:
     """A symmetric matrix, factored without its dependent columns. `scales` are their squared lengths."""
 
-    def __init__(self, matrix: Floats, scales: Floats) -> None:
+    def __init__(self, matrix: Floats, scales: Floats, least_pivot: float = LEAST_PIVOT) -> None:
         self._shrink = 1 / np.sqrt(scales + 1e-300)
         scaled = matrix * self._shrink * self._shrink[:, None]
         self._factor, self._order, self.rank = scaled, np.zeros(0, dtype=np.int64), 0
         if len(matrix):
-            self._factor, order, self.rank, _ = lapack.dpstrf(scaled, tol=LEAST_PIVOT**2)
+            self._factor, order, self.rank, _ = lapack.dpstrf(scaled, tol=least_pivot**2)
             self._order = order - 1
 
     @property
@@ -134,9 +139,11 @@ class Reduction:
 
         self.kept_step = self.factor.solve(self.reduced[:size, size])
         self.block_steps, gain = _follow(self.roots, self.whitened, self.kept_step)
-        gain += self.kept_step @ self.reduced[:size, size]
+        gain += float(self.kept_step @ self.reduced[:size, size])
         if damping:
-            gain += damping * (scales @ self.kept_step**2 + np.vdot(arrow.block_scales, self.block_steps**2))
+            gain += damping * float(
+                scales @ self.kept_step**2 + np.vdot(arrow.block_scales, self.block_steps**2)
+            )
         self.promised = 0.5 * float(gain)
 
     @property
@@ -148,7 +155,8 @@ class Reduction:
     def rank(self) -> int:
         return self.factor.rank + int(np.count_nonzero(self.roots.diagonal(axis1=1, axis2=2)))
 
-    def block_covariances(self) -> Floats:
+    def block_covariances(self, kept_covariance: Floats | None = None) -> Floats:
         """(E, e, e), for unit noise, with the kept parameters' uncertainty carried in."""
         followed = self.roots @ self.whitened[..., :-1]
-        return np.asarray(self.roots @ self.roots.mT + followed @ self.factor.inverse @ followed.mT)
+        kept = self.factor.inverse if kept_covariance is None else kept_covariance
+        return np.asarray(self.roots @ self.roots.mT + followed @ kept @ followed.mT)

@@ -3,15 +3,18 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _NAME = "posefit"
+_blas_lock, _blas_users = threading.Lock(), 0
+_blas_limit: Any = None
 
 
 def core_count() -> int:
@@ -25,6 +28,48 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has the pool but not its threads
+
+
+def share_out(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+    """Call `function` on each item, in any order. This thread takes part, which suits calls of a millisecond."""
+    left = iter(items)
+
+    def work() -> None:
+        for item in left:
+            function(item)
+
+    helpers = [_pool().submit(work) for _ in range(min(core_count(), len(items)) - 1)]
+    try:
+        work()
+    finally:
+        deque(left, maxlen=0)  # after Ctrl-C, nothing more is begun
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+@contextmanager
+def blas_on_one_thread() -> Iterator[None]:
+    """For small matrices between calls of our own threads, whose cores BLAS's idle ones would spin on."""
+    global _blas_users, _blas_limit
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit = _blas().limit(limits=1, user_api="blas")
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.restore_original_limits()
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def on_all_cores(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:

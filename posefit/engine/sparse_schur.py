@@ -1,0 +1,288 @@
+"""The elimination of `schur`, where the blocks are 3×3 and each touches only a few of the kept columns.
+
+The products are made over each run's own columns, in tiles of one size (see `tracks`). A sparse map M then
+takes the kept parameters to those columns: it is all that knows of sharing and freezing. The reduced
+system is factored while it is small, and otherwise solved by conjugate gradients, preconditioned by its
+diagonal blocks.
+"""
+
+import itertools
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from posefit.engine import tracks as kernels
+from posefit.engine.arrays import Floats, Ints, Mask
+from posefit.engine.lanes import aligned_zeros, padded
+from posefit.engine.schur import PivotedCholesky, block_roots
+from posefit.engine.threads import share_out
+from posefit.engine.tracks import SHARED, Pattern, Tracks
+
+MOST_FACTORED = 2700
+"""Kept columns, up to which a step comes from a dense Cholesky factor."""
+_MOST_TILE_BYTES = 300e6
+_MOST_PAIRS_PER_ROW = 100  # past this, forming the system costs more than multiplying through the rows
+_CHUNK = 12_000  # rows for one thread at a time
+_MOST_GRADIENT_STEPS = 500
+_FORCING = 0.02
+_BLOCK_DAMPING = 0.03  # of the kept columns': more would slow the far points, which step in inverse distance
+
+
+class Structure:
+    """Which rows touch which block and run, and how the kept columns fall into small groups."""
+
+    def __init__(
+        self, run_first: Ints, block_idx: Ints, blocks: int, width: int, group: Ints, slot: Ints
+    ) -> None:
+        self.width, self.group, self.slot, self.runs = width, group, slot, len(run_first) - 1
+        entries = np.empty((len(block_idx), 2), np.int32)
+        self.tracks = Tracks(run_first, block_idx, np.zeros(blocks + 1, np.int64), entries)
+        kernels.fill_tracks(self.tracks)
+        self.diagonal = Pattern(np.arange(self.runs + 1), np.arange(self.runs))
+        self._run_spans, self._block_spans = _spans(run_first, _CHUNK // 4), _spans(self.tracks.first, _CHUNK)
+
+    @cached_property
+    def pattern(self) -> Pattern | None:
+        """None where the reduced system is better left unformed."""
+        lengths, runs = np.diff(self.tracks.first), self.runs
+        if len(self.group) > MOST_FACTORED and lengths @ lengths > 2 * _MOST_PAIRS_PER_ROW * lengths.sum():
+            return None
+        room = min(runs * (runs + 1) // 2, int(_MOST_TILE_BYTES / (8 * self.width * padded(self.width))))
+        pattern = Pattern(np.zeros(runs + 1, np.int64), np.empty(room + runs, np.int64))
+        return pattern if kernels.fill_pattern(self.tracks, pattern, np.full(runs, -1)) else None
+
+    def over_runs(self, kernel: Callable[..., None], *arguments: Any) -> None:
+        _over(self._run_spans, kernel, arguments)
+
+    def over_blocks(self, kernel: Callable[..., None], *arguments: Any) -> None:
+        _over(self._block_spans, kernel, arguments)
+
+
+def _spans(first: Ints, chunk: int) -> list[tuple[int, int]]:
+    starts = np.searchsorted(first, np.arange(0, first[-1] + 1, max(chunk, first[-1] // 64)))
+    return list(itertools.pairwise(sorted({*starts.tolist(), len(first) - 1})))
+
+
+def _over(spans: list[tuple[int, int]], kernel: Callable[..., None], arguments: Any) -> None:
+    share_out(lambda span: kernel(*span, *arguments), spans)
+
+
+class ColumnMap(NamedTuple):
+    """M, (V w, K), by its entries in the order of their rows."""
+
+    rows: Ints
+    columns: Ints
+    values: Floats
+
+
+class BlockPriors(NamedTuple):
+    block_idx: Ints  # (m,)
+    precisions: Floats  # (m, 3); infinite where a coordinate is held
+    residuals: Floats  # (m, 3)
+
+
+class SparseArrow:
+    """The normal equations at one point, with the columns dropped that their own blocks cannot fix."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        rows: Floats,
+        normals: Floats,
+        turns: Floats,
+        to_runs: ColumnMap,
+        priors: BlockPriors,
+    ) -> None:
+        """`turns` (V, 3, 3) take each run's shared columns to its blocks'. `to_runs` gives the turned ones.
+
+        `rows` are turned in place, and must be followed in memory by a spare row.
+        """
+        self.structure, self.rows, self.to_runs, width = structure, rows, to_runs, structure.width
+        change = np.zeros(normals.shape) + np.eye(width + 1)
+        change[:, SHARED : SHARED + 3, SHARED : SHARED + 3] = turns
+        normals = change @ normals @ change.mT
+        self.run_slopes = normals[:, :width, width]
+        self.half_normals = np.zeros((structure.runs, width, padded(width)))
+        self.half_normals[..., :width] = 0.5 * normals[:, :width, :width]
+        self._sum_blocks(turns, priors)
+
+        own = self.in_groups(structure.diagonal, self.half_normals)
+        self._group_scales = own.diagonal(axis1=1, axis2=2).copy()
+        self.is_kept: Mask = (
+            block_roots(own, self._group_scales, 0.0)[structure.group, structure.slot, structure.slot] > 0
+        )
+        self.scales = np.where(self.is_kept, self._group_scales[structure.group, structure.slot], 0.0)
+        self.to_runs = to_runs._replace(values=to_runs.values * self.is_kept[to_runs.columns])
+
+    def _sum_blocks(self, turns: Floats, priors: BlockPriors) -> None:
+        structure, count = self.structure, len(self.structure.tracks.first) - 1
+        self.blocks, self.slopes, scales = np.empty((count, 3, 3)), np.empty((count, 3)), np.empty((count, 3))
+        structure.over_blocks(
+            kernels.sum_blocks, structure.tracks, self.rows, turns, self.blocks, self.slopes, scales
+        )
+        self.block_scales = scales
+        if len(priors.block_idx):
+            self._add_priors(priors)
+        lost = np.flatnonzero(self.inverted(0.0)[0].reshape(-1, 9)[:, ::4] == 0)
+        dropped = lost[scales.ravel()[lost] > 0]
+        self.dropped_in_blocks, self.block_rank = np.array(np.divmod(dropped, 3)).T, scales.size - len(lost)
+        scales.ravel()[dropped] = 0.0
+
+    def _add_priors(self, priors: BlockPriors) -> None:
+        is_held, rows = np.isinf(priors.precisions), priors.block_idx
+        precisions = np.where(is_held, 0.0, priors.precisions)
+        self.blocks[rows] += precisions[:, None] * np.eye(3)
+        self.slopes[rows] += precisions * priors.residuals
+        self.block_scales[rows] = np.where(is_held, 0.0, self.block_scales[rows] + precisions)
+
+    def inverted(self, damping: float) -> tuple[Floats, Floats]:
+        """D⁻¹ and D⁻¹ g"""
+        parts = np.empty(self.blocks.shape), np.empty(self.slopes.shape)
+        self.structure.over_blocks(
+            kernels.invert_blocks, self.blocks, self.slopes, self.block_scales, damping, *parts
+        )
+        return parts
+
+    def spread(self, kept: Floats) -> Floats:
+        """M y, as (V, w padded)."""
+        rows, columns, values = self.to_runs
+        runs, width = self.run_slopes.shape
+        by_run = np.zeros((runs, padded(width)))
+        by_run[:, :width] = np.bincount(rows, values * kept[columns], runs * width).reshape(runs, width)
+        return by_run
+
+    def gathered(self, by_run: Floats) -> Floats:
+        """Mᵀ v"""
+        rows, columns, values = self.to_runs
+        flat = by_run[:, : self.structure.width].ravel()
+        return np.asarray(np.bincount(columns, values * flat[rows], len(self.structure.group)), float)
+
+    def in_groups(self, pattern: Pattern, tiles: Floats) -> Floats:
+        """The upper triangles of the groups' diagonal blocks."""
+        return self._scattered(pattern, tiles, self.structure.group, self.structure.slot)
+
+    def whole(self, pattern: Pattern, tiles: Floats) -> Floats:
+        """The upper triangle over all kept columns."""
+        count = len(self.structure.group)
+        return np.asarray(self._scattered(pattern, tiles, np.zeros(count, np.int64), np.arange(count))[0])
+
+    def _scattered(self, pattern: Pattern, tiles: Floats, group: Ints, slot: Ints) -> Floats:
+        rows, columns, values = self.to_runs
+        first, size = np.searchsorted(rows, np.arange(self.run_slopes.size + 1)), slot.max(initial=-1) + 1
+        sums = np.zeros((group.max(initial=0) + 1, size, size))
+        kernels.scatter_tiles(pattern, tiles, first, columns, values, group, slot, sums)
+        return sums
+
+
+class SparseReduction:
+    """A sparse arrow with its blocks eliminated."""
+
+    def __init__(self, arrow: SparseArrow, damping: float = 0.0) -> None:
+        self.arrow, self._damping, structure = arrow, damping, arrow.structure
+        self.inverses, self._own_steps = arrow.inverted(_BLOCK_DAMPING * damping)
+        self._pattern = pattern = structure.pattern or structure.diagonal
+        self._tiles = aligned_zeros(pattern.first[-1], *arrow.half_normals.shape[1:])
+        self._tiles[pattern.first[:-1]] = arrow.half_normals
+        structure.over_runs(
+            kernels.subtract_pairs, structure.tracks, pattern, arrow.rows, self.inverses, self._tiles
+        )
+        self._tiles[..., structure.width :] = 0.0
+
+    def step(self) -> tuple[Floats, Floats, float]:
+        """The kept columns' step, the blocks', and the fall in cost that they promise."""
+        arrow, structure = self.arrow, self.arrow.structure
+        slope = arrow.gathered(arrow.run_slopes)
+        right = slope - arrow.gathered(self._pulls(self._own_steps))
+        is_small = len(right) <= MOST_FACTORED and structure.pattern
+        kept = self._by_factoring(right) if is_small else self._by_gradients(right)
+        blocks = self._own_steps - self.followed(kept)
+        gain = kept @ (slope + self._damping * arrow.scales * kept) + np.einsum(
+            "ij,ij->", blocks, arrow.slopes
+        )
+        gain += _BLOCK_DAMPING * self._damping * np.einsum("ij,ij,ij->", blocks, blocks, arrow.block_scales)
+        return kept, blocks, 0.5 * float(gain)
+
+    def matrix(self) -> Floats:
+        """The reduced system's upper triangle. It needs the structure to have a pattern."""
+        matrix = self.arrow.whole(self._pattern, self._tiles)
+        matrix.ravel()[:: len(matrix) + 1] += self._damping * self.arrow.scales
+        return matrix
+
+    def group_roots(self) -> Floats:
+        """W for each diagonal block of the reduced system."""
+        arrow, structure = self.arrow, self.arrow.structure
+        blocks = arrow.in_groups(self._pattern, self._tiles)
+        scales = np.zeros(blocks.shape[:2])
+        scales[structure.group, structure.slot] = arrow.scales
+        return block_roots(blocks, scales, self._damping)
+
+    def followed(self, kept: Floats) -> Floats:
+        """D⁻¹ B y"""
+        arrow, structure, followed = self.arrow, self.arrow.structure, np.empty(self._own_steps.shape)
+        structure.over_blocks(
+            kernels.follow_runs, structure.tracks, arrow.rows, self.inverses, arrow.spread(kept), followed
+        )
+        return followed
+
+    def block_covariances(self, kept_covariance: Floats) -> Floats:
+        """(E, 3, 3), for unit noise, with the kept parameters' uncertainty carried in."""
+        from scipy.sparse import csr_array  # only uncertainties need it
+
+        arrow, structure, size = self.arrow, self.arrow.structure, self.arrow.run_slopes.size
+        rows, columns, values = arrow.to_runs
+        to_runs = csr_array((values, (rows, columns)), shape=(size + 1, len(kept_covariance)))
+        by_run = np.ascontiguousarray(to_runs @ (to_runs[:size] @ kept_covariance).T)
+        carried = np.zeros(self.inverses.shape)
+        structure.over_blocks(kernels.carry_covariance, structure.tracks, arrow.rows, by_run, carried)
+        return np.asarray(self.inverses + self.inverses @ (carried + carried.mT) @ self.inverses)
+
+    def _pulls(self, block_steps: Floats) -> Floats:
+        structure = self.arrow.structure
+        pulls = np.zeros((structure.runs, padded(structure.width)))
+        structure.over_runs(kernels.pull_runs, structure.tracks, self.arrow.rows, block_steps, pulls)
+        return pulls
+
+    def _by_factoring(self, right: Floats) -> Floats:
+        if not len(right):
+            return right
+        matrix = self.matrix()
+        matrix.ravel()[:: len(matrix) + 1] += ~self.arrow.is_kept
+        factor, failure = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+        if failure:
+            return PivotedCholesky(self.matrix(), self.arrow.scales).solve(right)
+        return np.asarray(lapack.dpotrs(factor, right, lower=True)[0])
+
+    def _times(self, kept: Floats) -> Floats:
+        arrow, structure = self.arrow, self.arrow.structure
+        by_run = arrow.spread(kept)
+        if structure.pattern:
+            product, tiles = np.zeros(by_run.shape), self._tiles
+        else:
+            product, tiles = -self._pulls(self.followed(kept)), arrow.half_normals
+        kernels.multiply_tiles(self._pattern, tiles, by_run, product)
+        return arrow.gathered(product) + self._damping * arrow.scales * kept
+
+    def _by_gradients(self, right: Floats) -> Floats:
+        """Stops once a step adds little to the model's fall (Nash and Sofer's rule)."""
+        roots, places = self.group_roots(), (self.arrow.structure.group, self.arrow.structure.slot)
+        inverses, in_groups = roots @ roots.mT, np.zeros(roots.shape[:2])
+        step, direction, left = np.zeros(len(right)), np.zeros(len(right)), right.copy()
+        fall, before = 0.0, 1.0
+        for count in range(1, _MOST_GRADIENT_STEPS + 1):
+            in_groups[places] = left
+            eased = np.einsum("gij,gj->gi", inverses, in_groups)[places]
+            agreement = np.sum(left * eased)
+            direction = eased + agreement / before * direction
+            product = self._times(direction)
+            curvature, before = np.sum(direction * product), agreement
+            if not curvature > 0:
+                break
+            step += agreement / curvature * direction
+            left -= agreement / curvature * product
+            fall += agreement**2 / curvature
+            if count * agreement**2 / curvature < _FORCING * fall:
+                break
+        return step

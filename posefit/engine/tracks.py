@@ -1,0 +1,355 @@
+"""Kernels for an arrow whose coupling is sparse: each pair of rows touches one block and one run.
+
+The rows, (N, 2, w + 1), are [J | r] over their run's own w columns, of which columns 3 to 5 are their
+block's too. They lie in runs; a block's *track* lists its rows in rising order. A kernel's call owns a
+span of runs or of blocks and writes to nothing else, so results do not depend on the count of threads.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Ints
+from posefit.engine.compiled import formula, kernel
+from posefit.engine.lanes import LANES, add_four, blend, four_at, one_at, prefetch
+from posefit.engine.schur import fill_root
+
+SHARED = 3
+"""The first of the three columns that a row's block shares with its run."""
+LEAST_BLOCK_PIVOT = 1e-5
+"""Each block's inverse is formed, which leaves fewer digits than `LEAST_PIVOT` assumes."""
+
+_AHEAD = 12  # entries: tracks scatter over the rows, so their memory is asked for early
+
+Triple = tuple[float, float, float]
+
+
+class Tracks(NamedTuple):
+    run_first: Ints  # (V + 1,)
+    block_idx: Ints  # (N,)
+    first: Ints  # (E + 1,): where each track begins in `entries`
+    entries: Any  # (N, 2) int32: a row, and its run
+
+
+class Pattern(NamedTuple):
+    """The pairs of runs (a, b ≥ a) that share a block. Each run's first partner is itself."""
+
+    first: Ints  # (V + 1,)
+    partners: Ints
+
+
+@kernel
+def fill_tracks(tracks: Tracks) -> None:
+    """A counting sort. `tracks.first` comes as zeros."""
+    run_first, block_idx, first, entries = tracks
+    for block in block_idx:
+        first[block] += 1
+    for block in range(1, len(first)):
+        first[block] += first[block - 1]
+    for run in range(len(run_first) - 2, -1, -1):
+        for row in range(run_first[run + 1] - 1, run_first[run] - 1, -1):
+            first[block_idx[row]] -= 1
+            entries[first[block_idx[row]], 0], entries[first[block_idx[row]], 1] = row, run
+
+
+@kernel
+def fill_pattern(tracks: Tracks, pattern: Pattern, met_by: Ints) -> bool:
+    """Whether `pattern.partners` had room. `met_by` (V,) comes as −1."""
+    run_first, block_idx, first, entries = tracks
+    count = 0
+    for run in range(len(met_by)):
+        if count + len(met_by) > len(pattern.partners):
+            return False
+        pattern.partners[count], met_by[run] = run, run
+        count += 1
+        for row in range(run_first[run], run_first[run + 1]):
+            for k in range(first[block_idx[row] + 1] - 1, first[block_idx[row]] - 1, -1):
+                other = entries[k, 1]
+                if other <= run:
+                    break
+                if met_by[other] != run:
+                    pattern.partners[count], met_by[other] = other, run
+                    count += 1
+        pattern.first[run + 1] = count
+    return True
+
+
+@formula
+def _three_at(array: Floats, offset: int) -> Triple:
+    return one_at(array, offset), one_at(array, offset + 1), one_at(array, offset + 2)
+
+
+@formula
+def _dot(a: Triple, b: Triple) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@formula
+def _dot_four(a: Any, b: Any) -> float:
+    return float(a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3])
+
+
+@formula
+def _times(matrices: Floats, index: int, v: Triple) -> Triple:
+    at = 9 * index
+    return (
+        _dot(_three_at(matrices, at), v),
+        _dot(_three_at(matrices, at + 3), v),
+        _dot(_three_at(matrices, at + 6), v),
+    )
+
+
+@formula
+def _plus(a: Triple, factor: float, b: Triple) -> Triple:
+    return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
+
+
+@formula
+def _store(array: Floats, v: Triple) -> None:
+    array[0], array[1], array[2] = v
+
+
+@formula
+def _prefetch_entry(tracks: Tracks, rows: Floats, k: int) -> None:
+    size = 2 * rows.shape[2]
+    at = size * tracks.entries[np.uint64(max(min(k, len(rows) - 1), 0)), 0]
+    prefetch(rows, at)
+    prefetch(rows, at + size // 2)
+    prefetch(rows, at + size - 1)
+
+
+@kernel
+def sum_blocks(
+    low: int,
+    high: int,
+    tracks: Tracks,
+    rows: Floats,
+    turns: Floats,
+    blocks: Floats,
+    slopes: Floats,
+    scales: Floats,
+) -> None:
+    """Turn each row's shared columns, in place, by its run's matrix; and sum D, g and the scales."""
+    flat, stride = rows.reshape(rows.size), rows.shape[2]
+    for block in range(low, high):
+        x = y = z = slope = (0.0, 0.0, 0.0)
+        for k in range(tracks.first[block], tracks.first[block + 1]):
+            _prefetch_entry(tracks, rows, k + _AHEAD)
+            for half in range(2):
+                at = (2 * tracks.entries[k, 0] + half) * stride
+                own = _times(turns, tracks.entries[k, 1], _three_at(rows, at + SHARED))
+                for axis in range(3):
+                    flat[np.uint64(at + SHARED + axis)] = own[axis]
+                x, y, z = _plus(x, own[0], own), _plus(y, own[1], own), _plus(z, own[2], own)
+                slope = _plus(slope, one_at(rows, at + stride - 1), own)
+        _store(blocks[block, 0], x)
+        _store(blocks[block, 1], y)
+        _store(blocks[block, 2], z)
+        _store(slopes[block], slope)
+        scales[block, 0] = scales[block, 1] = scales[block, 2] = 0.5 * (x[0] + y[1] + z[2])
+
+
+@kernel
+def invert_blocks(
+    low: int,
+    high: int,
+    blocks: Floats,
+    slopes: Floats,
+    scales: Floats,
+    damping: float,
+    inverses: Floats,
+    steps: Floats,
+) -> None:
+    """D⁻¹, which is 0 in each dropped row and column, and D⁻¹ g."""
+    root = np.zeros((3, 3))
+    for block in range(low, high):
+        fill_root(blocks[block], scales[block], damping, root, 3, LEAST_BLOCK_PIVOT)
+        for j in range(3):
+            _store(inverses[block, j], _times(root, 0, _three_at(root, 3 * j)))
+        _store(steps[block], _times(inverses, block, _three_at(slopes, 3 * block)))
+
+
+@kernel
+def follow_runs(
+    low: int, high: int, tracks: Tracks, rows: Floats, inverses: Floats, run_steps: Floats, followed: Floats
+) -> None:
+    """D⁻¹ B y. The rows of `run_steps` are padded with 0 to whole lanes."""
+    stride, lanes = rows.shape[2], run_steps.shape[1]
+    for block in range(low, high):
+        total = (0.0, 0.0, 0.0)
+        for k in range(tracks.first[block], tracks.first[block + 1]):
+            _prefetch_entry(tracks, rows, k + _AHEAD)
+            at, step_at = 2 * stride * tracks.entries[k, 0], lanes * tracks.entries[k, 1]
+            du = dv = 0.0
+            for j in range(0, lanes, LANES):
+                step = four_at(run_steps, step_at + j)
+                du += _dot_four(four_at(rows, at + j), step)
+                dv += _dot_four(four_at(rows, at + stride + j), step)
+            total = _plus(total, du, _three_at(rows, at + SHARED))
+            total = _plus(total, dv, _three_at(rows, at + stride + SHARED))
+        _store(followed[block], _times(inverses, block, total))
+
+
+@kernel
+def pull_runs(low: int, high: int, tracks: Tracks, rows: Floats, block_steps: Floats, pulls: Floats) -> None:
+    """Add Bᵀ x to `pulls`, whose rows are padded to whole lanes."""
+    stride, width = rows.shape[2], pulls.shape[1]
+    for run in range(low, high):
+        for row in range(tracks.run_first[run], tracks.run_first[run + 1]):
+            at, step = 2 * stride * row, _three_at(block_steps, 3 * tracks.block_idx[row])
+            du = _dot(_three_at(rows, at + SHARED), step)
+            dv = _dot(_three_at(rows, at + stride + SHARED), step)
+            for j in range(0, width, LANES):
+                change = blend(du, four_at(rows, at + j), dv, four_at(rows, at + stride + j))
+                add_four(pulls, width * run + j, change)
+
+
+@kernel
+def subtract_pairs(
+    low: int, high: int, tracks: Tracks, pattern: Pattern, rows: Floats, inverses: Floats, tiles: Floats
+) -> None:
+    """Subtract Bᵀ D⁻¹ B from `tiles`, (pairs, w, w padded), which with their transposes make the whole.
+
+    With a pattern of the diagonal alone, the other pairs are passed over.
+    """
+    tile_of, width = np.zeros(len(pattern.first), np.int64), rows.shape[2] - 1
+    for run in range(low, high):
+        for tile in range(pattern.first[run], pattern.first[run + 1]):
+            tile_of[pattern.partners[tile]] = tile
+        is_alone = pattern.first[run + 1] == pattern.first[run] + 1
+        arrays = tracks, rows, inverses, tiles, tile_of
+        # The commonest widths are constants, so that their loops unroll.
+        if width == 9:
+            _subtract_run(arrays, run, is_alone, 9)
+        elif width == 8:
+            _subtract_run(arrays, run, is_alone, 8)
+        else:
+            _subtract_run(arrays, run, is_alone, width)
+
+
+@formula
+def _prefetch_for_row(tracks: Tracks, rows: Floats, inverses: Floats, row: int) -> None:
+    """For later rows, in two stages: the end of one's track, and the last rows of a nearer one's."""
+    if row + _AHEAD < len(rows):
+        block = tracks.block_idx[np.uint64(row + _AHEAD)]
+        prefetch(tracks.entries, 2 * tracks.first[np.uint64(block + 1)] - 2)
+        prefetch(inverses, 9 * block)
+        prefetch(inverses, 9 * block + 8)
+        end = tracks.first[np.uint64(tracks.block_idx[np.uint64(row + _AHEAD // 3)] + 1)]
+        for k in range(1, 5):
+            _prefetch_entry(tracks, rows, end - k)
+
+
+@formula
+def _subtract_run(arrays: Any, run: int, is_alone: bool, width: int) -> None:
+    """Each pair of rows gives Jᵢᵀ M Jⱼ, where M is only 2×2."""
+    tracks, rows, inverses, tiles, tile_of = arrays
+    stride, lanes = width + 1, (width + LANES - 1) // LANES * LANES
+    for row in range(tracks.run_first[run], tracks.run_first[run + 1]):
+        _prefetch_for_row(tracks, rows, inverses, row)
+        block, at = tracks.block_idx[np.uint64(row)], 2 * stride * row
+        by_u = _times(inverses, block, _three_at(rows, at + SHARED))
+        by_v = _times(inverses, block, _three_at(rows, at + stride + SHARED))
+        k, other = tracks.first[np.uint64(block + 1)], -1
+        while other != row:
+            k -= 1
+            other, other_run = tracks.entries[np.uint64(k), 0], tracks.entries[np.uint64(k), 1]
+            if is_alone and other_run != run:
+                continue
+            other_at, tile_at = 2 * stride * other, tile_of[np.uint64(other_run)] * width * lanes
+            u, v = _three_at(rows, other_at + SHARED), _three_at(rows, other_at + stride + SHARED)
+            share = -0.5 if other == row else -1.0
+            uu, uv = share * _dot(by_u, u), share * _dot(by_u, v)
+            vu, vv = share * _dot(by_v, u), share * _dot(by_v, v)
+            for left in range(0, lanes, LANES):
+                upper, lower = four_at(rows, other_at + left), four_at(rows, other_at + stride + left)
+                upper, lower = blend(uu, upper, uv, lower), blend(vu, upper, vv, lower)
+                for j in range(width):
+                    change = blend(one_at(rows, at + j), upper, one_at(rows, at + stride + j), lower)
+                    add_four(tiles, tile_at + j * lanes + left, change)
+
+
+@kernel
+def multiply_tiles(pattern: Pattern, tiles: Floats, vector: Floats, product: Floats) -> None:
+    """Add (T + Tᵀ) `vector` to `product`. Both are (V, w padded), and the vector's padding is 0."""
+    width, lanes = tiles.shape[1], tiles.shape[2]
+    for run in range(len(pattern.first) - 1):
+        for tile in range(pattern.first[run], pattern.first[run + 1]):
+            other_at = lanes * pattern.partners[tile]
+            for j in range(width):
+                at, own, total = (tile * width + j) * lanes, vector[run, j], 0.0
+                for left in range(0, lanes, LANES):
+                    part, other = four_at(tiles, at + left), four_at(vector, other_at + left)
+                    add_four(product, other_at + left, blend(own, part, 0.0, part))
+                    total += _dot_four(part, other)
+                product[run, j] += total
+
+
+@kernel
+def scatter_tiles(
+    pattern: Pattern,
+    tiles: Floats,
+    first: Ints,
+    columns: Ints,
+    values: Floats,
+    group: Ints,
+    slot: Ints,
+    sums: Floats,
+) -> None:
+    """Add Mᵀ (T + Tᵀ) M to the upper triangles `sums`, leaving out what lies between two groups.
+
+    M is in compressed rows. Each of its columns has a group, and a slot in that.
+    """
+    width, size, flat = tiles.shape[1], sums.shape[1], sums.reshape(sums.size)
+    for run in range(len(pattern.first) - 1):
+        for tile in range(pattern.first[run], pattern.first[run + 1]):
+            other = pattern.partners[tile]
+            for k in range(width):
+                for right in range(first[other * width + k], first[other * width + k + 1]):
+                    q = np.uint64(columns[right])
+                    for j in range(width):
+                        value = values[right] * one_at(tiles, (tile * width + j) * tiles.shape[2] + k)
+                        own = np.uint64(run * width + j)
+                        for left in range(first[own], first[own + np.uint64(1)]):
+                            p = np.uint64(columns[np.uint64(left)])
+                            if group[p] == group[q]:
+                                at = (group[p] * size + min(slot[p], slot[q])) * size + max(slot[p], slot[q])
+                                flat[np.uint64(at)] += value * one_at(values, left) * (2.0 if p == q else 1.0)
+
+
+@kernel
+def carry_covariance(
+    low: int, high: int, tracks: Tracks, rows: Floats, covariance: Floats, carried: Floats
+) -> None:
+    """B C Bᵀ for each block, as a matrix that with its transpose makes the whole. C is (V w + 1, V w)."""
+    stride, width, size = rows.shape[2], rows.shape[2] - 1, covariance.shape[1]
+    sums = np.zeros((2, width + LANES))
+    for block in range(low, high):
+        for k in range(tracks.first[block], tracks.first[block + 1]):
+            at, run = 2 * stride * tracks.entries[k, 0], tracks.entries[k, 1]
+            for other in range(k, tracks.first[block + 1]):
+                other_at = 2 * stride * tracks.entries[other, 0]
+                corner = width * (run * size + tracks.entries[other, 1])
+                for half in range(2):
+                    du = dv = 0.0
+                    for j in range(sums.shape[1]):
+                        sums[half, j] = 0.0
+                    for j in range(width):
+                        own = one_at(rows, at + half * stride + j)
+                        for left in range(0, width, LANES):
+                            part = four_at(covariance, corner + j * size + left)
+                            add_four(sums[half], left, blend(own, part, 0.0, part))
+                    for j in range(width):
+                        du += sums[half, j] * one_at(rows, other_at + j)
+                        dv += sums[half, j] * one_at(rows, other_at + stride + j)
+                    for j in range(3):
+                        own = one_at(rows, at + half * stride + SHARED + j) * (0.5 if other == k else 1.0)
+                        total = _plus(
+                            _three_at(carried, 9 * block + 3 * j),
+                            own * du,
+                            _three_at(rows, other_at + SHARED),
+                        )
+                        _store(
+                            carried[block, j],
+                            _plus(total, own * dv, _three_at(rows, other_at + stride + SHARED)),
+                        )
