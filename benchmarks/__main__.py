@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks import calibration, experiment_speed, models, photos, pose_speed, pose_trust
+from benchmarks import bundle_speed, calibration, experiment_speed, models, photos, pose_speed, pose_trust
 
 SECTIONS = {
     "refine": pose_speed.refine,
@@ -19,6 +19,8 @@ SECTIONS = {
     "photos": photos.accuracy,
     "photos-speed": photos.speed,
     "experiment": experiment_speed.experiment,
+    "bundle": bundle_speed.bundle,
+    "large-bundle": bundle_speed.large_bundle,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description="Measure posefit beside its peers.")

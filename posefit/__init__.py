@@ -3,6 +3,7 @@
 Names load on first use, so that `import posefit` and `posefit --help` stay instant.
 """
 
+import zlib  # noqa: F401  (loaded after pycolmap 4.2, it would bind to that wheel's own copy, and crash)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -19,10 +20,11 @@ if TYPE_CHECKING:
     from posefit.fitting.comparison import compare as compare
     from posefit.fitting.fit import PoseFit as PoseFit
     from posefit.fitting.solve import solve as solve
+    from posefit.formats.bundle_files import save_bundle as save_bundle
     from posefit.formats.camera_files import read_cameras as read_cameras
     from posefit.formats.camera_files import write_cameras as write_cameras
+    from posefit.formats.loading import load as load
     from posefit.formats.result_file import load_result as load_result
-    from posefit.formats.scene_file import load as load
     from posefit.geometry.camera import Camera as Camera
     from posefit.geometry.pose import Pose as Pose
     from posefit.models.fit import least_squares as least_squares
@@ -50,7 +52,8 @@ _HOMES = {
     "FitError": "errors",
     "InputError": "errors",
     "load_result": "formats.result_file",
-    "load": "formats.scene_file",
+    "load": "formats.loading",
+    "save_bundle": "formats.bundle_files",
     "Camera": "geometry.camera",
     "Pose": "geometry.pose",
     "least_squares": "models.fit",

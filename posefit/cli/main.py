@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from posefit.cli.board import board
+from posefit.cli.bundle import bundle
 from posefit.cli.calibrate import calibrate
 from posefit.cli.compare import compare
 from posefit.cli.convert import convert
@@ -25,6 +26,7 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run)
+app.command()(bundle)
 app.command()(example)
 app.command()(view)
 app.command()(pick)

@@ -10,7 +10,9 @@ from posefit.cli.folder import OutputFolder
 from posefit.cli.summary import summary
 from posefit.cli.terminal import printable
 from posefit.errors import InputError
+from posefit.formats.bundle_files import BundleFile, write_bundle
 from posefit.formats.result_file import save_result
+from posefit.geometry.pose import Pose
 from posefit.scene.result import Result
 
 NOT_GOOD = 3
@@ -18,9 +20,17 @@ _CAMERA_FILES = {"colmap": "cameras.txt", "mrcal": "camera.cameramodel"}
 
 
 def deliver(
-    result: Result, output: OutputFolder, *, as_json: bool, no_report: bool, camera_format: str = "posefit"
+    result: Result,
+    output: OutputFolder,
+    *,
+    as_json: bool,
+    no_report: bool,
+    camera_format: str = "posefit",
+    source: BundleFile | None = None,
 ) -> NoReturn:
     written = [save_result(result, output.draft)]
+    if "bundle" in result.document:
+        written += write_bundle(result, source, output.draft)
     if _has_fitted_cameras(result):
         written += _write_cameras(result, output.draft, camera_format)
     if not no_report:
@@ -38,6 +48,9 @@ def deliver(
 
 
 def _has_fitted_cameras(result: Result) -> bool:
+    if "bundle" in result.document:  # a camera file holds no more than one rig
+        references = [index for index, entry in enumerate(result.scene.cameras) if entry.pose == Pose()]
+        return bool(result.bundle.fits_cameras) and references in ([], [0])
     is_lens_fitted = bool(result.iterations) and "lens" in result.iterations[-1]
     return result.rms_px is not None and (is_lens_fitted or "calibration" in result.document)
 

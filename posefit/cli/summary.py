@@ -23,6 +23,7 @@ def summary(result: Result) -> str:
         _iterations(result),
         *poses,
         _lens(result),
+        _survey(result),
         _notes(result),
         _verdict(result),
     ]
@@ -43,13 +44,20 @@ def _heading(result: Result) -> str:
 
 def _iterations(result: Result) -> str:
     rows = [
-        [str(number), _short(entry.rms_px), _short(entry.cost), _short(entry.rank), _listed(entry.dropped)]
+        [str(number), _short(entry.rms_px), _short(entry.cost), _short(entry.rank), _dropped(entry.dropped)]
         for number, entry in enumerate(result.iterations)
     ]
     header = ["iteration", "rms px", "cost", "rank", "dropped" if any(row[-1] for row in rows) else ""]
     if len(rows) > _MOST_ROWS:
         rows[_MOST_ROWS - 4 : -3] = [["..."]]
     return "\n".join([columns([header, *rows], ">>>><"), paragraph(result.stop_reason)])
+
+
+def _dropped(names: Sequence[str]) -> str:
+    """A bundle's points are only counted."""
+    others = [name for name in names if not name.startswith("point.")]
+    points = [_count(len(names) - len(others), "point")] if len(others) < len(names) else []
+    return _listed([*points, *others])
 
 
 def _pose(result: Result) -> str:
@@ -100,6 +108,24 @@ def _lens(result: Result) -> str:
     fitted = [name for name in result.camera.names if name in last.get("lens", ()) or camera.std.get(name)]
     rows = [_estimate(result, name, camera[name], camera.std) for name in fitted]
     return columns([["lens", "value", "std"], *rows], "<>>") if rows else ""
+
+
+def _survey(result: Result) -> str:
+    if not (survey := result.document.get("bundle", {}).get("survey")):
+        return ""
+    points = sorted(survey.points, key=lambda point: point.role == "control")[: 2 * _MOST_ROWS]
+    rows = [
+        [point.point, point.role.replace("_", " "), str(point.marks)]
+        + [_fixed(value, 4) for value in (*point.error, *point.std)]
+        for point in points
+    ]
+    header = ["point", "role", "marks", *(f"{what} {axis}" for what in ("error", "std") for axis in "xyz")]
+    lines = [columns([header, *rows], "<<>>>>>>>")] if rows else []
+    for what, rms in ("at the check points", survey.check_rms), ("of the positions", survey.position_rms):
+        lines += (
+            [f"RMS {what}, in x, y and z: {', '.join(_fixed(value, 4) for value in rms)}."] if rms else []
+        )
+    return "\n".join(lines)
 
 
 def _notes(result: Result) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from posefit.errors import InputError, suggestion
-from posefit.examples import calibration, cubes, experiments, hard_starts, landmarks
+from posefit.examples import aerial, calibration, cubes, experiments, hard_starts, landmarks
 from posefit.examples.files import Files
 from posefit.formats.text import write_atomically
 
@@ -28,6 +28,9 @@ EXAMPLES = {
         "where was this photo taken? Landmarks by GPS, a lens from EXIF", landmarks.landmarks
     ),
     "calibration": Example("a lens from twelve photos of a chessboard", calibration.calibration),
+    "bundle": Example(
+        "a drone survey: poses, points and the lens at once, with control", aerial.bundle, "bundle"
+    ),
     **{
         name: Example(f"experiment: {ready.shows}", ready.files, "experiment")
         for name, ready in experiments.READY.items()

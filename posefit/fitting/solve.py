@@ -37,6 +37,10 @@ def solve(scene: Scene, freeze: Iterable[str] = (), free: Iterable[str] = (), **
 
 
 def _solve(scene: Scene) -> Result:
+    if is_bundle(scene):
+        from posefit.fitting.bundle.pipeline import adjust_bundle  # a lone pose is spared its imports
+
+        return adjust_bundle(scene)
     if len(scene.cameras) > 1:
         raise InputError("cameras", "rigs are not supported. Give one camera in each scene.")
     if is_calibration(scene):
@@ -51,6 +55,16 @@ def _solve(scene: Scene) -> Result:
     # Small frames spend their time in Python, where threads would only wait for each other.
     is_heavy = len(jobs) > 1 and sum(len(job.points) for job in jobs) > 300 * len(jobs)
     return assemble(scene, list(on_all_cores(_fit, jobs) if is_heavy else map(_fit, jobs)))
+
+
+def is_bundle(scene: Scene) -> bool:
+    """Whether points that several photos see are to be fitted."""
+    if len(scene.frames) < 2:
+        return False
+    if scene.survey or np.isnan(scene.points).any() or any(camera.free for camera in scene.cameras):
+        return True
+    is_freed = any(name == "points" or name.startswith("point.") for name in scene.free)
+    return (is_freed or scene.point_sigma is not None) and "points" not in scene.freeze
 
 
 def _fit(job: Job) -> PoseFit:
@@ -97,7 +111,7 @@ def check_prefixes(scene: Scene) -> None:
             if name.startswith("point."):
                 if name.removeprefix("point.") not in scene.point_names:
                     raise InputError(key, f"'{name}' names no point. Use a name from points.")
-                if key != "freeze":
+                if key == "priors" or (key == "free" and len(scene.frames) < 2):
                     raise InputError(
                         key, f"'{name}': to let a point move, give it a sigma in the table of points."
                     )

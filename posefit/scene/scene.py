@@ -13,6 +13,7 @@ from posefit.errors import InputError
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.geodesy import Origin
+from posefit.scene.survey import Survey
 
 CAMERA_NAME = "camera"
 """What results call a camera that the user did not name."""
@@ -24,6 +25,7 @@ class SceneCamera:
     name: str = CAMERA_NAME
     pose: Pose | None = None  # cam_from_rig, where it is known
     lens_choices: tuple[str, ...] = ()  # the models among which a calibration chooses; none: the camera's own
+    free: tuple[str, ...] = ()  # terms that a bundle fits unless they are frozen
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ class Frame:
 class Scene:
     cameras: tuple[SceneCamera, ...]
     point_names: tuple[str, ...]
-    points: Floats  # (n, 3), finite
+    points: Floats  # (n, 3); NaN where a point is observed but not given
     frames: tuple[Frame, ...]
     point_sigma: Floats | None = None  # (n, 3); 0 where a coordinate is exact
     origin: Origin | None = None  # set where the points came as latitude and longitude
@@ -57,6 +59,7 @@ class Scene:
     options: Options = field(default_factory=Options)
     warnings: tuple[tuple[str, str], ...] = ()  # (code, message), from reading the scene
     skipped: tuple[tuple[str, str], ...] = ()  # (input, reason), likewise
+    survey: Survey | None = None
     path: Path | None = None
     lines: Mapping[str, int] = field(default_factory=dict)  # top-level key → its line in the file
 

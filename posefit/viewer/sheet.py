@@ -1,4 +1,7 @@
-"""The contact sheet: a panel for each iteration, for a given start that lost, and for each rival pose."""
+"""The contact sheet: a panel for each iteration, for a given start that lost, and for each rival pose.
+
+A bundle's has one for each of its worst images.
+"""
 
 import math
 
@@ -14,11 +17,18 @@ from posefit.viewer.overlay import Overlay, legend_labels
 from posefit.viewer.shot import MOST_DRAWN, Shot, chosen_iterations
 
 _WIDTH, _GAP, _CAPTION, _FOOT = 14.0, 0.2, 0.52, 0.62  # inches
-_MOST_ITERATIONS, _MOST_RIVALS = 20, 4
+_MOST_ITERATIONS, _MOST_RIVALS, _WORST_FRAMES = 20, 4, 6
 
 
 def contact_sheet(shot: Shot) -> Figure:
-    panels = _panels(shot)
+    story = shot.story
+    others = [
+        index
+        for index in story.frames_worst_first[:_WORST_FRAMES]
+        if story.is_bundle and index != shot.frame_idx
+    ]
+    shots = [shot, *(Shot(story, index) for index in others)][:_WORST_FRAMES]
+    panels = [(each, *panel) for each in shots for panel in _panels(each)]
     columns = {1: 2, 2: 2, 3: 3, 4: 2, 5: 3, 6: 3, 9: 3}.get(len(panels), 4)
     width = (_WIDTH - 2 * MARGIN - (columns - 1) * _GAP) / columns
     height = width * min(max(shot.focus.height / shot.focus.width, 0.4), 1.34)
@@ -28,13 +38,13 @@ def contact_sheet(shot: Shot) -> Figure:
     FigureCanvasAgg(figure)
     header.draw(figure)
 
-    photo = _photo(shot, width * figure.dpi)
-    for number, (title, caption, entry) in enumerate(panels):
+    photos = {each: _photo(each, width * figure.dpi) for each in shots}
+    for number, (own, title, caption, entry) in enumerate(panels):
         row, column = divmod(number, columns)
         left, top = MARGIN + column * (width + _GAP), header.height + row * (_CAPTION + height) + _CAPTION
-        overlay = Overlay(add_axes(figure, left, top, width, height), shot, photo)
+        overlay = Overlay(add_axes(figure, left, top, width, height), own, photos[own])
         overlay.show(entry)
-        if entry is shot.iterations[-1]:
+        if entry is own.iterations[-1]:
             overlay.show_names()
         write_at(figure, left, top - 0.41, title, weight="bold")
         write_at(figure, left, top - 0.21, caption, size=9, color=look.FAINT)
@@ -74,6 +84,8 @@ def _photo(shot: Shot, screen_width: float) -> Photo | None:
 
 def _footnote(shot: Shot) -> str:
     frames = len(shot.story.result.scene.frames)
+    if shot.story.is_bundle:
+        return f"The worst {min(frames, _WORST_FRAMES)} of {frames:,} images."
     notes = [f"Frame {shortened(shot.name, 30)}, one of {frames:,}."] if frames > 1 else []
     if len(shot.iterations) > _MOST_ITERATIONS:
         notes.append("Some iterations are left out.")

@@ -15,6 +15,7 @@ from posefit.engine.arrays import Floats, Ints
 from posefit.engine.record import Record
 from posefit.errors import InputError, suggestion
 from posefit.formats.photo import photo_info
+from posefit.formats.text import shortened
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.result import Result, camera_of, pose_of
@@ -88,6 +89,7 @@ class Story:
     def __init__(self, result: Result) -> None:
         self.result = result
         self.title = result.scene.path.name if result.scene.path else _job_of(result)
+        self.is_bundle = "bundle" in result.document  # its frames keep only their answers
         self.verdict = VERDICTS[result.verdict]
         self.advice: list[str] = [warning.message for warning in result.warnings]
 
@@ -237,6 +239,8 @@ class Shot:
         return values, (math.ceil(min(powers)) - 1, math.floor(max(powers)) + 1)
 
     def iteration_title(self, number: int) -> str:
+        if self.story.is_bundle:
+            return f"Frame {shortened(self.name, 30)}"
         title = f"Iteration {number}" if number else "Start"
         return f"{title}: the answer" if number == len(self.iterations) - 1 else title
 

@@ -150,13 +150,13 @@ class Task:
             shared = {term: value for term, value in camera.terms.items() if term in MODELS[name].slots}
             camera = Camera(name, camera.size, **shared)
         knowledge = lens_knowledge(self.scene, camera)
-        priors = [(0, partial(_prior_rows, camera, knowledge.priors))] if knowledge.priors else []
+        priors = [(0, partial(lens_prior_rows, camera, knowledge.priors))] if knowledge.priors else []
         return Model(
             [camera], [knowledge.fitted_terms], [False], self.charts, priors, noise=self.sigma or 1.0
         )
 
 
-def _prior_rows(camera: Camera, priors: Sequence[Prior], lens: Floats) -> tuple[Floats, Floats]:
+def lens_prior_rows(camera: Camera, priors: Sequence[Prior], lens: Floats) -> tuple[Floats, Floats]:
     slots = [camera.slots["fx" if prior.name == "f" else prior.name] for prior in priors]
     value, sigma = np.array([prior[1:] for prior in priors]).T
     return (value - lens[slots]) / sigma, np.eye(models.LENS_SIZE)[slots] / sigma[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 from posefit.engine.arrays import Floats, Ints, Struct
 from posefit.engine.compiled import formula, kernel, on_stack, routine, sweep
 from posefit.engine.losses import SQUARED
-from posefit.engine.threads import on_all_cores
+from posefit.engine.threads import share_out
 from posefit.fitting.joint.poses import view_pose
 from posefit.fitting.joint.views import State, Views
 from posefit.fitting.pose import reprojection
@@ -20,7 +20,7 @@ from posefit.geometry.lenses import models, projection
 from posefit.geometry.rotation import matrix_from_quaternion, quaternion_at
 from posefit.geometry.vectors import ZERO, plus, store_vector, times, vector_at
 
-_CHUNK = 16_000  # observations for one thread at a time
+_CHUNK = 4_000  # observations for one thread at a time
 
 _SCRATCH = np.dtype(
     [("by_slot", "f8", (models.LENS_SIZE, 2 * BLOCK)), ("sums", "f8", (MOST_COLUMNS + 4, MOST_COLUMNS + 4))],
@@ -47,14 +47,18 @@ def linearise(
     setups: Any,
     with_rows: bool = False,
     residuals_only: bool = False,
+    room: Floats | None = None,
 ) -> Linearisation:
-    """`setups` has a record for each camera, for its fitted terms and the loss. Parts not asked for are empty."""
+    """`setups` has a record for each camera, for its fitted terms and the loss. Parts not asked for are empty.
+
+    With `room`, the rows are written there.
+    """
     count, total, width = len(views.frame), len(views.pixels), 7 + int(setups[0]["term_count"])
     result = Linearisation(
         np.empty(count),
         np.empty(count),
         np.empty((0 if residuals_only else count, width, width)),
-        np.empty((total if with_rows else 0, 2, width)),
+        np.empty((total if with_rows else 0, 2, width)) if room is None else room,
         np.empty((total if residuals_only else 0, 2)),
     )
 
@@ -67,8 +71,8 @@ def linearise(
     if total <= _CHUNK:
         fill((0, count))
     else:
-        edges = [*np.unique(np.searchsorted(views.first, np.arange(0, total, _CHUNK))).tolist(), count]
-        list(on_all_cores(fill, itertools.pairwise(edges)))
+        edges = [*np.searchsorted(views.first, range(0, total, _CHUNK)).tolist(), count]
+        share_out(fill, list(itertools.pairwise(edges)))
     return result
 
 

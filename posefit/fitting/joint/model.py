@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints
 from posefit.engine.compiled import kernel
 from posefit.engine.losses import LOSSES
-from posefit.fitting.joint.views import Charts
+from posefit.fitting.joint.views import Charts, State
 from posefit.fitting.pose.layout import SETUP
 from posefit.fitting.pose.parameters import lens_slot
 from posefit.geometry.camera import Camera
@@ -35,6 +35,27 @@ class Shape:
         return self.nominal + (parameters if self.basis is None else self.basis @ parameters).reshape(-1, 3)
 
 
+class KnownPoints(NamedTuple):
+    """In a bundle, what is known of some points. All others are free."""
+
+    point_idx: Ints  # (m,)
+    coordinates: Floats  # (m, 3), finite
+    sigma: Floats  # (m, 3); 0 where a coordinate is held, and infinite where it is free
+
+    def precisions(self, noise: float) -> Floats:
+        with np.errstate(divide="ignore"):
+            return (noise / self.sigma) ** 2
+
+    def residuals(self, state: State) -> Floats:
+        return self.coordinates - state.points[self.point_idx]
+
+    def squares(self, state: State) -> Floats:
+        """(m,): each point's squared distance from its prior, in sigmas."""
+        return np.asarray(
+            ((self.residuals(state) / np.where(self.sigma, self.sigma, np.inf)) ** 2).sum(axis=1)
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     cameras: Sequence[Camera]  # for their models and sizes; a state has their terms
@@ -46,6 +67,7 @@ class Model:
     noise: float = 1.0  # in pixels; it weighs the priors against the observations
     loss: str = "squared"
     loss_scale: float = 0.0
+    known: KnownPoints | None = None  # only in a bundle. If that has no `shape`, its points are eliminated
 
     @cached_property
     def slots(self) -> Ints:

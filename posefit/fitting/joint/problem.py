@@ -1,7 +1,7 @@
-"""A joint fit as a `Problem` of the engine, with the frames eliminated."""
+"""A joint fit as a `Problem` of the engine, with its frames eliminated or else its points."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +10,22 @@ from posefit.engine.arrays import Floats, Ints, Mask
 from posefit.engine.iteration import Rules, first_damping, iterate, iteration_limit
 from posefit.engine.options import Options
 from posefit.engine.schur import Arrow, Reduction
+from posefit.engine.sparse_schur import SparseArrow, SparseReduction
 from posefit.fitting.joint.by_frames import assemble
+from posefit.fitting.joint.by_points import PointElimination
 from posefit.fitting.joint.linearise import Linearisation, linearise
 from posefit.fitting.joint.model import Model, stepped_lenses
 from posefit.fitting.joint.poses import move_poses
 from posefit.fitting.joint.views import State, Views
 from posefit.fitting.pose.layout import HEADING, POSE_VALUES, ROLL
+from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 
 _PATIENCE = 10
+_BUNDLE_DAMPING = 1e-4  # at the start
+_BUNDLE_TOLERANCE = 1e-6
+_GAUGE_DAMPING = 1e-10  # the least: it keeps a free bundle's steps out of the gauge
+_SLIGHT_DAMPING = 1e-6  # a step with no more than this counts as a full one
 
 
 class Point(NamedTuple):
@@ -42,6 +49,15 @@ class Step(NamedTuple):
     rank: int
     dropped_columns: list[int]
     dropped_in_frames: Mask  # (F, 6)
+    dropped_in_points: Ints | None = None  # rows of (point, axis), where points are eliminated
+
+    @property
+    def rms(self) -> float:
+        return math.sqrt(self.squares.sum() / self.counts.sum())
+
+
+Watch = Callable[[Step], None]
+"""Is told of each iteration in which points are eliminated, since those may be slow."""
 
 
 class JointFit:
@@ -69,12 +85,18 @@ class JointFit:
 
     @property
     def freedom(self) -> int:
-        return 2 * len(self.views.pixels) - self.reduction.rank
+        return 2 * len(self.views.pixels) - self.history[-1].rank
 
     @property
     def scatter(self) -> float:
         """The pixel noise that the residuals show."""
         return math.sqrt(self.linearised.losses.sum() / self.freedom) if self.freedom > 0 else math.nan
+
+    def cameras(self) -> list[Camera]:
+        """As fitted."""
+        return [
+            camera.with_lens(lens) for camera, lens in zip(self.model.cameras, self.state.lenses, strict=True)
+        ]
 
     def described(self, state: State, everything: bool = True) -> Point:
         count = len(state.poses)
@@ -84,9 +106,7 @@ class JointFit:
         model, state = self.model, self._trial.state
         if not state.lenses[:, : models.FY + 1].min() > 0:
             return math.inf
-        self._tried = linearise(
-            self.views, state, model.charts.centres, model.setups, with_rows=model.shape is not None
-        )
+        self._tried = self._linearise(state)
         total = float(self._tried.losses.sum())
         total += sum(
             float(rows[:, -1] @ rows[:, -1])
@@ -94,7 +114,15 @@ class JointFit:
         )
         if model.shape:
             total += model.noise**2 * float(state.shape @ model.shape.precision @ state.shape)
+        elif model.known:
+            total += model.noise**2 * float(model.known.squares(state).sum())
         return 0.5 * total
+
+    def _linearise(self, state: State) -> Linearisation:
+        model = self.model
+        return linearise(
+            self.views, state, model.charts.centres, model.setups, with_rows=model.shape is not None
+        )
 
     def accept_trial(self, index: int, cost: float, damping: float) -> float:
         self.now, self.linearised = self._trial, self._tried
@@ -102,22 +130,27 @@ class JointFit:
         dropped = reduction.factor.dropped, reduction.dropped_in_blocks
         sums = self.views.counts, self.linearised.squares, self.linearised.losses
         self.history.append(Step(self.state, cost, *sums, damping, reduction.rank, *dropped))
-        # Along a curved valley of redundant terms, steps keep promising more than they can gain.
-        is_creeping = index > _PATIENCE and self.history[-_PATIENCE].cost - cost < 0.1 * self.scatter**2
-        return 0.0 if is_creeping else reduction.promised
+        return 0.0 if self._is_creeping() else reduction.promised
+
+    def _is_creeping(self) -> bool:
+        """Along a curved valley of redundant terms, steps keep promising more than they can gain."""
+        history = self.history
+        return len(history) > _PATIENCE + 1 and history[-_PATIENCE].cost - self.cost < 0.1 * self.scatter**2
 
     def plan_step(self, damping: float) -> float:
         model, state, damping = self.model, self.state, max(damping, self._least_damping)
         reduction = Reduction(self.reduction.arrow, damping) if damping else self.reduction
-        by_camera = np.concatenate([reduction.kept_step, [0.0]])[model.camera_columns]  # −1 finds the 0
-        state = state._replace(lenses=stepped_lenses(state.lenses, model.slots, by_camera))
         if model.shape:
             shape = state.shape + reduction.kept_step[len(model.column_names) :]
             state = state._replace(shape=shape, points=model.shape.points_at(shape))
-        self._trial = self._moved(
-            state, self.now.bases, np.concatenate([reduction.block_steps, by_camera[:, :6]])
-        )
+        self._step_to(state, reduction.block_steps, reduction.kept_step)
         return reduction.promised
+
+    def _step_to(self, state: State, frame_steps: Floats, camera_steps: Floats) -> None:
+        """Make the trial point. `state` has its points already."""
+        by_camera = np.concatenate([camera_steps, [0.0]])[self.model.camera_columns]  # −1 finds the 0
+        state = state._replace(lenses=stepped_lenses(state.lenses, self.model.slots, by_camera))
+        self._trial = self._moved(state, self.now.bases, np.concatenate([frame_steps, by_camera[:, :6]]))
 
     def shares(self, frame_group: Ints, groups: int) -> tuple[Floats, Floats, Floats, Floats]:
         """The parts of the arrow that the observations give, with `kept` split by groups of frames."""
@@ -179,10 +212,93 @@ class JointFit:
             yield int(frame), rows[sigma > 0] * (self.model.noise / sigma[sigma > 0])[:, None]
 
 
-def adjust(views: Views, model: Model, start: State, options: Options, tolerance: float = 1e-9) -> JointFit:
+class PointFit(JointFit):
+    """With the points eliminated. It has `arrow` in place of `reduction`, and its history has no points.
+
+    A reduced system is dear, so only those of the steps are made, and the last step's promise stands in
+    for what a full one would gain.
+    """
+
+    def __init__(self, views: Views, model: Model, start: State, watch: Watch) -> None:
+        super().__init__(views, model, start, _GAUGE_DAMPING)
+        self._watch = watch
+        priors = len(self._frames_with_priors) + len(model.lens_priors)
+        self._elimination = PointElimination(views, model, start, priors)
+        self._latest: SparseArrow | None = None
+        self._gain = math.inf
+
+    @property
+    def arrow(self) -> SparseArrow:
+        """To halve the memory, each trial overwrites the rows; after one that failed, they are made again."""
+        if self._latest is None:
+            model = self.model
+            if self._trial is not self.now:
+                self._linearise(self.state)
+            priors = [(6 * frame + np.arange(6), rows) for frame, rows in self._pose_priors(self.now)]
+            priors += [
+                (6 * self.frame_count + model.lens_columns(camera), rows)
+                for camera, rows in self._lens_priors(self.state)
+            ]
+            self._latest = self._elimination.arrow(self.state, self.now.bases, self.linearised, priors)
+        return self._latest
+
+    def release(self) -> None:
+        """Free the large arrays. Only the state and the history can be used afterwards."""
+        del self._elimination, self._latest, self._tried, self.linearised
+
+    def _linearise(self, state: State) -> Linearisation:
+        model, self._latest = self.model, None
+        return linearise(self.views, state, model.charts.centres, model.setups, room=self._elimination.rows)
+
+    def accept_trial(self, index: int, cost: float, damping: float) -> float:
+        self.now, self.linearised = self._trial, self._tried
+        arrow, frames = self.arrow, self.frame_count
+        in_frames, in_cameras = ~arrow.is_kept[: 6 * frames], ~arrow.is_kept[6 * frames :]
+        in_frames = in_frames.reshape(frames, 6) & self.now.bases[:frames].any(axis=2)
+        dropped = np.flatnonzero(in_cameras).tolist(), in_frames, arrow.dropped_in_blocks
+        sums = self.views.counts, self.linearised.squares, self.linearised.losses
+        state, rank = (
+            self.state._replace(points=np.zeros((0, 3))),
+            arrow.block_rank + int(arrow.is_kept.sum()),
+        )
+        self.history.append(Step(state, cost, *sums, damping, rank, *dropped))
+        self._watch(self.history[-1])
+        return 0.0 if self._is_creeping() else min(self._gain, cost)
+
+    def plan_step(self, damping: float) -> float:
+        damping = max(damping, self._least_damping)
+        kept, point_steps, promised = SparseReduction(self.arrow, damping).step()
+        points = self._elimination.stepped_points(self.state.points, point_steps, self.arrow)
+        frame_steps, camera_steps = kept[: 6 * self.frame_count], kept[6 * self.frame_count :]
+        self._step_to(self.state._replace(points=points), frame_steps.reshape(-1, 6), camera_steps)
+        self._gain = promised * max(1.0, damping / _SLIGHT_DAMPING)  # a promise grows no faster than this
+        return promised
+
+
+def adjust(
+    views: Views,
+    model: Model,
+    start: State,
+    options: Options,
+    tolerance: float = 1e-9,
+    watch: Watch = lambda step: None,
+) -> JointFit:
     """Iterate from `start`. If its `stop` is INVALID_START, the fit has no iterations to look at."""
-    # As the damping vanishes, the damped step over all columns becomes the pseudoinverse's.
-    fit = JointFit(views, model, start, 1e-11 if options.rank_loss == "min-norm" else 0.0)
+    damping, fit = first_damping(options), _problem(views, model, start, options, watch)
+    if model.known:
+        damping = 0.0 if options.method == "gauss-newton" else _BUNDLE_DAMPING
+        tolerance = max(tolerance, _BUNDLE_TOLERANCE)
     rounding = len(views.pixels) * (1e-13 * start.lenses[:, : models.CY + 1].max()) ** 2
-    fit.stop = iterate(fit, Rules(iteration_limit(options), first_damping(options), tolerance, rounding))[0]
+    fit.stop = iterate(fit, Rules(iteration_limit(options), damping, tolerance, rounding))[0]
     return fit
+
+
+def _problem(views: Views, model: Model, start: State, options: Options, watch: Watch) -> JointFit:
+    if model.known:
+        return (
+            JointFit(views, model, start, _GAUGE_DAMPING)
+            if model.shape
+            else PointFit(views, model, start, watch)
+        )
+    # As the damping vanishes, the damped step over all columns becomes the pseudoinverse's.
+    return JointFit(views, model, start, 1e-11 if options.rank_loss == "min-norm" else 0.0)

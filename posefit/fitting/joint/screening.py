@@ -4,6 +4,7 @@ The noise is read from medians, and a robust fit goes first, so that wild points
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,11 +18,16 @@ from posefit.fitting.joint.problem import JointFit, adjust
 from posefit.fitting.joint.views import State, Views
 from posefit.fitting.weighting import LOSS_SCALES
 
-_MEDIAN_LENGTH = math.sqrt(2 * math.log(2))  # of a 2-D normal residual, in sigmas
+MEDIAN_LENGTH = math.sqrt(2 * math.log(2))  # of a 2-D normal residual, in sigmas
 _CLEAN_LOSS = 0.01  # how often clean data may lose an observation
 _BAD_VIEW = 6.0  # times the typical noise, and over a pixel
 _FEWEST_IN_VIEW = 4
+_TAIL, _HEAVIEST_TAIL = 0.97, 3.0
 _FINEST_NOISE = 1e-5  # of the focal length; exact data are judged as if measured to this
+_SETTLED_SHARE = 5e-4  # of the observations: if fewer than this change sides, no further round is needed
+
+Adjust = Callable[[Views, Model, State, Options, float], JointFit]
+"""`adjust`, or what a caller has wrapped around it."""
 
 
 class Screened(NamedTuple):
@@ -37,10 +43,18 @@ def residual_lengths(views: Views, model: Model, state: State) -> Floats:
 
 
 def typical_noise(lengths: Floats, state: State) -> float:
-    return max(float(np.median(lengths)) / _MEDIAN_LENGTH, _FINEST_NOISE * float(state.lenses[:, 0].min()))
+    return max(float(np.median(lengths)) / MEDIAN_LENGTH, _FINEST_NOISE * float(state.lenses[:, 0].min()))
 
 
-def robust_fit(views: Views, model: Model, start: State, options: Options, loss: str = "cauchy") -> JointFit:
+def robust_fit(
+    views: Views,
+    model: Model,
+    start: State,
+    options: Options,
+    loss: str = "cauchy",
+    adjust: Adjust = adjust,
+    tolerance: float = 1e-7,
+) -> JointFit:
     """A fit under a robust loss, whose scale is `max_error` or follows the noise down."""
     state, noise = start, math.inf
     for _ in range(8):
@@ -48,7 +62,11 @@ def robust_fit(views: Views, model: Model, start: State, options: Options, loss:
         scale = options.max_error or LOSS_SCALES[loss] * noise
         is_settled = noise > 0.8 * before
         fit = adjust(
-            views, replace(model, loss=loss, loss_scale=scale), state, options, 1e-7 if is_settled else 1e-3
+            views,
+            replace(model, loss=loss, loss_scale=scale),
+            state,
+            options,
+            tolerance if is_settled else 1e-3,
         )
         state = fit.state
         if is_settled:
@@ -64,13 +82,36 @@ def inliers(views: Views, fit: JointFit, max_error: float | None, leniency: floa
     else:
         # The fit has absorbed some of each residual.
         noise = typical_noise(lengths, fit.state) * math.sqrt(2 * len(fit.views.pixels) / max(fit.freedom, 1))
-        own = _medians_by_view(views, lengths) / _MEDIAN_LENGTH
+        own = _medians_by_view(views, lengths) / MEDIAN_LENGTH
         is_bad = own > max(_BAD_VIEW * leniency * noise, 1.0)
         limit = leniency * math.sqrt(2 * math.log(len(lengths) / _CLEAN_LOSS)) * np.maximum(noise, own)
+        if fit.model.known:
+            limit *= _tail_weight(lengths, float(np.median(limit)))
         kept = lengths <= np.where(is_bad, -1.0, limit)[views.view_idx]
     left = np.bincount(views.view_idx, kept, len(views.frame))
     is_thin = (left < np.minimum(_FEWEST_IN_VIEW, views.counts)) | (left < views.counts / 3)
-    return np.asarray(kept & ~is_thin[views.view_idx])
+    kept = kept & ~is_thin[views.view_idx]
+    return supported(views, fit.model, kept) if fit.model.known else kept
+
+
+def _tail_weight(lengths: Floats, limit: float) -> float:
+    """How much further than normal noise the inliers' tail reaches. Features of many sizes make it long."""
+    ordered, weight = np.sort(lengths), 1.0
+    for _ in range(4):
+        count = int(np.searchsorted(ordered, weight * limit))
+        median, tail = ordered[count // 2], ordered[int(_TAIL * count)]
+        weight = float(
+            np.clip(tail / (median + 1e-100) / math.sqrt(-math.log2(1 - _TAIL)), 1.0, _HEAVIEST_TAIL)
+        )
+    return weight
+
+
+def supported(views: Views, model: Model, kept: Mask) -> Mask:
+    """`kept`, without what is left of a bundle's free points that it sees only once."""
+    assert model.known is not None
+    seen = np.bincount(views.point_idx[kept], minlength=views.point_idx.max(initial=0) + 1)
+    seen[model.known.point_idx[model.known.point_idx < len(seen)]] = 2
+    return kept & (seen > 1)[views.point_idx]
 
 
 def _medians_by_view(views: Views, lengths: Floats) -> Floats:
@@ -84,14 +125,28 @@ def screen(views: Views, fit: JointFit, options: Options, leniency: float = 1.0)
     kept = inliers(views, fit, options.max_error, leniency)
     if kept.all() and len(fit.views.pixels) == len(kept):
         return Screened(fit, kept)
-    model, seen = fit.model, np.isfinite(residual_lengths(views, fit.model, fit.state))
-    fit = robust_fit(views.keeping(seen), model, fit.state, options)
-    kept = np.zeros(len(seen), dtype=bool)
+    seen = np.isfinite(residual_lengths(views, fit.model, fit.state))
+    robust = robust_fit(views.keeping(seen), fit.model, fit.state, options)
+    return set_aside(views, seen, fit.model, robust, options, leniency)
+
+
+def set_aside(
+    views: Views,
+    seen: Mask,
+    model: Model,
+    fit: JointFit,
+    options: Options,
+    leniency: float = 1.0,
+    adjust: Adjust = adjust,
+) -> Screened:
+    """From a robust fit of the observations `seen`, fit `model` to the inliers until they stay the same."""
+    kept = seen
     for round_ in range(6):
-        before, kept = kept, inliers(views, fit, options.max_error, leniency)
-        if kept.mean() < 0.5:  # then it is the model that fails, not the observations
-            kept = seen
-        if round_ and np.array_equal(kept, before):
+        chosen = inliers(views, fit, options.max_error, leniency)
+        if chosen.mean() < 0.5:  # then it is the model that fails, not the observations
+            chosen = seen
+        if round_ and np.mean(chosen != kept) <= (_SETTLED_SHARE if model.known else 0.0):
             break
-        fit = adjust(views.keeping(kept), model, fit.state, options)
+        kept = chosen
+        fit = adjust(views.keeping(kept), model, fit.state, options, 1e-9)
     return Screened(fit, kept)

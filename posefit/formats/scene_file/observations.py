@@ -29,8 +29,11 @@ class _Rows:
 
 def read_frames(
     file: SceneFile, points: Points, cameras: list[str], sigma: float | None, needed: bool
-) -> list[Frame]:
-    """One or more frames, without starts or photos. Unless `needed`, they may observe nothing."""
+) -> tuple[list[Frame], Points]:
+    """One or more frames, without starts or photos. Unless `needed`, they may observe nothing.
+
+    The points come back with those that are not given but can be fitted.
+    """
     given = file.at("observations")
     if not isinstance(given, str):
         if len(cameras) > 1:
@@ -48,6 +51,11 @@ def read_frames(
             "observations",
         )
     point_idx = np.array([points.row_of.get(name, -1) for name in rows.point_names], np.int64)[rows.name_idx]
+    if (seen & (point_idx >= 0)).any() or not points.names:  # else the names are at fault
+        is_repeated = np.bincount(rows.name_idx[seen & (point_idx < 0)], minlength=len(rows.point_names)) > 1
+        new = is_repeated[rows.name_idx]
+        point_idx[new] = len(points.names) + np.cumsum(is_repeated)[rows.name_idx[new]] - 1
+        points = points.with_unknown([rows.point_names[index] for index in np.flatnonzero(is_repeated)])
     used = seen & (point_idx >= 0)
     if strangers := [rows.point_names[index] for index in np.unique(rows.name_idx[seen & ~used])]:
         if not used.any():
@@ -57,7 +65,7 @@ def read_frames(
                 "observations",
             )
         _leave_out(file, strangers)
-    return _split_by_frame(rows, point_idx, np.flatnonzero(used))
+    return _split_by_frame(rows, point_idx, np.flatnonzero(used)), points
 
 
 def _from_yaml(file: SceneFile, points: Points) -> _Rows:

@@ -31,10 +31,17 @@ class Points:
     def row_of(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.names)}
 
+    def with_unknown(self, names: list[str]) -> "Points":
+        more = [(0, len(names)), (0, 0)]
+        coordinates = np.pad(self.coordinates, more, constant_values=np.nan)
+        sigma = None if self.sigma is None else np.pad(self.sigma, more)
+        return Points(self.names + names, coordinates, sigma, self.origin)
+
 
 def read_points(file: SceneFile) -> Points:
     points = _from_table(file) if isinstance(file.at("points"), str) else _from_yaml(file)
-    if not points.names:
+    can_triangulate = isinstance(file.at("observations"), str) and (file.at("poses") or file.at("cameras"))
+    if not points.names and not can_triangulate:
         raise file.error("there are none. Give a list of [x, y, z], a mapping or a CSV file.", "points")
     sigma = np.broadcast_to(_point_sigma(file), points.coordinates.shape)
     if points.sigma is not None:

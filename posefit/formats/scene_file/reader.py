@@ -60,7 +60,7 @@ def read_scene(file: SceneFile, need_observations: bool = True) -> Scene:
     if board and need_observations and is_to_be_detected(file):
         frames, cameras, circle_radius = detect_board(file, board, camera_names)
     else:
-        frames = read_frames(file, points, camera_names, keys.sigma, need_observations)
+        frames, points = read_frames(file, points, camera_names, keys.sigma, need_observations)
         photos = read_images(file, camera_names, frames)
         frames = [replace(frame, image=photo) for frame, photo in zip(frames, photos, strict=True)]
         cameras = read_cameras(file, camera_names, frames)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from posefit.viewer.page import Panel, render_page
 from posefit.viewer.report import panels
+from posefit.viewer.report.bundle import bundle
 from posefit.viewer.report.calibration import calibration
 from posefit.viewer.report.picture import picture, shots_that_fit
 from posefit.viewer.report.space import space
@@ -11,6 +12,7 @@ from posefit.viewer.shot import Shot, Story
 
 PANELS: list[Callable[[Story, list[Shot]], Panel | None]] = [
     panels.verdict,
+    bundle,
     picture,
     calibration,
     panels.frames,

@@ -63,7 +63,13 @@ def picture(story: Story, shots: list[Shot]) -> Panel:
         "most": {"drawn": MOST_DRAWN, "named": MOST_NAMED, "outlierLines": MOST_OUTLIER_LINES},
     }
     values = {"shots": shots, "verdicts": look.VERDICTS, "magnifications": MAGNIFICATIONS}
-    return Panel("picture", "The fit, step by step", values, data, needs=("shot",))
+    return Panel(
+        "picture",
+        "The worst images" if story.is_bundle else "The fit, step by step",
+        values,
+        data,
+        needs=("shot",),
+    )
 
 
 def _frame(shot: Shot, named: np.ndarray, frame_count: int) -> dict[str, Any]:

@@ -15,8 +15,13 @@ def space(story: Story, shots: list[Shot]) -> Panel:
     points = story.points[sample]
     positions = [shot.pose_at(entry).position for shot in shots for entry in (shot.answer, *shot.rivals)]
     # A few stray points must not shrink the rest to a dot.
-    bulk = np.quantile(points, [0.01, 0.99] if len(points) > 200 else [0, 1], axis=0)
-    corners = np.concatenate([bulk, positions])
+    stray = 0.0 if len(points) <= 200 else 0.03 if story.is_bundle else 0.01
+    bulk = np.quantile(points, [stray, 1 - stray], axis=0)
+    # The page holds only a large bundle's worst frames; the others are dots.
+    others = np.array(
+        [entry.position for entry in story.result.poses[:_MOST_POINTS] if None not in entry.position]
+    )
+    corners = np.concatenate([bulk, positions, others.reshape(-1, 3)])
     centre = (corners.min(axis=0) + corners.max(axis=0)) / 2
     radius = float(np.linalg.norm(corners - centre, axis=1).max()) or 1.0
     upright = _upright(shots)
@@ -26,12 +31,20 @@ def space(story: Story, shots: list[Shot]) -> Panel:
         return packed((in_world - centre) @ upright.T / radius)
 
     def camera(shot: Shot, entry: Record) -> str:
-        return placed(_pyramid(shot, entry, radius * (0.22 if len(shots) < 5 else 0.1)))
+        return placed(
+            _pyramid(
+                shot,
+                entry,
+                radius * (0.22 if len(shots) < 5 else 0.1 if len(story.result.poses) < 30 else 0.04),
+            )
+        )
 
     edges = np.array(story.result.scene.edges[:_MOST_EDGES], dtype=np.int64)
     data = {
         "points": placed(points),
+        "positions": placed(others.reshape(-1, 3) if len(others) > len(shots) else np.zeros((0, 3))),
         "edges": placed(story.points[edges.ravel()]),
+        "lowest": float(((corners - centre) @ upright[2]).min() / radius),
         "axes": packed(upright.T),
         "frames": [
             {"camera": camera(shot, shot.answer), "rivals": [camera(shot, rival) for rival in shot.rivals]}

@@ -2,9 +2,10 @@
   const { space } = page.data, canvas = page.find("space-view");
   const triples = (packed) => page.chunks(page.floats(packed), 3);
   const points = triples(space.points), edges = triples(space.edges), axes = triples(space.axes);
+  const positions = triples(space.positions);
   const cameras = space.frames.map((frame) => triples(frame.camera));
   // A level grid under the scene, which gives the eye a sense of depth.
-  const floor = Math.max(-1, [...points, ...cameras.map(([centre]) => centre)].reduce((low, [, , z]) => Math.min(low, z), 0));
+  const floor = Math.max(space.lowest, [...points, ...cameras.map(([centre]) => centre)].reduce((low, [, , z]) => Math.min(low, z), 0));
   const grid = Array.from({ length: 11 }, (_, i) => i / 5 - 1).flatMap((at) => [[[at, -1, floor], [at, 1, floor]], [[-1, at, floor], [1, at, floor]]]);
   const PYRAMID = [[1, 2, 3, 4, 1], [1, 0, 2], [3, 0, 4], [1, 5, 2]];
 
@@ -28,6 +29,8 @@
     page.stroke(pen, page.style("wire") + "90", 1.2, page.chunks(edges.map(place), 2));
     pen.fillStyle = page.style("observed");
     for (const [x, y] of points.map(place)) pen.fillRect(x - side / 2, y - side / 2, side, side);
+    pen.fillStyle = "#c3ccd8";
+    for (const [x, y] of positions.map(place)) pen.fillRect(x - 1.5, y - 1.5, 3, 3);
     page.stroke(pen, "#8794a680", 1, cameras.flatMap(pyramid));
     pen.setLineDash([4, 4]);
     page.stroke(pen, page.style("outlier"), 1.6, space.frames[frame].rivals.map(triples).flatMap(pyramid));

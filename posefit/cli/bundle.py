@@ -1,0 +1,70 @@
+"""`posefit bundle`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from posefit.cli.flags import AsJson, Free, Freeze, NoReport, Out, names_in, with_flags, with_solver_flags
+from posefit.cli.folder import OutputFolder
+from posefit.errors import InputError
+
+
+def _survey_option(metavar: str, purpose: str) -> Any:
+    return typer.Option(metavar=metavar, help=purpose, rich_help_panel="Survey")
+
+
+@with_solver_flags
+def bundle(
+    path: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A BAL file, a COLMAP model's folder, or a scene.")
+    ],
+    control: Annotated[
+        Path | None, _survey_option("FILE", "Control points and their marks: a gcp_list.txt.")
+    ] = None,
+    positions: Annotated[
+        Path | None, _survey_option("FILE", "The cameras' measured positions: a geo.txt.")
+    ] = None,
+    check: Annotated[
+        list[str] | None, _survey_option("NAMES", "Control points to leave out, and report against.")
+    ] = None,
+    control_sigma: Annotated[
+        float | None, _survey_option("M", "How far control may be off. By default it is held.")
+    ] = None,
+    position_sigma: Annotated[
+        float | None, _survey_option("M", "For positions with no accuracy. By default 3.")
+    ] = None,
+    freeze: Freeze = None,
+    free: Free = None,
+    out: Out = None,
+    as_json: AsJson = False,
+    no_report: NoReport = False,
+    **solver: Any,
+) -> None:
+    """Adjust poses, points and lenses together, and write them in the input's format.
+
+    The exit status is 0 for the verdict good, 3 for any other verdict, and 2 for bad input.
+    """
+    from posefit.cli.outcome import deliver
+    from posefit.fitting.solve import is_bundle, solve
+    from posefit.formats.loading import read_input
+    from posefit.formats.scene_file import local_names
+
+    flags = {"control": control, "positions": positions, "check": names_in(check) or None}
+    sigmas = {"control_sigma": control_sigma, "position_sigma": position_sigma}
+    survey: dict[str, Any] = {name: value for name, value in (flags | sigmas).items() if value is not None}
+    scene, source, inputs = read_input(path, **survey)
+    frozen, freed = (local_names(names_in(flags), scene.origin) for flags in (freeze, free))
+    scene = replace(scene, options=with_flags(scene.options, solver), free=(*scene.free, *freed))
+    if not is_bundle(scene):
+        mend = (
+            "Add --free points, or use posefit run."
+            if scene.frames[1:]
+            else "Give two or more, or use posefit run."
+        )
+        raise InputError(str(path), f"has {'no points to fit' if scene.frames[1:] else 'one image'}. {mend}")
+    with OutputFolder(out, inputs) as output:
+        if source and out:
+            source.check_destination(out)
+        deliver(solve(scene, freeze=frozen), output, as_json=as_json, no_report=no_report, source=source)

@@ -1,0 +1,79 @@
+"""`Stages`: the fits of one bundle, one after another, under one limit of iterations and in one history."""
+
+import logging
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from posefit.engine.arrays import Mask
+from posefit.engine.options import Options
+from posefit.errors import InputError
+from posefit.fitting.joint.model import Model
+from posefit.fitting.joint.problem import JointFit, PointFit, Step, adjust
+from posefit.fitting.joint.screening import Screened, robust_fit, set_aside
+from posefit.fitting.joint.views import State, Views
+
+_ROUGHLY = 1e-4  # the tolerance of a fit that only serves to tell outliers
+_REPORT_EVERY = 3.0  # seconds
+_FEWEST_REPORTED = 100_000  # observations; a smaller bundle only waits for compiling
+
+
+class Stages:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.history: list[Step] = []
+        self._latest: JointFit | None = None
+        self._iterations, self._reported = 0, time.monotonic()
+
+    def _report(self, step: Step) -> None:
+        """Like the notice of compiling, this explains a wait: a quick fit says nothing."""
+        self._iterations += step.damping > 0 or self.options.method == "gauss-newton"
+        if time.monotonic() > self._reported + _REPORT_EVERY and step.counts.sum() > _FEWEST_REPORTED:
+            self._reported = time.monotonic()
+            logging.getLogger("posefit").warning("Iteration %d: rms %.4g px", self._iterations, step.rms)
+
+    def adjust(
+        self, views: Views, model: Model, start: State, options: Options, tolerance: float = 0.0
+    ) -> JointFit:
+        """The fit before this one loses its large arrays."""
+        if isinstance(self._latest, PointFit):
+            self._latest.release()
+        if options.max_iterations is not None:
+            options = replace(options, max_iterations=options.max_iterations - len(self.history[1:]))
+        self._latest = fit = adjust(views, model, start, options, tolerance, self._report)
+        if not fit.history:
+            mend = "Check the frozen values and the held points against the rest."
+            raise InputError(
+                "observations", f"some points cannot be seen by the cameras that observe them. {mend}"
+            )
+        # A stage begins where the last one ended: that is one entry, and the very first is the start's.
+        is_start = len(self.history) == 1 and len(fit.history) > 1
+        self.history = self.history + fit.history[1:] if is_start else self.history[:-1] + fit.history
+        return fit
+
+    def restated(self, fit: JointFit, model: Model, state: State) -> JointFit:
+        """The latest fit's answer in other terms, with no further step."""
+        last = self.history[-1]
+        moved = self.adjust(
+            fit.views, model, state, replace(self.options, max_iterations=len(self.history) - 1)
+        )
+        moved.stop, self.history[-1] = fit.stop, self.history[-1]._replace(damping=last.damping)
+        return moved
+
+    def screened(self, views: Views, model: Model, start: State) -> Screened:
+        """A fit that treats outliers as the options say."""
+        kept: Mask = np.ones(len(views.pixels), dtype=bool)
+        if self.options.outliers == "keep":
+            return Screened(self.refitted(views, model, start), kept)
+        robust = robust_fit(views, model, start, self.options, "cauchy", self.adjust, _ROUGHLY)
+        fit, kept = set_aside(views, kept, model, robust, self.options, adjust=self.adjust)
+        return Screened(
+            fit if self.options.loss == "squared" else self.refitted(fit.views, model, fit.state), kept
+        )
+
+    def refitted(self, views: Views, model: Model, start: State) -> JointFit:
+        """A fit of just these observations, under the options' loss."""
+        if self.options.loss == "squared":
+            return self.adjust(views, model, start, self.options)
+        return robust_fit(views, model, start, self.options, self.options.loss, self.adjust, _ROUGHLY / 10)

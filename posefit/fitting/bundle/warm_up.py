@@ -1,0 +1,36 @@
+"""Compiling a bundle's kernels on two cores, the first time that they are needed."""
+
+from functools import cache
+
+import numpy as np
+
+from posefit.engine import compiled, tracks
+from posefit.engine.sparse_schur import BlockPriors, ColumnMap, SparseArrow, SparseReduction, Structure
+from posefit.fitting.joint.linearise import linearise
+from posefit.fitting.joint.poses import move_poses
+from posefit.fitting.joint.views import State, Views
+from posefit.fitting.pose.layout import SETUP
+from posefit.geometry.lenses.models import LENS_SIZE
+
+
+@cache
+def warm_up() -> None:
+    compiled.compile_side_by_side(_compile_views, compile_elimination, tracks.carry_covariance)
+
+
+def _compile_views() -> None:
+    none, setups = np.zeros(0, dtype=np.int64), np.zeros(1, SETUP)
+    state = State(np.zeros((0, 7)), np.zeros((0, LENS_SIZE)), np.zeros((0, 3)), np.zeros(0))
+    linearise(Views(none, none, none, none, np.zeros((0, 2)), np.zeros(0)), state, state.points, setups)
+    move_poses(state.poses, state.points, setups, none, np.zeros((0, 6, 6)), np.zeros((0, 6)), False)
+
+
+def compile_elimination() -> None:
+    """One row, in one block and one run."""
+    columns, none = np.arange(6), np.zeros((0, 3))
+    structure = Structure(np.arange(2), columns[:1], 1, 6, 0 * columns, columns)
+    to_runs, priors = ColumnMap(columns, columns, np.ones(6)), BlockPriors(columns[:0], none, none)
+    arrow = SparseArrow(structure, np.zeros((2, 2, 7))[:1], np.eye(7)[None], np.eye(3)[None], to_runs, priors)
+    reduction = SparseReduction(arrow)
+    reduction.step()
+    reduction.block_covariances(np.eye(6))

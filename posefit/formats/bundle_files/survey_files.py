@@ -1,0 +1,219 @@
+"""OpenDroneMap's gcp_list.txt and geo.txt. Each opens with a line that names its coordinate system.
+
+Projected coordinates are used as they are. Latitude and longitude become a local east-north-up world.
+"""
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from posefit.engine.arrays import Floats
+from posefit.errors import InputError, finite_number, positive_number, suggestion
+from posefit.formats.scene_file.source import some_of
+from posefit.formats.text import read_text, shortened
+from posefit.geometry.pose import Pose
+from posefit.scene.geodesy import Origin
+from posefit.scene.scene import Scene
+from posefit.scene.survey import Survey
+
+POSITION_SIGMA = 3.0
+"""In metres: a camera's position from plain GPS, where geo.txt gives no accuracy."""
+_UTM = re.compile(r"WGS\s*84\s+UTM\s+(\d{1,2})\s*([NS])", re.IGNORECASE)
+_FilePath = str | os.PathLike[str]
+
+
+class _Row(NamedTuple):
+    place: str
+    words: list[str]
+    frame_idx: int  # −1 where the model has no such image
+
+
+class _Listing:
+    """A file's coordinate system, and its rows, each with its image's name joined into one word."""
+
+    def __init__(self, path: _FilePath, photos: dict[str, int], name_at: int, form: str) -> None:
+        self.path = Path(path)
+        lines = enumerate(read_text(self.path).split("\n"), 1)
+        rows = [(f"{path}, line {number}", line.split()) for number, line in lines if line.strip()]
+        rows = [(place, words) for place, words in rows if not words[0].startswith("#")]
+        if len(rows) < 2:
+            raise InputError(str(path), f"has no rows. Give a coordinate system, then lines of: {form}.")
+        self.system = _coordinate_system(rows[0][0], " ".join(rows[0][1]))
+        self.rows = [_row(place, words, photos, name_at, form) for place, words in rows[1:]]
+        self.strangers = list(dict.fromkeys(row.words[name_at] for row in self.rows if row.frame_idx < 0))
+        if all(row.frame_idx < 0 for row in self.rows):
+            names = f"({some_of(self.strangers)}) are not the model's ({some_of(list(photos))})"
+            raise InputError(str(path), f"its images {names}. Use the same names in both.")
+
+
+def _row(place: str, words: list[str], photos: dict[str, int], at: int, form: str) -> _Row:
+    if len(words) < form.partition("[")[0].count(" "):
+        raise InputError(place, f"has too few values. Give, with spaces between them: {form}.")
+    for end in range(at + 1, min(len(words), at + 12) + 1):  # a name may hold spaces
+        if (name := " ".join(words[at:end])) in photos:
+            return _Row(place, [*words[:at], name, *words[end:]], photos[name])
+    return _Row(place, words, -1)
+
+
+def _coordinate_system(place: str, text: str) -> Any:
+    from pyproj import CRS  # slow to import
+    from pyproj.exceptions import CRSError
+
+    if utm := _UTM.fullmatch(text):
+        text = f"EPSG:{(32600 if utm[2] in 'Nn' else 32700) + int(utm[1])}"
+    try:
+        return CRS(text)
+    except CRSError:
+        mend = "Begin the file with one such as EPSG:4326, WGS84 UTM 32N or a +proj string."
+        raise InputError(place, f"{shortened(text)!r} is not a coordinate system. {mend}") from None
+
+
+def _place_in(row: _Row, words: Sequence[str], system: Any) -> list[float]:
+    """x, y and z, which is NaN where it is not given."""
+    x, y = (finite_number(row.place, word) for word in words[:2])
+    if system.is_geographic and not (abs(y) <= 90 and -180 <= x <= 360):
+        raise InputError(row.place, f"{x:g} {y:g} is no longitude and latitude. Give degrees, in that order.")
+    return [x, y, finite_number(row.place, words[2]) if words[2:] and words[2].lower() != "nan" else math.nan]
+
+
+def _photo_index(scene: Scene, image_names: Sequence[str] | None) -> dict[str, int]:
+    """By whole name, and by the name without its folder where that is unique."""
+    names = image_names or [
+        frame.image.name if frame.image else name
+        for frame, name in zip(scene.frames, scene.photo_names, strict=True)
+    ]
+    short = [PurePosixPath(name).name for name in names]
+    uses = Counter(short)
+    unique = {name: index for index, name in enumerate(short) if uses[name] == 1}
+    return unique | {
+        name: index for listed in (scene.photo_names, names) for index, name in enumerate(listed)
+    }
+
+
+def with_survey(
+    scene: Scene,
+    image_names: Sequence[str] | None,
+    control: _FilePath | None = None,
+    positions: _FilePath | None = None,
+    check: Iterable[str] = (),
+    control_sigma: float = 0.0,
+    position_sigma: float = POSITION_SIGMA,
+) -> Scene:
+    """The scene with the marks of `control` among its observations, and with a `Survey`."""
+    photos, checked = _photo_index(scene, image_names), list(check)
+    if finite_number("control_sigma", control_sigma) < 0:
+        raise InputError(
+            "control_sigma", "is negative. Give how far the control may be off, or 0 to hold it."
+        )
+    marks = _Listing(control, photos, 5, "x y z u v image [name]") if control else None
+    fixes = (
+        _Listing(positions, photos, 0, "image x y [z yaw pitch roll horizontal vertical]")
+        if positions
+        else None
+    )
+    listings = [listing for listing in (marks, fixes) if listing]
+    places = _control_places(marks) if marks else {}
+    for name in checked:
+        if name not in places:
+            mend = suggestion(name, list(places)[:20]) if places else "Give the control's file as well."
+            raise InputError("check", f"{name!r} is not a control point. {mend}")
+    if not listings:
+        return scene
+
+    frames, measured = _measured_positions(scene, fixes, positive_number("position_sigma", position_sigma))
+    coordinates, located = np.reshape(list(places.values()), (-1, 3)), measured[:, :3]
+    sigma = np.where(np.isnan(coordinates), math.inf, control_sigma)
+    if marks and fixes:
+        located = _converted(located, fixes.system, marks.system)
+    origin, both = scene.origin, np.vstack([coordinates, located])
+    if listings[0].system.is_geographic:
+        lat_lon_height = np.nan_to_num(_converted(both, listings[0].system, "EPSG:4326"))[:, [1, 0, 2]]
+        origin = origin or Origin.amid(lat_lon_height)
+        both = np.where(np.isnan(both), math.nan, origin.to_local(lat_lon_height))
+    point_idx, is_check = len(scene.points) + np.arange(len(places)), np.isin(list(places), checked)
+    coordinates, located = np.split(both, [len(places)])
+    survey = Survey(point_idx, coordinates, sigma, is_check, frames, located, measured[:, 3:])
+    skipped = [
+        (f"image {name} in {listing.path.name}", "the model has no such image")
+        for listing in listings
+        for name in listing.strangers
+    ]
+    scene = _with_marks(scene, marks, list(places)) if marks else scene
+    return replace(scene, survey=survey, origin=origin, skipped=(*scene.skipped, *skipped))
+
+
+def _converted(places: Floats, source: Any, target: Any) -> Floats:
+    from pyproj import Transformer
+
+    level = Transformer.from_crs(source, target, always_xy=True).transform(*places[:, :2].T.tolist())
+    return np.column_stack([*level, places[:, 2]])
+
+
+def _name_of(row: _Row, unnamed: dict[tuple[float, ...], str]) -> str:
+    """Rows without a name are one point where their coordinates agree: gcp1, gcp2 and so on."""
+    if row.words[6:]:
+        return row.words[6]
+    return unnamed.setdefault(tuple(map(float, row.words[:2])), f"gcp{len(unnamed) + 1}")
+
+
+def _control_places(marks: _Listing) -> dict[str, list[float]]:
+    """Each point's coordinates. Each row's seventh word becomes its point's name."""
+    places: dict[str, list[float]] = {}
+    unnamed: dict[tuple[float, ...], str] = {}
+    for row in marks.rows:
+        place = _place_in(row, row.words[:3], marks.system)
+        row.words[6:] = [name := _name_of(row, unnamed)]
+        if not np.array_equal(places.setdefault(name, place), place, equal_nan=True):
+            raise InputError(row.place, f"{shortened(name)} has other coordinates above. Give it one place.")
+    return places
+
+
+def _with_marks(scene: Scene, marks: _Listing, names: list[str]) -> Scene:
+    frames, row_of = list(scene.frames), {name: len(scene.points) + k for k, name in enumerate(names)}
+    for row in marks.rows:
+        if row.frame_idx >= 0:
+            frame, point = frames[row.frame_idx], row_of[row.words[6]]
+            if point in frame.point_idx:
+                raise InputError(
+                    row.place, "marks a point a second time in one image. Keep one of the two rows."
+                )
+            pixel = [finite_number(row.place, word) for word in row.words[3:5]]
+            frames[row.frame_idx] = replace(
+                frame,
+                point_idx=np.append(frame.point_idx, point),
+                pixels=np.vstack([frame.pixels, pixel]),
+                sigma=None if frame.sigma is None else np.append(frame.sigma, 1.0),  # the fit estimates it
+            )
+    taken = set(scene.point_names).intersection(names)  # COLMAP's points have numbers, and so may control
+    more = [(0, len(names)), (0, 0)]
+    return replace(
+        scene,
+        frames=tuple(frames),
+        point_names=(*scene.point_names, *(f"control {name}" if taken else name for name in names)),
+        points=np.pad(scene.points, more, constant_values=math.nan),
+        point_sigma=None if scene.point_sigma is None else np.pad(scene.point_sigma, more),
+    )
+
+
+def _measured_positions(scene: Scene, fixes: _Listing | None, sigma: float) -> tuple[tuple[str, ...], Floats]:
+    """Frames, and rows of x y z and their sigmas. A rig's position is that of its first camera."""
+    found: dict[str, list[float]] = {}
+    for row in fixes.rows if fixes else ():
+        frame = scene.frames[row.frame_idx]
+        if fixes and row.frame_idx >= 0 and (scene.cameras[frame.camera_idx].pose or Pose()) == Pose():
+            if frame.name in found:
+                raise InputError(
+                    row.place, "gives an image's position a second time. Keep one of the two rows."
+                )
+            place = _place_in(row, row.words[1:4], fixes.system)
+            stated = [max(finite_number(row.place, word), 0.0) or sigma for word in row.words[7:9]]
+            level, upright = (*stated, sigma, sigma)[:2]
+            found[frame.name] = [*place, level, level, math.inf if math.isnan(place[2]) else upright]
+    return tuple(found), np.reshape(list(found.values()), (-1, 6))

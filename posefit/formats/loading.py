@@ -1,0 +1,38 @@
+"""`load`: any input that can be fitted, told apart by its content."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from posefit.formats.bundle_files import BundleFile, open_bundle
+from posefit.formats.bundle_files.colmap import ColmapModel
+from posefit.formats.bundle_files.survey_files import with_survey
+from posefit.formats.scene_file import SceneFile, read_scene
+from posefit.scene.scene import Scene
+
+
+def load(path: str | os.PathLike[str], need_observations: bool = True, **survey: Any) -> Scene:
+    """Read a scene file, a BAL file or a COLMAP model's folder.
+
+    With `need_observations=False`, a scene that has none yet comes with one empty frame. For a bundle,
+    `survey` may have `control` and `positions` (paths), `check` (names), `control_sigma` and `position_sigma`.
+    """
+    return read_input(Path(path), need_observations, **survey)[0]
+
+
+def read_input(
+    path: Path, need_observations: bool = True, **survey: Any
+) -> tuple[Scene, BundleFile | None, list[Path]]:
+    """The scene; the BAL file or COLMAP model, if it is one; and the files that were read."""
+    if source := open_bundle(path):
+        scene, inputs = source.scene, source.inputs
+    else:
+        file = SceneFile(path)
+        scene, inputs = read_scene(file, need_observations), list(file.inputs)
+    if survey:
+        scene = with_survey(scene, source.image_names if isinstance(source, ColmapModel) else None, **survey)
+    return (
+        scene,
+        source,
+        [*inputs, *(Path(survey[key]) for key in ("control", "positions") if survey.get(key))],
+    )

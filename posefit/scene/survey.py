@@ -1,0 +1,18 @@
+"""`Survey`: measurements that tie a model, which may be in any frame, to the world."""
+
+from dataclasses import dataclass
+
+from posefit.engine.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A sigma of 0 holds a coordinate, and an infinite one means that it was not measured."""
+
+    point_idx: Ints  # (m,) rows of `Scene.points`, whose observations are clicked marks
+    coordinates: Floats  # (m, 3)
+    sigma: Floats  # (m, 3)
+    is_check: Mask  # (m,): the coordinates are only compared with the result
+    frames: tuple[str, ...]  # those whose position was measured
+    positions: Floats  # (k, 3)
+    position_sigma: Floats  # (k, 3), above 0
