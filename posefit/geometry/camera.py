@@ -16,6 +16,7 @@ from posefit.geometry.lenses.models import LINEAR, MODELS, OPENCV_TERMS, TERMS
 from posefit.geometry.vectors import store_vector, vector_at
 
 FILM_DIAGONAL_MM = math.hypot(36, 24)
+_LARGEST_TERM = 1e100  # past this, products of terms overflow
 _NO_SLOPES = np.empty((0, 2, 3))
 
 
@@ -41,6 +42,9 @@ class Camera:
             if name not in (known := (*TERMS, "f", "focal_35mm")):
                 raise InputError(name, f"is not a lens term. {suggestion(name, known)}")
         values = {name: finite_number(name, value) for name, value in terms.items()}
+        for name, value in values.items():
+            if abs(value) > _LARGEST_TERM:
+                raise InputError(name, f"{value:g} is no lens's. Check the number.")
         checked_size = _checked_size(size)
         focal, fx, fy = _focal_lengths(values, checked_size)
         values |= {"fx": fx, "fy": fy, **_principal_point(values, checked_size)}

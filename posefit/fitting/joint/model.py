@@ -111,6 +111,9 @@ class Model:
         return setups
 
 
+_FOCAL_POWERS = (2.0, 4.0, 1.0, 1.0, 6.0, 2.0, 4.0, 6.0)  # of k1 k2 p1 p2 k3 k4 k5 k6
+
+
 @kernel
 def stepped_lenses(lenses: Floats, slots: Ints, steps: Floats) -> Floats:
     """`steps` is (C, 6 + K), as `camera_columns`, and 0 where a term is held."""
@@ -120,4 +123,11 @@ def stepped_lenses(lenses: Floats, slots: Ints, steps: Floats) -> Floats:
             if slot == models.FOCAL:
                 lens[models.FY] += steps[camera, 6 + k] * (lens[models.FY] / lens[models.FX])
             lens[lens_slot(slot)] += steps[camera, 6 + k]
+        # The same bending in pixels takes k1 ∝ f², k2 ∝ f⁴ and so on. Following that curve agrees with the
+        # straight step to first order, and spares a wide lens hundreds of iterations.
+        zoom = lens[models.FX] / lenses[camera, models.FX]
+        for slot in slots[camera]:
+            if models.K1 <= slot <= models.K6 and lens[models.FAMILY] == models.PERSPECTIVE and zoom > 0.0:
+                power = _FOCAL_POWERS[slot - models.K1]
+                lens[slot] = (lens[slot] - power * lenses[camera, slot] * (zoom - 1.0)) * zoom**power
     return stepped
