@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from posefit.fitting.calls import refine_pose as refine_pose
     from posefit.fitting.comparison import compare as compare
     from posefit.fitting.fit import PoseFit as PoseFit
+    from posefit.fitting.rig.calls import calibrate_rig as calibrate_rig
+    from posefit.fitting.rig.calls import fit_rig_pose as fit_rig_pose
+    from posefit.fitting.rig.calls import triangulate as triangulate
     from posefit.fitting.solve import solve as solve
     from posefit.formats.bundle_files import save_bundle as save_bundle
     from posefit.formats.camera_files import read_cameras as read_cameras
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from posefit.models.fit import least_squares as least_squares
     from posefit.models.linear import linear_fit as linear_fit
     from posefit.scene.result import Result as Result
+    from posefit.scene.rig import Rig as Rig
     from posefit.scene.scene import Scene as Scene
     from posefit.scene.undistortion import rectify as rectify
     from posefit.scene.undistortion import undistort as undistort
@@ -39,6 +43,9 @@ _HOMES = {
     "fit_pose": "fitting.calls",
     "fit_poses": "fitting.calls",
     "refine_pose": "fitting.calls",
+    "calibrate_rig": "fitting.rig.calls",
+    "fit_rig_pose": "fitting.rig.calls",
+    "triangulate": "fitting.rig.calls",
     "solve": "fitting.solve",
     "run_experiment": "experiments.runner",
     "PoseFit": "fitting.fit",
@@ -59,6 +66,7 @@ _HOMES = {
     "least_squares": "models.fit",
     "linear_fit": "models.linear",
     "Result": "scene.result",
+    "Rig": "scene.rig",
     "Scene": "scene.scene",
 }
 __all__ = list(_HOMES)

@@ -44,6 +44,7 @@ def scene_of(batch: Batch, board: Board, camera: SceneCamera) -> Scene:
         frames=tuple(frames_of(batch.views)),
         edges=board.edges,
         circle_radius=circle_radius(batch.views),
+        ends_are_known=not board.looks_the_same_turned,
         in_metres=board.has_unit,
         skipped=batch.skipped,
     )

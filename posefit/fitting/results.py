@@ -98,7 +98,7 @@ def _pooled(rms: Sequence[float], counts: Sequence[int]) -> float:
     return math.sqrt(sum(each * each * count for each, count in zip(rms, counts, strict=True)) / sum(counts))
 
 
-def _place(scene: Scene, pose: Pose) -> dict[str, Any]:
+def place_entry(scene: Scene, pose: Pose) -> dict[str, Any]:
     entry: dict[str, Any] = {**pose.to_dict(), "position": list(pose.place[:3])}
     entry["heading"], entry["pitch"], entry["roll"] = pose.place[3:]
     if scene.origin:
@@ -109,13 +109,13 @@ def _place(scene: Scene, pose: Pose) -> dict[str, Any]:
 
 
 def _rival_entry(scene: Scene, rival: Alternative) -> dict[str, Any]:
-    return _place(scene, rival) | {"rms_px": rival.rms_px} | ({"lens": rival.lens} if rival.lens else {})
+    return place_entry(scene, rival) | {"rms_px": rival.rms_px} | ({"lens": rival.lens} if rival.lens else {})
 
 
 def _pose_entry(scene: Scene, frame: Frame, fit: PoseFit) -> Record:
     entry = Record(
         frame=frame.name,
-        **_place(scene, fit.pose),
+        **place_entry(scene, fit.pose),
         verdict=fit.verdict,
         stop_reason=fit.stop_reason,
         rms_px=fit.rms_px,

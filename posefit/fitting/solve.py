@@ -42,7 +42,9 @@ def _solve(scene: Scene) -> Result:
 
         return adjust_bundle(scene)
     if len(scene.cameras) > 1:
-        raise InputError("cameras", "rigs are not supported. Give one camera in each scene.")
+        from posefit.fitting.rig.pipeline import fit_rig
+
+        return fit_rig(scene)
     if is_calibration(scene):
         from posefit.fitting.calibration.pipeline import (
             calibrate_scene,  # a lone pose is spared its imports

@@ -1,5 +1,6 @@
 """`Rig`: named cameras, and where each sits relative to the first."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -48,6 +49,19 @@ class Rig:
         if first != Pose():
             others = [pose @ first.inverse() if first and pose else None for pose in others]
         return cls(tuple(names), tuple(cameras), (Pose(), *others), in_metres)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Rig":
+        """From a camera file, or a folder of them, in any supported format."""
+        from posefit.formats.camera_files import read_cameras
+
+        return read_cameras(path)
+
+    def save(self, path: str | os.PathLike[str], format: str = "posefit") -> list[str]:
+        """Gives notes on what the format could not hold as it is."""
+        from posefit.formats.camera_files import write_cameras
+
+        return write_cameras(self, path, format)
 
     @property
     def has_lengths(self) -> bool:

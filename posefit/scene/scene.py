@@ -51,6 +51,7 @@ class Scene:
     origin: Origin | None = None  # set where the points came as latitude and longitude
     edges: tuple[tuple[int, int], ...] = ()  # rows of `points`
     circle_radius: float = 0.0  # where the pixels are the centroids of circles about the points
+    ends_are_known: bool = False  # whether the board's pattern told its ends apart
     in_metres: bool = False  # whether the points' unit is known to be that
     freeze: tuple[str, ...] = ()
     free: tuple[str, ...] = ()

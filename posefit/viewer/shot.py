@@ -153,11 +153,17 @@ class Shot:
         return camera_of(self.camera_entry)
 
     def camera_at(self, entry: Record) -> Camera:
-        return self.camera.replace(**entry.lens) if "lens" in entry else self.camera
+        lens = self._own_part(entry).get("lens")
+        return self.camera.replace(**lens) if lens else self.camera
+
+    def _own_part(self, entry: Record) -> Record:
+        """A rig keeps each camera's lens and pose at every `step` once, and not in each frame."""
+        part: Record = self.camera_entry.iterations[entry.step] if "step" in entry else entry
+        return part
 
     def pose_at(self, entry: Record) -> Pose:
         """This camera's `cam_from_world`. In a rig, the entry's own pose is the first camera's."""
-        mount = self.camera_entry.get("pose")
+        mount = self._own_part(entry).get("pose") or self.camera_entry.get("pose")
         return pose_of(mount) @ pose_of(entry) if mount else pose_of(entry)
 
     def project(self, entry: Record, points_in_world: Floats) -> Floats:

@@ -87,7 +87,11 @@ def _shared_points(points_per_view: Sequence[ArrayLike]) -> tuple[Floats, list[I
 
 
 def _frame(view: int, rows: Ints, given: ArrayLike) -> Frame:
-    place = f"pixels_per_view[{view}]"
+    return Frame(str(view), *seen_pixels(f"pixels_per_view[{view}]", rows, given))
+
+
+def seen_pixels(place: str, rows: Ints, given: ArrayLike) -> tuple[Ints, Floats]:
+    """Those of the points' `rows` that were seen, and their pixels."""
     pixels = as_rows(place, given, 2).copy()
     if len(pixels) != len(rows):
         raise InputError(
@@ -98,4 +102,4 @@ def _frame(view: int, rows: Ints, given: ArrayLike) -> Frame:
             raise InputError(place, "has an infinite pixel. Use NaN for a point that is not seen.")
         seen = ~np.isnan(pixels).any(axis=1)
         rows, pixels = rows[seen], pixels[seen]
-    return Frame(str(view), rows, pixels)
+    return rows, pixels

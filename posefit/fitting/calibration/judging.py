@@ -21,7 +21,14 @@ WIDEST_ERROR = 0.01
 LEAST_TILT = 8.0
 """Degrees between the most differently tilted views of a flat board, below which they count as parallel."""
 
+SANE_NOISE = 0.002
+"""A calibration whose noise is over this share of the image's diagonal, and over 2 px, fits poorly."""
+
 Warnings = list[tuple[str, str]]  # code, message
+
+
+def sane_noise(diagonal: float) -> float:
+    return max(2.0, SANE_NOISE * diagonal)
 
 
 class LensJudgement:

@@ -5,29 +5,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from posefit.engine.arrays import Mask
+from posefit.engine.arrays import Floats, Mask
 from posefit.engine.options import Options
 from posefit.errors import InputError
 from posefit.fitting.calibration import choice
 from posefit.fitting.calibration.board_shape import with_best_shape
 from posefit.fitting.calibration.choice import Candidate
-from posefit.fitting.calibration.results import calibration_result
+from posefit.fitting.calibration.results import Account, Lens
 from posefit.fitting.calibration.start import continued, fit_afresh
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.calibration.unfolding import unfolded
 from posefit.fitting.joint.problem import JointFit, adjust
-from posefit.fitting.joint.screening import robust_fit, screen
+from posefit.fitting.joint.screening import Screened, robust_fit, screen
+from posefit.fitting.joint.views import Views
 from posefit.fitting.warm_up import warm_up
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene
 
 FEWEST_IN_VIEW = 4
-_LENIENT = 3.0  # before the model is chosen, only wild observations go: the rest may be the model's fault
+LENIENT = 3.0  # before the model is chosen, only wild observations go: the rest may be the model's fault
 
 
 def calibrate_scene(scene: Scene) -> Result:
-    task = Task(_without_thin_views(scene))
-    return calibration_result(task, *fit_lens(task))
+    task = Task(without_thin_views(scene))
+    fit, kept, candidates = fit_lens(task)
+    return Account(task, fit, kept, [Lens(task.box, candidates)]).result()
 
 
 def fit_lens(task: Task) -> tuple[JointFit, Mask, list[Candidate]]:
@@ -43,26 +45,30 @@ def fit_lens(task: Task) -> tuple[JointFit, Mask, list[Candidate]]:
         )
     first, sets_aside = fit, options.outliers == "auto"
     if sets_aside:
-        fit, kept = screen(views, fit, replace(options, max_error=None), _LENIENT)
+        fit, kept = screen(views, fit, replace(options, max_error=None), LENIENT)
     if len(task.candidates) > 1:
         fit, candidates = _choose_lens_and_shape(task, fit, options)
         fit = adjust(fit.views, fit.model, fit.state, options)
     else:
         fit = with_best_shape(fit, task.sigma, options)
-    if sets_aside:
-        fit, kept = screen(views, fit, options)
-    if task.sigma is None and (
-        fit.model.lens_priors or task.frame_knowledge
-    ):  # weigh priors by the real noise
-        fit = adjust(fit.views, replace(fit.model, noise=max(fit.scatter, 1e-3)), fit.state, options)
-    if options.loss != "squared":
-        fit = robust_fit(fit.views, fit.model, fit.state, options, options.loss)
-    fit = unfolded(fit, {0: task.box}, options)
+    fit, kept = polished(task, views, fit, {0: task.box})
     if (name := fit.model.cameras[0].model) != first.model.cameras[0].model:
         first = fit_afresh(
             task, views, task.model_for(name), options
         )  # so that the iterations are this model's
     return fit if fit is first else continued(first, fit), kept, candidates
+
+
+def polished(task: Task, views: Views, fit: JointFit, boxes: dict[int, Floats]) -> Screened:
+    """The last steps: outliers set aside, priors weighed by the real noise, the user's loss, and no folds."""
+    options, kept = task.scene.options, np.ones(len(views.pixels), dtype=bool)
+    if options.outliers == "auto":
+        fit, kept = screen(views, fit, options)
+    if task.sigma is None and (fit.model.lens_priors or task.frame_knowledge):
+        fit = adjust(fit.views, replace(fit.model, noise=max(fit.scatter, 1e-3)), fit.state, options)
+    if options.loss != "squared":
+        fit = robust_fit(fit.views, fit.model, fit.state, options, options.loss)
+    return Screened(unfolded(fit, boxes, options), kept)
 
 
 def _choose_lens_and_shape(task: Task, base: JointFit, options: Options) -> tuple[JointFit, list[Candidate]]:
@@ -77,7 +83,7 @@ def _choose_lens_and_shape(task: Task, base: JointFit, options: Options) -> tupl
     return choice.best(candidates).fit, candidates
 
 
-def _without_thin_views(scene: Scene) -> Scene:
+def without_thin_views(scene: Scene) -> Scene:
     reasons = [_why_unusable(scene, frame) for frame in scene.frames]
     if not any(reasons):
         return scene
@@ -87,7 +93,7 @@ def _without_thin_views(scene: Scene) -> Scene:
             "observations", f"no view can be used: in the first, {reasons[0]}. Give fuller views."
         )
     skipped = [
-        (f"frame {frame.name}", reason) for frame, reason in zip(scene.frames, reasons, strict=True) if reason
+        (f"frame {name}", reason) for name, reason in zip(scene.photo_names, reasons, strict=True) if reason
     ]
     return replace(scene, frames=kept, skipped=(*scene.skipped, *skipped))
 

@@ -1,18 +1,19 @@
 """A calibration as a `Result`. The verdict and the camera are made at once, and the rest on first use."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED, stop_reason
 from posefit.engine.record import Record
+from posefit.engine.statistics import VERDICTS
 from posefit.fitting.calibration.choice import Candidate
-from posefit.fitting.calibration.judging import LensJudgement, Warnings
+from posefit.fitting.calibration.judging import LensJudgement, Warnings, sane_noise
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.joint.evidence import effective_noise, held_out_rms
 from posefit.fitting.joint.problem import JointFit, Step
@@ -22,119 +23,144 @@ from posefit.fitting.results import strict
 from posefit.geometry.pose import SEVEN
 from posefit.scene.result import FORMAT, Result
 
-SANE_NOISE = 0.002
-"""A calibration whose noise is over this share of the image's diagonal, and over 2 px, fits poorly."""
+
+_MISFIT = "it fits far worse than the other views: it may be blurred, misread or from another zoom"
 
 
-def calibration_result(task: Task, fit: JointFit, kept: Mask, candidates: Sequence[Candidate]) -> Result:
-    account = _Account(task, fit, kept, candidates)
-    return Result(account.scene, strict(account.headline), lambda: strict(account.document()))
+class Lens(NamedTuple):
+    box: Floats  # its image
+    candidates: Sequence[Candidate]  # the models that it was chosen from
 
 
-class _Account:
-    def __init__(self, task: Task, fit: JointFit, kept: Mask, candidates: Sequence[Candidate]) -> None:
-        self.task, self.fit, self.kept, self.candidates = task, fit, kept, candidates
+class Account:
+    """A joint fit of a task's views, of which it used the observations `kept`."""
+
+    def __init__(self, task: Task, fit: JointFit, kept: Mask, lenses: Sequence[Lens]) -> None:
+        self.task, self.fit, self.kept, self._lenses = task, fit, kept, lenses
         self.noise = effective_noise(fit, task.sigma)
-        self.lens = LensJudgement(fit, 0, task.box, self.noise)
+        self.lenses = [LensJudgement(fit, index, lens.box, self.noise) for index, lens in enumerate(lenses)]
         self.used = np.flatnonzero(fit.views.counts).tolist()
-        frames = task.scene.frames
-        reason = "it fits far worse than the other views: it may be blurred, misread or from another zoom"
-        lost = [(f"frame {frames[view].name}", reason) for view in np.flatnonzero(fit.views.counts == 0)]
-        used_frames = tuple(frames[view] for view in self.used)
-        self.scene = replace(task.scene, frames=used_frames, skipped=(*task.scene.skipped, *lost))
+        scene = task.scene
+        lost = [
+            (f"frame {scene.photo_names[view]}", self.why_unused(view))
+            for view in np.flatnonzero(fit.views.counts == 0).tolist()
+        ]
+        used_frames = tuple(scene.frames[view] for view in self.used)
+        self.scene = replace(scene, frames=used_frames, skipped=(*scene.skipped, *lost))
+
+    def result(self) -> Result:
+        return Result(self.scene, strict(self.headline), lambda: strict(self.document()))
+
+    def why_unused(self, view: int) -> str:
+        return _MISFIT
+
+    def faults(self) -> Iterator[tuple[str, str]]:
+        """Each verdict that applies, with its cause."""
+        fit, task = self.fit, self.task
+        open_lenses = [index for index, lens in enumerate(self.lenses) if lens.is_undetermined]
+        if fit.stop != CONVERGED and not (open_lenses and task.scene.options.max_iterations is None):
+            yield "not_converged", "The fit did not settle. Raise max_iterations, or try a simpler model."
+        if task.sigma and fit.scatter > 1.5 * task.sigma:
+            message = f"The residuals show a noise of {fit.scatter:.3g} px, where sigma is {task.sigma:.3g}."
+            yield "poor_fit", message
+        if not task.sigma and fit.scatter > max(sane_noise(math.dist(*lens.box)) for lens in self._lenses):
+            message = "The residuals are too large to be errors of measurement. Check the board's description"
+            yield "poor_fit", f"{message}, that all photos have the same zoom, and the lens model."
+        if len(self.used) < len(task.scene.frames) * 2 / 3:
+            message = "A third of the views do not fit the rest."
+            yield "poor_fit", f"{message} Check that each camera's photos have the same lens and zoom."
+        for index in open_lenses:
+            yield "undetermined", self._about(index, self.lenses[index].why_undetermined())
 
     @cached_property
-    def verdict(self) -> tuple[str, str]:
-        """With its cause."""
-        fit, task = self.fit, self.task
-        is_drifting = self.lens.is_undetermined and task.scene.options.max_iterations is None
-        if fit.stop != CONVERGED and not is_drifting:
-            return "not_converged", "The fit did not settle. Raise max_iterations, or try a simpler model."
-        if task.sigma and fit.scatter > 1.5 * task.sigma:
-            return (
-                "poor_fit",
-                f"The residuals show a noise of {fit.scatter:.3g} px, where sigma is {task.sigma:.3g}.",
-            )
-        if not task.sigma and fit.scatter > max(2.0, SANE_NOISE * task.diagonal):
-            return "poor_fit", (
-                "The residuals are too large to be errors of measurement. Check the board's description, "
-                "that all photos have the same zoom, and the lens model."
-            )
-        if len(self.used) < len(task.scene.frames) * 2 / 3:
-            return (
-                "poor_fit",
-                "A third of the views do not fit the rest. Check that all have the same camera and zoom.",
-            )
-        if self.lens.is_undetermined:
-            return "undetermined", self.lens.why_undetermined()
-        return "good", ""
+    def _faults(self) -> Warnings:
+        """Those of the worst verdict."""
+        faults = sorted(self.faults(), key=lambda fault: VERDICTS.index(fault[0]))
+        return [fault for fault in faults if fault[0] == faults[0][0]]
+
+    def _about(self, camera: int, message: str) -> str:
+        return f"{self.scene.cameras[camera].name}: {message}" if len(self.lenses) > 1 else message
+
+    def _qualified(self, camera: int, name: str) -> str:
+        return f"{self.scene.cameras[camera].name}.{name}" if len(self.lenses) > 1 else name
 
     @cached_property
     def headline(self) -> dict[str, Any]:
-        fit, camera = self.fit, self.lens.camera
-        std = self.lens.std if self.scene.options.uncertainty else dict.fromkeys(camera.names)
+        fit = self.fit
         return {
             "format": FORMAT,
-            "verdict": self.verdict[0],
+            "verdict": self._faults[0][0] if self._faults else "good",
             "stop_reason": stop_reason(fit.stop, len(fit.history) - 1),
             "rms_px": math.sqrt(fit.linearised.squares.sum() / len(fit.views.pixels)),
             "cost": fit.cost / (self.task.sigma or 1.0) ** 2,
-            "cameras": [
-                {
-                    "name": self.scene.camera_name,
-                    "model": camera.model,
-                    "size": camera.size,
-                    **camera.terms,
-                    "std": std,
-                }
-            ],
+            "cameras": [self.camera_entry(index) for index in range(len(self.lenses))],
         }
+
+    def camera_entry(self, index: int) -> dict[str, Any]:
+        lens, name = self.lenses[index], self.scene.cameras[index].name
+        camera = lens.camera
+        std = lens.std if self.scene.options.uncertainty else dict.fromkeys(camera.names)
+        return {"name": name, "model": camera.model, "size": camera.size, **camera.terms, "std": std}
 
     def document(self) -> dict[str, Any]:
         scene, fit, views = self.scene, self.fit, self.task.views
-        names, shape = [frame.name for frame in self.task.scene.frames], fit.model.shape
+        names, shape = list(self.task.scene.pose_idx), fit.model.shape
         knowledge = zip(names, self.task.frame_knowledge, strict=False)
         held = [
-            term
-            for term in self.lens.camera.names
-            if term in {name.rpartition(".")[2] for name in scene.freeze}
+            self._qualified(index, term)
+            for index, lens in enumerate(self.lenses)
+            for term in lens.camera.names
+            if term in scene.freeze or f"{scene.cameras[index].name}.{term}" in scene.freeze
         ]
         moved = zip(scene.point_names, fit.state.points.tolist(), strict=True) if shape else ()
-        return self.headline | {
-            "poses": self._poses(),
-            "points": [{"point": name, "x": x, "y": y, "z": z} for name, (x, y, z) in moved],
-            "iterations": [self._iteration(step) for step in fit.history],
-            "starts": [
-                {
-                    "source": "focal ladder" if scene.camera.focal == "unknown" else "given",
-                    "rms_px": self.headline["rms_px"],
-                    "chosen": True,
-                }
-            ],
-            "frozen": held
-            + [f"frame.{frame}.{name}" for frame, known in knowledge for name, _ in known.frozen],
-            "undetermined": self.lens.undetermined,
-            "outliers": [
-                {
-                    "frame": names[views.view_idx[row]],
-                    "camera": scene.camera_name,
-                    "point": scene.point_names[views.point_idx[row]],
-                }
-                for row in np.flatnonzero(~self.kept)
-            ],
-            "skipped": [{"input": what, "reason": reason} for what, reason in scene.skipped],
-            "warnings": [{"code": code, "message": message} for code, message in self._warnings()],
-            "exact": ["the board's size" if shape else "the points"],
-            "calibration": self._calibration(),
-        }
+        is_afresh = any(each.camera.focal == "unknown" for each in scene.cameras)
+        aside = np.flatnonzero(~self.kept)
+        return (
+            self.headline
+            | {
+                "poses": self.poses(),
+                "points": [{"point": name, "x": x, "y": y, "z": z} for name, (x, y, z) in moved],
+                "iterations": [self._iteration(index, step) for index, step in enumerate(fit.history)],
+                "starts": [
+                    {
+                        "source": "focal ladder" if is_afresh else "given",
+                        "rms_px": self.headline["rms_px"],
+                        "chosen": True,
+                    }
+                ],
+                "frozen": held
+                + [f"frame.{frame}.{name}" for frame, known in knowledge for name, _ in known.frozen],
+                "undetermined": [
+                    self._qualified(index, name)
+                    for index, lens in enumerate(self.lenses)
+                    for name in lens.undetermined
+                ],
+                "outliers": [
+                    {
+                        "frame": names[views.frame[view]],
+                        "camera": scene.cameras[views.camera[view]].name,
+                        "point": scene.point_names[row],
+                    }
+                    for view, row in zip(views.view_idx[aside], views.point_idx[aside], strict=True)
+                ],
+                "skipped": [{"input": what, "reason": reason} for what, reason in scene.skipped],
+                "warnings": [
+                    {"code": code, "message": message}
+                    for code, message in (*self._faults, *self.remarks(), *scene.warnings)
+                ],
+                "exact": ["the board's size" if shape else "the points"],
+            }
+            | ({"calibration": self._calibration()} if fit.model.column_names else {})
+        )
 
-    def _warnings(self) -> Warnings:
-        warnings = [self.verdict] if self.verdict[1] else []
+    def remarks(self) -> Iterator[tuple[str, str]]:
         if self.noise > 1.5 * (self.task.sigma or self.fit.scatter) and self.fit.freedom > 20:
             factor = self.noise / (self.task.sigma or self.fit.scatter)
             message = f"Errors repeat within neighbouring views, so the uncertainties are widened {factor:.1f} times."
-            warnings.append(("shared_errors", message))
-        return [*warnings, *self.lens.remarks(), *self.scene.warnings]
+            yield "shared_errors", message
+        for index, lens in enumerate(self.lenses):
+            if self.fit.model.terms[index]:
+                yield from ((code, self._about(index, message)) for code, message in lens.remarks())
 
     def _calibration(self) -> dict[str, Any]:
         fit, shape = self.fit, self.fit.model.shape
@@ -146,7 +172,7 @@ class _Account:
             else 0.0,
             "cameras": [
                 {
-                    "name": self.scene.camera_name,
+                    "name": camera.name,
                     "models": [
                         {
                             "model": name,
@@ -154,10 +180,11 @@ class _Account:
                             "held_out_rms_px": error,
                             "folds": folds,
                         }
-                        for name, tried, error, folds in self.candidates
+                        for name, tried, error, folds in lens.candidates
                     ],
-                    **self.lens.maps(),
+                    **judgement.maps(),
                 }
+                for camera, lens, judgement in zip(self.scene.cameras, self._lenses, self.lenses, strict=True)
             ],
         }
 
@@ -165,27 +192,32 @@ class _Account:
     def _rms(step: Step) -> float:
         return math.sqrt(step.squares.sum() / step.counts.sum())
 
-    def _lens_at(self, step: Step) -> Record:
-        slots, terms = self.lens.camera.slots, self.fit.model.terms[0]
+    def lens_at(self, step: Step, camera: int) -> Record:
+        """Its fitted terms."""
+        slots, terms = self.lenses[camera].camera.slots, self.fit.model.terms[camera]
         names = [name for name in slots if name in terms or ("f" in terms and name in ("fx", "fy"))]
-        return Record({name: float(step.state.lenses[0, slots[name]]) for name in names})
+        return Record({name: float(step.state.lenses[camera, slots[name]]) for name in names})
 
-    def _iteration(self, step: Step) -> dict[str, Any]:
-        columns, frames = self.fit.model.column_names, self.task.scene.frames
+    def cameras_at(self, index: int) -> dict[str, Any]:
+        """What an entry of `iterations` says of the cameras."""
+        return {"lens": self.lens_at(self.fit.history[index], 0)}
+
+    def _iteration(self, index: int, step: Step) -> dict[str, Any]:
+        columns, names = self.fit.model.column_names, list(self.task.scene.pose_idx)
         dropped = [
-            columns[column][1] if column < len(columns) else "points" for column in step.dropped_columns
+            self._qualified(*columns[column]) if column < len(columns) else "points"
+            for column in step.dropped_columns
         ]
         dropped += [
-            f"frame.{frames[frame].name}.{SEVEN[1 + k]}" for frame, k in np.argwhere(step.dropped_in_frames)
+            f"frame.{names[frame]}.{SEVEN[1 + k]}" for frame, k in np.argwhere(step.dropped_in_frames)
         ]
-        cost = step.cost / (self.task.sigma or 1.0) ** 2
         return {
-            "cost": cost,
+            "cost": step.cost / (self.task.sigma or 1.0) ** 2,
             "rms_px": self._rms(step),
             "rank": step.rank,
             "dropped": dropped,
             "damping": step.damping,
-            "lens": self._lens_at(step),
+            **self.cameras_at(index),
         }
 
     def _pose_std(self, slopes: Floats, bases: Floats) -> Floats:
@@ -200,45 +232,42 @@ class _Account:
             std[frame, [POSE_NAMES.index(name) for name, _ in knowledge.frozen]] = 0.0
         return np.asarray(std)
 
-    def _poses(self) -> list[dict[str, Any]]:
+    def poses(self) -> list[dict[str, Any]]:
         fit, count, headline = self.fit, self.fit.frame_count, self.headline
         _, bases, values, slopes = fit.described(fit.state)
-        std, centres = self._pose_std(slopes[:count], bases[:count]).tolist(), fit.model.charts.centres
-        steps = [
-            (step, about_centres(step.state.poses, -centres).tolist(), self._lens_at(step))
-            for step in fit.history
-        ]
+        std = self._pose_std(slopes[:count], bases[:count]).tolist()
+        steps = [self._by_frame(index, step) for index, step in enumerate(fit.history)]
         entries = []
-        for view, frame in zip(self.used, self.scene.frames, strict=True):
-            iterations = [
-                {
-                    "cost": step.losses[view] / 2,
-                    "rms_px": math.sqrt(step.squares[view] / step.counts[view])
-                    if step.counts[view]
-                    else None,
-                }
-                | {
-                    "rank": 6,
-                    "dropped": [],
-                    "damping": step.damping,
-                    **dict(zip(SEVEN, sevens[view], strict=True)),
-                    "lens": lens,
-                }
-                for step, sevens, lens in steps
-            ]
-            named = dict(zip(POSE_NAMES, values[view].tolist(), strict=True))
+        for name in self.scene.pose_idx:
+            frame = self.task.scene.pose_idx[name]
+            named = dict(zip(POSE_NAMES, values[frame].tolist(), strict=True))
             position = [named.pop(axis) for axis in "xyz"]
             entries.append(
-                {"frame": frame.name, **named, "position": position, "verdict": headline["verdict"]}
-                | {
+                {
+                    "frame": name,
+                    **named,
+                    "position": position,
+                    "verdict": headline["verdict"],
                     "stop_reason": headline["stop_reason"],
-                    "rms_px": iterations[-1]["rms_px"],
+                    "rms_px": steps[-1][frame]["rms_px"],
                     "sigma_px": self.task.sigma or fit.scatter,
-                }
-                | {
-                    "std": dict(zip(POSE_NAMES, std[view], strict=True)),
+                    "std": dict(zip(POSE_NAMES, std[frame], strict=True)),
                     "alternatives": [],
-                    "iterations": iterations,
+                    "iterations": [step[frame] for step in steps],
                 }
             )
         return entries
+
+    def _by_frame(self, index: int, step: Step) -> list[dict[str, Any]]:
+        """One iteration's entry for each frame."""
+        fit, shared = self.fit, {"rank": 6, "dropped": [], "damping": step.damping, **self.cameras_at(index)}
+        sums = (
+            np.bincount(fit.views.frame, each).tolist() for each in (step.losses, step.squares, step.counts)
+        )
+        sevens = about_centres(step.state.poses, -fit.model.charts.centres).tolist()
+        return [
+            {"cost": loss / 2, "rms_px": math.sqrt(squares / count) if count else None}
+            | dict(zip(SEVEN, seven, strict=True))
+            | shared
+            for loss, squares, count, seven in zip(*sums, sevens, strict=False)
+        ]

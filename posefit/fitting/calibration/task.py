@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -27,11 +28,37 @@ def _bare(name: str) -> str:
     return name.rpartition(".")[2]
 
 
+def _is_of_pose(name: str) -> bool:
+    return _bare(name) not in LENS_NAMES and _bare(name) != "rig" and not name.startswith("point.")
+
+
 def is_calibration(scene: Scene) -> bool:
     """Whether several frames share a lens that is to be fitted."""
-    if len(scene.frames) < 2:
-        return False
+    return len(scene.frames) > 1 and has_free_lens(scene)
+
+
+def has_free_lens(scene: Scene) -> bool:
     return scene.camera.focal == "unknown" or bool(lens_knowledge(scene, scene.camera).fitted_terms)
+
+
+def camera_alone(scene: Scene, index: int) -> Scene:
+    """One camera of a rig, with its photos and what is said of its lens."""
+    own = scene.cameras[index]
+
+    def for_it(names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(
+            name for name in names if _bare(name) in LENS_NAMES and name.rpartition(".")[0] in ("", own.name)
+        )
+
+    return replace(
+        scene,
+        cameras=(own,),
+        frames=tuple(replace(frame, camera_idx=0) for frame in scene.frames if frame.camera_idx == index),
+        freeze=for_it(scene.freeze),
+        free=for_it(scene.free),
+        priors={name: scene.priors[name] for name in for_it(scene.priors)},
+        point_sigma=None,
+    )
 
 
 def lens_knowledge(scene: Scene, camera: Camera) -> Knowledge:
@@ -50,6 +77,8 @@ def lens_knowledge(scene: Scene, camera: Camera) -> Knowledge:
 
 
 class Task:
+    """A rig's photos must be in the order of their frames. What concerns a lens is about the first camera."""
+
     def __init__(self, scene: Scene) -> None:
         self.scene, self.points, frames = scene, scene.points, scene.frames
         if scene.options.method == "gradient-descent":
@@ -65,8 +94,8 @@ class Task:
             self.sigma = float(np.median(each))
             weights = self.sigma / each
         self.views = Views(
-            np.arange(len(frames)),
-            np.zeros(len(frames), dtype=np.int64),
+            np.array([scene.pose_idx[frame.name] for frame in frames]),
+            np.array([frame.camera_idx for frame in frames]),
             np.concatenate([[0], np.cumsum(counts)]),
             np.concatenate([frame.point_idx for frame in frames]),
             np.concatenate([frame.pixels for frame in frames]),
@@ -90,15 +119,13 @@ class Task:
     def frame_knowledge(self) -> list[Knowledge]:
         """Each frame's frozen values and priors; empty if no frame has any."""
         scene = self.scene
-        freeze = [
-            name for name in scene.freeze if _bare(name) not in LENS_NAMES and not name.startswith("point.")
-        ]
-        free = [name for name in scene.free if _bare(name) not in LENS_NAMES]
+        freeze = [name for name in scene.freeze if _is_of_pose(name)]
+        free = [name for name in scene.free if _is_of_pose(name)]
         priors = {name: prior for name, prior in scene.priors.items() if _bare(name) not in LENS_NAMES}
         if not (freeze or free or priors):
             return []
         held, knowledge = Camera(f=1, cx=0, cy=0), []
-        for frame in scene.frames:
+        for frame in {frame.name: frame for frame in scene.frames}.values():
             own = ("", scene.camera_name, f"frame.{frame.name}")
             names = [
                 [_bare(name) for name in listed if name.rpartition(".")[0] in own]
@@ -112,18 +139,19 @@ class Task:
 
     @cached_property
     def charts(self) -> Charts:
-        views, count = self.views, len(self.scene.frames)
-        centres = np.add.reduceat(self.points[views.point_idx], views.first[:-1]) / views.counts[:, None]
+        views, count, cameras = self.views, len(self.scene.pose_idx), len(self.scene.cameras)
+        first = views.first[np.searchsorted(views.frame, np.arange(count + 1))]
+        centres = np.add.reduceat(self.points[views.point_idx], first[:-1]) / np.diff(first)[:, None]
         setups, setup_idx = (
             np.zeros(1 + len(self.frame_knowledge), SETUP),
-            np.zeros(count + 1, dtype=np.int64),
+            np.zeros(count + cameras, dtype=np.int64),
         )
         for frame, knowledge in enumerate(self.frame_knowledge):
             setups[1 + frame], setup_idx[frame] = (
                 setups_for(self.scene.camera, knowledge, Options(), None)[0],
                 1 + frame,
             )
-        return Charts(np.vstack([centres, np.zeros(3)]), setups, setup_idx)
+        return Charts(np.vstack([centres, np.zeros((cameras, 3))]), setups, setup_idx)
 
     @cached_property
     def candidates(self) -> list[str]:
