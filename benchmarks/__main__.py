@@ -1,6 +1,8 @@
 import argparse
 
 from benchmarks import bundle_speed, calibration, experiment_speed, models, photos, pose_speed, pose_trust
+from benchmarks import calibration, experiment_speed, models, photos, pose_speed, pose_trust
+from benchmarks import calibration, experiment_speed, models, pose_speed, pose_trust, rigs
 
 SECTIONS = {
     "refine": pose_speed.refine,
@@ -18,6 +20,10 @@ SECTIONS = {
     "corners": photos.corners,
     "photos": photos.accuracy,
     "photos-speed": photos.speed,
+    "rigs": rigs.rigs,
+    "ring": rigs.ring,
+    "tracking": rigs.tracking,
+    "marker": rigs.marker,
     "experiment": experiment_speed.experiment,
     "bundle": bundle_speed.bundle,
     "large-bundle": bundle_speed.large_bundle,

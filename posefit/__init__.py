@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from posefit.scene.scene import Scene as Scene
     from posefit.scene.undistortion import rectify as rectify
     from posefit.scene.undistortion import undistort as undistort
+    from posefit.tracking.tracker import Tracker as Tracker
 
 _HOMES = {
     "calibrate": "fitting.calibration.calls",
@@ -67,6 +68,7 @@ _HOMES = {
     "linear_fit": "models.linear",
     "Result": "scene.result",
     "Rig": "scene.rig",
+    "Tracker": "tracking.tracker",
     "Scene": "scene.scene",
 }
 __all__ = list(_HOMES)

@@ -3,24 +3,31 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from posefit.cli.flags import AsJson, Free, Freeze, NoReport, Out, names_in, with_flags, with_solver_flags
 from posefit.cli.folder import OutputFolder
+from posefit.cli.rig_flags import Cameras, Lenses, Offsets, Origin, read_rig_flags
 from posefit.cli.terminal import progress_bar
 from posefit.engine.options import Options
 from posefit.errors import InputError
 
+if TYPE_CHECKING:
+    from posefit.scene.result import Result
+    from posefit.scene.scene import Scene
+
 
 @with_solver_flags
 def calibrate(
-    images: Annotated[
-        list[Path],
-        typer.Argument(metavar="IMAGES...", help="Photos, a folder, a video, or mrcal's corners.vnl."),
+    board: Annotated[
+        str, typer.Option("--board", metavar="BOARD", help="The target, such as chessboard:9x6:25mm.")
     ],
-    board: Annotated[str, typer.Option(metavar="BOARD", help="The target, such as chessboard:9x6:25mm.")],
+    images: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="IMAGES...", help="Photos, a folder, a video, or mrcal's corners.vnl."),
+    ] = None,
     model: Annotated[str, typer.Option(metavar="NAME", help="The lens model; auto chooses one.")] = "auto",
     to: Annotated[
         str,
@@ -31,6 +38,10 @@ def calibrate(
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="The images' size, for a file of corners.")
     ] = None,
+    camera: Cameras = None,
+    lens: Lenses = None,
+    offset: Offsets = None,
+    origin: Origin = None,
     freeze: Freeze = None,
     free: Free = None,
     out: Out = None,
@@ -38,34 +49,59 @@ def calibrate(
     no_report: NoReport = False,
     **solver: Any,
 ) -> None:
-    """Calibrate a camera from photos of a board, and say how far the result can be trusted.
+    """Calibrate a camera or a rig from photos of a board, and say how far the result can be trusted.
 
     The exit status is 0 for the verdict good, 3 for any other verdict, and 2 for bad input.
     """
     from posefit.cli.outcome import deliver
     from posefit.detection import scenes
     from posefit.detection.batch import detect_all
+    from posefit.detection.rigs import detect_rig
     from posefit.detection.sources import files_of
     from posefit.fitting.calibration.calls import unknown_camera
-    from posefit.fitting.calibration.pipeline import calibrate_scene
-    from posefit.fitting.circles import with_true_centres
-    from posefit.fitting.solve import check_prefixes
     from posefit.formats.camera_files import models_of
     from posefit.scene.boards import parse_board
+    from posefit.scene.scene import CAMERA_NAME, SceneCamera
 
     target, options, choices = parse_board(board), with_flags(Options(), solver), models_of(to)
     unknown_camera((2, 2), model)  # a mistyped model is refused before the long search for boards
-    files = files_of(images)
-    with OutputFolder(out, files) as output, tempfile.TemporaryDirectory() as scratch:
+    rig = read_rig_flags(camera, lens, offset, origin)
+    if rig.patterns and images:
+        problem = "is given beside --camera. Put each pattern in quotes, so that the shell leaves it whole."
+        raise InputError(str(images[0]), problem)
+    files = {name: files_of(each) for name, each in rig.patterns.items()} or {
+        CAMERA_NAME: files_of(images or [])
+    }
+    inputs = [path for own in (*files.values(), rig.lens_files.values()) for path in own if path.exists()]
+    with OutputFolder(out, inputs) as output, tempfile.TemporaryDirectory() as scratch:
         with progress_bar("Finding the board") as show:
-            batch = detect_all(files, target, progress=show)
-        scene = scenes.scene_of(batch, target, unknown_camera(batch.size, model, choices=choices))
+            if rig.patterns:
+                found = detect_rig(files, target, rig.offsets, show, kept=origin)
+            else:
+                found = scenes.Found.of(detect_all(files[CAMERA_NAME], target, progress=show))
+        cameras = [
+            SceneCamera(known, name)
+            if (known := rig.lens_for(name, own))
+            else unknown_camera(own, model, name, choices)
+            for name, own in zip(files, found.sizes, strict=True)
+        ]
+        scene = scenes.scene_of(found, target, cameras)
         if not no_report:
-            scene = replace(scene, frames=scenes.with_backdrops(scene.frames, batch.views, Path(scratch)))
+            scene = replace(scene, frames=scenes.with_backdrops(scene.frames, found.views, Path(scratch)))
         scene = replace(scene, options=options, freeze=tuple(names_in(freeze)), free=tuple(names_in(free)))
-        check_prefixes(scene)
-        result = with_true_centres(calibrate_scene, scene)
-        deliver(result, output, as_json=as_json, no_report=no_report, camera_format=to)
+        deliver(_fit(scene, origin), output, as_json=as_json, no_report=no_report, camera_format=to)
+
+
+def _fit(scene: "Scene", origin: str | None) -> "Result":
+    from posefit.fitting.calibration.pipeline import calibrate_scene
+    from posefit.fitting.circles import with_true_centres
+    from posefit.fitting.rig.pipeline import fit_rig
+    from posefit.fitting.rig.world import with_world
+    from posefit.fitting.solve import check_prefixes
+
+    check_prefixes(scene)
+    result = with_true_centres(fit_rig if len(scene.cameras) > 1 else calibrate_scene, scene)
+    return result if origin is None else with_world(result, origin)
 
 
 def _read_size(size: str | None) -> tuple[int, int]:

@@ -41,6 +41,19 @@ def names_in(flags: list[str] | None) -> list[str]:
     return [name.strip() for flag in flags or [] for name in flag.split(",") if name.strip()]
 
 
+def by_name(flag: str, entries: list[str] | None, example: str) -> dict[str, str]:
+    """From entries of the form NAME=VALUE."""
+    values: dict[str, str] = {}
+    for entry in entries or []:
+        name, _, value = entry.partition("=")
+        if not name.strip() or not value:
+            raise InputError(flag, f"{entry!r} is not a name and a value. Give one such as {example}.")
+        if name.strip() in values:
+            raise InputError(flag, f"{name!r} is given twice. Keep one of the two.")
+        values[name.strip()] = value
+    return values
+
+
 def with_solver_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command a flag for each solver option. Those that were typed arrive as its `**solver`."""
 

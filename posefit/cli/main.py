@@ -19,6 +19,7 @@ from posefit.cli.pick import pick
 from posefit.cli.run import run
 from posefit.cli.terminal import printable
 from posefit.cli.undistort import undistort
+from posefit.cli.track import track
 from posefit.cli.view import view
 from posefit.errors import InputError
 
@@ -36,6 +37,7 @@ app.command()(compare)
 app.command()(explain)
 app.command()(experiment)
 app.command()(calibrate)
+app.command()(track)
 app.command()(board)
 
 

@@ -1,5 +1,6 @@
 """How every fitting command ends: with its files, its summary and its exit status."""
 
+import shutil
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -37,14 +38,20 @@ def deliver(
         from posefit.viewer.outputs import write_pictures
 
         written += write_pictures(result, output.draft)
+    conclude(output, written, result.verdict, None if as_json else summary(result))
+
+
+def conclude(output: OutputFolder, written: list[Path], verdict: str, words: str | None) -> NoReturn:
+    """Publish the files and print `words`; or, without any, the first file, which is result.json."""
     folder = output.publish()
     whereabouts = _whereabouts(folder, written)
-    if as_json:
-        sys.stdout.write((folder / written[0].name).read_text("utf-8"))
+    if words is None:
+        with (folder / written[0].name).open(encoding="utf-8") as document:
+            shutil.copyfileobj(document, sys.stdout)
         typer.echo(whereabouts, err=True)
     else:
-        typer.echo(f"{summary(result)}\n\n{whereabouts}")
-    raise typer.Exit(0 if result.verdict == "good" else NOT_GOOD)
+        typer.echo(f"{words}\n\n{whereabouts}")
+    raise typer.Exit(0 if verdict == "good" else NOT_GOOD)
 
 
 def _has_fitted_cameras(result: Result) -> bool:

@@ -18,16 +18,33 @@ _MOST_NAMES = 8
 
 def summary(result: Result) -> str:
     poses = [_pose(result), _rivals(result.poses[0])] if len(result.poses) == 1 else [_frames(result)]
+    is_rig = "rig" in result.document.get("calibration", ())
     sections = [
         _heading(result),
         _iterations(result),
-        *poses,
+        *([_rig_cameras(result), _world(result), _baselines(result.calibration.rig)] if is_rig else poses),
         _lens(result),
         _survey(result),
         _notes(result),
         _verdict(result),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def track_summary(whole: Record) -> str:
+    track = whole.track
+    tally = [f"{count:,} {verdict}" for verdict, count in track.verdicts.items()]
+    lines = [f"{_count(track.frames, 'frame')}: {', '.join(tally)}."]
+    if missing := track.frames - sum(track.verdicts.values()):
+        more = (
+            f" and {track.gaps - len(track.first_gaps):,} more gaps"
+            if track.gaps > len(track.first_gaps)
+            else ""
+        )
+        lines.append(f"No pose in {missing:,}: {', '.join(track.first_gaps)}{more}.")
+    lines.append(f"The largest turn between neighbours is {track.largest_turn:.2f}°.")
+    lines.append(f"Taken as exact: {'; '.join(whole.exact)}.")
+    return "\n".join([*map(paragraph, lines), "", _verdict(whole)])
 
 
 def _heading(result: Result) -> str:
@@ -103,6 +120,13 @@ def _frames(result: Result) -> str:
 
 
 def _lens(result: Result) -> str:
+    if len(result.cameras) > 1:
+        rows = [
+            [camera.name, *(_with_std(camera[name], camera.std[name]) for name in ("fx", "fy", "cx", "cy"))]
+            for camera in result.cameras[: 2 * _MOST_ROWS]
+            if camera.std.get("fx")
+        ]
+        return columns([["lens", "fx", "fy", "cx", "cy"], *rows], "<>>>>") if rows else ""
     camera = result.cameras[0]
     last = result.poses[0].iterations[-1] if result.poses[0].iterations else {}
     fitted = [name for name in result.camera.names if name in last.get("lens", ()) or camera.std.get(name)]
@@ -128,6 +152,50 @@ def _survey(result: Result) -> str:
     return "\n".join(lines)
 
 
+def _rig_cameras(result: Result) -> str:
+    rows = []
+    for camera in result.cameras:
+        place = [
+            _with_std(value, camera.std[axis]) for axis, value in zip("xyz", camera.position, strict=True)
+        ]
+        rows.append([camera.name, camera.model, str(camera.views), _short(camera.rms_px), *place])
+    return columns([["camera", "lens", "views", "rms px", "x", "y", "z"], *rows], "<<>>>>>")
+
+
+def _world(result: Result) -> str:
+    if "world_frame" not in result.document:
+        return ""
+    rows = [[camera.name, *_place(camera.world)] for camera in result.cameras]
+    return columns([[f"on board {result.world_frame}", *PLACE], *rows], "<>>>>>>")
+
+
+def _baselines(rig: Record) -> str:
+    unit = " m" if rig.in_metres else ""
+    pairs = sorted(rig.baselines, key=lambda pair: not pair.frames)[: 2 * _MOST_ROWS]
+    rows = [
+        [
+            " - ".join(pair.cameras),
+            _with_std(pair.length, pair.std),
+            f"{pair.angle:.2f}",
+            str(pair.frames),
+            _short(pair.epipolar_rms_px),
+        ]
+        for pair in pairs
+    ]
+    lines = [columns([["pair", f"baseline{unit}", "degrees", "frames", "epipolar px"], *rows], "<>>>>")]
+    if board := rig.board:
+        sizes = f"{board.measured_size:.5g}{unit} across, against {board.size:.5g}{unit} as stated"
+        lines.append(paragraph(f"The rig measures the board as {sizes}."))
+    return "\n".join(lines)
+
+
+def _with_std(value: float, std: float | None) -> str:
+    if not std or std < 1e-9:
+        return f"{value:z.6g}"
+    decimals = max(1 - math.floor(math.log10(std)), 0)
+    return f"{_fixed(value, decimals)} ± {_fixed(std, decimals)}"
+
+
 def _notes(result: Result) -> str:
     notes = []
     if calibration := result.document.get("calibration"):
@@ -135,7 +203,12 @@ def _notes(result: Result) -> str:
     if result.outliers:
         many_frames = len(result.poses) > 1
         names = [
-            f"{entry.point} in {entry.frame}" if many_frames else entry.point for entry in result.outliers
+            f"{entry.point} in {entry.camera}/{entry.frame}"
+            if result.cameras[1:]
+            else f"{entry.point} in {entry.frame}"
+            if many_frames
+            else entry.point
+            for entry in result.outliers
         ]
         notes.append(
             f"Outliers set aside, {len(names):,} of {_observation_count(result):,}: {_listed(names)}."
@@ -166,7 +239,7 @@ def _calibration(calibration: Record) -> str:
     return " ".join(facts)
 
 
-def _verdict(result: Result) -> str:
+def _verdict(result: Result | Record) -> str:
     verdict = typer.style(result.verdict, fg="green" if result.verdict == "good" else "red", bold=True)
     lines = [f"Verdict: {verdict}, rms {_short(result.rms_px)} px"]
     lines += [paragraph(warning.message, bullet="  - ") for warning in result.warnings[:_MOST_NAMES]]

@@ -1,7 +1,7 @@
 """Detected views, as the frames of a scene."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,20 @@ from posefit.detection.stream import View, read_views
 from posefit.formats.photo import photo_info
 from posefit.scene.boards import Board
 from posefit.scene.scene import Frame, Scene, SceneCamera
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """What one camera, or a rig, saw of a board."""
+
+    sizes: Sequence[tuple[int, int]]  # each camera's
+    frames: Sequence[Frame]
+    views: Sequence[View]  # of each frame
+    skipped: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Found":
+        return cls([batch.size], frames_of(batch.views), batch.views, batch.skipped)
 
 
 def frames_of(views: Sequence[View]) -> list[Frame]:
@@ -29,24 +43,24 @@ def frames_of(views: Sequence[View]) -> list[Frame]:
 
 
 def _is_as_stored(view: View) -> bool:
-    return view.time is None and photo_info(view.path).orientation == 1
+    return view.time is None and view.path.is_file() and photo_info(view.path).orientation == 1
 
 
 def circle_radius(views: Sequence[View]) -> float:
     return float(np.median([view.detection.radius for view in views if view.detection]))
 
 
-def scene_of(batch: Batch, board: Board, camera: SceneCamera) -> Scene:
+def scene_of(found: Found, board: Board, cameras: Sequence[SceneCamera]) -> Scene:
     return Scene(
-        cameras=(camera,),
+        cameras=tuple(cameras),
         point_names=board.names,
         points=np.array(board.points),
-        frames=tuple(frames_of(batch.views)),
+        frames=tuple(found.frames),
         edges=board.edges,
-        circle_radius=circle_radius(batch.views),
+        circle_radius=circle_radius(found.views),
         ends_are_known=not board.looks_the_same_turned,
         in_metres=board.has_unit,
-        skipped=batch.skipped,
+        skipped=found.skipped,
     )
 
 

@@ -33,7 +33,7 @@ def files_of(inputs: Inputs) -> list[Path]:
     files: dict[Path, Path] = {}
     for path in itertools.chain.from_iterable(_expanded(Path(entry).expanduser()) for entry in entries):
         files.setdefault(path.resolve(), path)
-    return sorted(files.values(), key=_natural_order)
+    return sorted(files.values(), key=natural_order)
 
 
 def _expanded(path: Path) -> list[Path]:
@@ -61,7 +61,7 @@ def _in_folder(folder: Path) -> list[Path]:
     return videos
 
 
-def _natural_order(path: Path) -> list[tuple[int, str]]:
+def natural_order(path: Path) -> list[tuple[int, str]]:
     parts = re.split(r"(\d+)", str(path))
     return [(int(part) if odd % 2 else -1, part) for odd, part in enumerate(parts)]
 
@@ -84,6 +84,11 @@ def frame_count(path: Path) -> int | None:
     with _captured(path) as video:
         count = video.get(cv2.CAP_PROP_FRAME_COUNT)
     return int(count) if 0 < count < 1e9 else None
+
+
+def frame_rate(path: Path) -> float:
+    with _captured(path) as video:
+        return video.get(cv2.CAP_PROP_FPS) or 25.0
 
 
 @contextmanager

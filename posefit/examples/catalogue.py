@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from posefit.errors import InputError, suggestion
-from posefit.examples import aerial, calibration, cubes, experiments, hard_starts, landmarks
+from posefit.examples import aerial, calibration, cubes, experiments, hard_starts, landmarks, rig
 from posefit.examples.files import Files
 from posefit.formats.text import write_atomically
 
@@ -31,6 +31,7 @@ EXAMPLES = {
     "bundle": Example(
         "a drone survey: poses, points and the lens at once, with control", aerial.bundle, "bundle"
     ),
+    "rig": Example("a stereo pair, with a board read backwards and a late frame", rig.rig),
     **{
         name: Example(f"experiment: {ready.shows}", ready.files, "experiment")
         for name, ready in experiments.READY.items()

@@ -1,7 +1,5 @@
 """`Table`: an experiment's results."""
 
-import csv
-import io
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -12,12 +10,12 @@ import numpy as np
 
 from posefit.engine.record import Record
 from posefit.errors import suggestion
+from posefit.formats.table import csv_line
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SHARES = ("coverage", "good", "flipped")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Table(Sequence[Record]):
@@ -118,13 +116,4 @@ def label_of(swept: Mapping[str, Any]) -> str:
 
 
 def _csv_line(values: list[Any]) -> str:
-    line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(map(_csv_cell, values))
-    return line.getvalue()
-
-
-def _csv_cell(value: Any) -> str:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else repr(value).removesuffix(".0")
-    text = value_text(value)
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text  # or a spreadsheet would run it
+    return csv_line([value if isinstance(value, float) else value_text(value) for value in values])

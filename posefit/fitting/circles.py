@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from posefit.geometry.pose import Pose
 from posefit.scene.circles import centroid_offsets
 from posefit.scene.result import Result, pose_of
 from posefit.scene.scene import Scene
@@ -14,9 +15,19 @@ def with_true_centres(fit: Callable[[Scene], Result], scene: Scene) -> Result:
     if not scene.circle_radius or first.rms_px is None:
         return first
     poses, frames = {entry.frame: pose_of(entry) for entry in first.poses}, []
+    rig = first.rig
+    used = {
+        (frame.name, frame.camera_idx): frame for frame in first.scene.frames
+    }  # a rig may have turned some
     for frame in scene.frames:
+        index = frame.camera_idx
         if pose := poses.get(frame.name):
-            offsets = centroid_offsets(scene.points[frame.point_idx], scene.circle_radius, first.camera, pose)
+            offsets = centroid_offsets(
+                scene.points[used.get((frame.name, index), frame).point_idx],
+                scene.circle_radius,
+                rig.cameras[index],
+                (rig.poses[index] or Pose()) @ pose,
+            )
             frame = replace(frame, pixels=frame.pixels - offsets)
         frames.append(frame)
     return fit(replace(scene, frames=tuple(frames), circle_radius=0.0))

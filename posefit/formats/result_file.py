@@ -20,7 +20,7 @@ FILE_NAME = "result.json"
 _BACKDROPS = "backdrops"
 _LONG_LIST = 20
 _LISTS = ("poses", "cameras", "points", "iterations", "starts", "frozen", "undetermined", "outliers")
-_on_one_line = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+on_one_line = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 _compactly = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
 
 
@@ -38,8 +38,8 @@ def save_result(result: Result, folder: str | os.PathLike[str]) -> Path:
 
 def result_json(result: Result) -> str:
     """The text of result.json."""
-    keys = [f'  "{key}": {_laid_out(value, "  ")}' for key, value in result.document.items()]
-    keys.append(f'  "scene": {_compactly(_saved_scene(result.scene))}')
+    keys = [f'  "{key}": {laid_out(value, "  ")}' for key, value in result.document.items()]
+    keys.append(f'  "scene": {_compactly(saved_scene(result.scene))}')
     return "{\n" + ",\n".join(keys) + "\n}\n"
 
 
@@ -64,16 +64,16 @@ def is_saved_result(path: Path) -> bool:
     return path.is_dir() or (path.suffix.lower() == ".json" and '"verdict"' in read_text(path))
 
 
-def _laid_out(value: Any, indent: str) -> str:
+def laid_out(value: Any, indent: str) -> str:
     """JSON to read, yet quick to write: `json`'s own indenting is ten times slower."""
     parts = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
     if not any(isinstance(part, dict) for part in parts):
-        return _on_one_line(value)
+        return on_one_line(value)
     inner = indent + "  "
     if isinstance(value, dict):
-        lines = [f"{_on_one_line(key)}: {_laid_out(part, inner)}" for key, part in value.items()]
+        lines = [f"{on_one_line(key)}: {laid_out(part, inner)}" for key, part in value.items()]
     else:
-        lines = [_on_one_line(part) if len(parts) > _LONG_LIST else _laid_out(part, inner) for part in parts]
+        lines = [on_one_line(part) if len(parts) > _LONG_LIST else laid_out(part, inner) for part in parts]
     opening, closing = "{}" if isinstance(value, dict) else "[]"
     return f"{opening}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{closing}"
 
@@ -83,7 +83,7 @@ def _backdrop_names(scene: Scene) -> dict[Path, str]:
     return {photo: f"{_BACKDROPS}/{number}{photo.suffix.lower()}" for number, photo in enumerate(photos)}
 
 
-def _saved_scene(scene: Scene) -> dict[str, Any]:
+def saved_scene(scene: Scene) -> dict[str, Any]:
     backdrops = _backdrop_names(scene)
     return {
         "file": scene.path.name if scene.path else None,

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
@@ -22,6 +22,7 @@ _SEPARATORS = ",;\t|"
 _OTHER_NAMES = {"latitude": "lat", "longitude": "lon", "lng": "lon", "altitude": "height", "alt": "height"}
 _TYPOGRAPHY = str.maketrans({"\xa0": "", "\u202f": "", "−": "-"})
 _THOUSANDS_OR_DECIMAL = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Table:
@@ -219,3 +220,16 @@ def _number_in(cell: str) -> float:
     except ValueError:
         return math.inf
     return number if math.isfinite(number) else math.inf
+
+
+def csv_line(values: Iterable[object]) -> str:
+    """A row to write. NaN is left empty, and no text can pass for a formula."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(map(_csv_cell, values))
+    return line.getvalue()
+
+
+def _csv_cell(value: object) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
+    return f"'{value}" if str(value).startswith(_FORMULA_STARTS) else str(value)

@@ -22,7 +22,9 @@ def parameters_at(shot: Shot, iteration: int) -> list[Parameter]:
     result, entry = shot.story.result, shot.iterations[iteration]
     is_last = iteration == len(shot.iterations) - 1
     pose = pose_of(entry)
-    values = dict(zip(SEVEN + PLACE, pose.seven + pose.place, strict=True)) | entry.get("lens", {})
+    values = dict(zip(SEVEN + PLACE, pose.seven + pose.place, strict=True)) | shot.own_part(entry).get(
+        "lens", {}
+    )
     states = {"frozen": result.frozen, "dropped": entry.dropped}
     states |= {"undetermined": result.undetermined} if is_last else {}
     stds = {"f": shot.camera_entry.std.get("fx"), **shot.camera_entry.std, **shot.answer.std}
@@ -39,6 +41,12 @@ def lens_parameters(shot: Shot) -> list[Parameter]:
         _parameter(name, value, entry.std.get(name), _state(name, f"{entry.name}.", states), True)
         for name, value in shot.camera.terms.items()
     ]
+
+
+def estimate(value: float, std: float | None) -> str:
+    """A value, and its standard deviation if it has one."""
+    shown = _parameter("", value, std, "", bool(std))
+    return f"{shown.value} {shown.std}".strip()
 
 
 def _state(name: str, prefix: str, states: dict[str, list[str]]) -> str:

@@ -90,6 +90,7 @@ class Story:
         self.result = result
         self.title = result.scene.path.name if result.scene.path else _job_of(result)
         self.is_bundle = "bundle" in result.document  # its frames keep only their answers
+        self.is_calibrated_rig = "rig" in result.document.get("calibration", ())
         self.verdict = VERDICTS[result.verdict]
         self.advice: list[str] = [warning.message for warning in result.warnings]
 
@@ -122,6 +123,8 @@ class Story:
     def counts(self) -> dict[str, int]:
         """How many there are, by noun."""
         result = self.result
+        if track := result.document.get("track"):  # the result may be only a sample of it
+            return {"frame": track.frames, "observation": track.observations, "outlier": track.outliers}
         counts = {"camera": len(result.cameras), "frame": len(result.poses)}
         counts = {noun: count for noun, count in counts.items() if count > 1}
         counts["observation"] = sum(len(frame.pixels) for frame in result.scene.frames)
@@ -153,17 +156,20 @@ class Shot:
         return camera_of(self.camera_entry)
 
     def camera_at(self, entry: Record) -> Camera:
-        lens = self._own_part(entry).get("lens")
+        lens = self.own_part(entry).get("lens")
         return self.camera.replace(**lens) if lens else self.camera
 
-    def _own_part(self, entry: Record) -> Record:
+    def own_part(self, entry: Record) -> Record:
         """A rig keeps each camera's lens and pose at every `step` once, and not in each frame."""
-        part: Record = self.camera_entry.iterations[entry.step] if "step" in entry else entry
+        if "step" not in entry:
+            return entry
+        result = self.story.result
+        part: Record = result.iterations[entry.step].cameras[result.scene.frames[self.frame_idx].camera_idx]
         return part
 
     def pose_at(self, entry: Record) -> Pose:
         """This camera's `cam_from_world`. In a rig, the entry's own pose is the first camera's."""
-        mount = self._own_part(entry).get("pose") or self.camera_entry.get("pose")
+        mount = self.own_part(entry).get("pose") or self.camera_entry.get("pose")
         return pose_of(mount) @ pose_of(entry) if mount else pose_of(entry)
 
     def project(self, entry: Record, points_in_world: Floats) -> Floats:

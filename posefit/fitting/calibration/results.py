@@ -23,7 +23,6 @@ from posefit.fitting.results import strict
 from posefit.geometry.pose import SEVEN
 from posefit.scene.result import FORMAT, Result
 
-
 _MISFIT = "it fits far worse than the other views: it may be blurred, misread or from another zoom"
 
 
@@ -74,9 +73,9 @@ class Account:
 
     @cached_property
     def _faults(self) -> Warnings:
-        """Those of the worst verdict."""
+        """Those of the worst verdict; and what is left open, which more photos must mend in any case."""
         faults = sorted(self.faults(), key=lambda fault: VERDICTS.index(fault[0]))
-        return [fault for fault in faults if fault[0] == faults[0][0]]
+        return [fault for fault in faults if fault[0] in (faults[0][0], "undetermined")]
 
     def _about(self, camera: int, message: str) -> str:
         return f"{self.scene.cameras[camera].name}: {message}" if len(self.lenses) > 1 else message

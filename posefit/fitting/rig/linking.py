@@ -64,7 +64,9 @@ def _link(sights: Sights, first: Ints, second: Ints) -> Link:
     misses[..., 1:] += _COST_OF_TURNING
     scores = np.minimum(misses.min(axis=3), AGREEING).mean(axis=2)
     frame, turn = np.unravel_index(scores.argmin(), scores.shape)
-    is_ambiguous = np.count_nonzero(scores[frame] < 1.25 * scores[frame, turn] + 3 * _COST_OF_TURNING) > 1
+    is_ambiguous = (
+        int(np.count_nonzero(scores[frame] < 1.25 * scores[frame, turn] + 3 * _COST_OF_TURNING)) > 1
+    )
 
     misses = sights.misses(proposals[frame, turn] @ first_from_world, second)
     least = misses.min(axis=1)

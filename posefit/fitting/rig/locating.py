@@ -16,7 +16,7 @@ import numpy as np
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED
 from posefit.engine.options import Options
-from posefit.engine.statistics import VERDICTS, student_quantile
+from posefit.engine.statistics import RIVAL_ODDS, VERDICTS, student_quantile
 from posefit.errors import InputError
 from posefit.fitting.calibration.judging import sane_noise
 from posefit.fitting.calibration.results import Lens
@@ -29,7 +29,7 @@ from posefit.fitting.joint.screening import residual_lengths, robust_fit
 from posefit.fitting.joint.starts import about_centres, rotation_matrices
 from posefit.fitting.joint.views import State
 from posefit.fitting.knowledge import Knowledge, read_start
-from posefit.fitting.pose.judging import FINEST_NOISE, RIVAL_ODDS, WIDEST_INTERVAL
+from posefit.fitting.pose.judging import FINEST_NOISE, WIDEST_INTERVAL
 from posefit.fitting.results import place_entry
 from posefit.fitting.rig.matrices import as_matrices, as_sevens, inverted
 from posefit.fitting.rig.results import Findings, RigAccount
@@ -45,7 +45,7 @@ _ADVICE = {
     "not_converged": "The fit did not settle. Raise max_iterations.",
     "poor_fit": "The cameras do not agree on a pose. Check the matches, the rig's calibration and any frozen values.",
     "undetermined": "The observations leave the rig's pose open. Add points, farther apart.",
-    "ambiguous": "Another pose of the rig fits about as well. Add points, or freeze what is known.",
+    "ambiguous": "Another pose of the rig may fit as well. Add points, or freeze what is known.",
 }
 
 
@@ -80,12 +80,19 @@ class _Moment:
         self.model, self.kept = _model(self.task), np.ones(len(self.task.views.pixels), dtype=bool)
         if self.options.outliers == "auto" and len(self.kept) >= _FULL_VIEW:
             self.kept = self._inliers(starts[0])
+        self.fits = self._minima(starts)
+        self.is_out_of_sight = not self.fits
+        if self.is_out_of_sight:  # whatever the start, some points are; the rest still show how poor the fit is
+            self.kept = np.isfinite(residual_lengths(self.task.views, self.model, self._at(starts[0])))
+            self.fits = self._minima(starts[:1]) if self.kept.any() else []
+
+    def _minima(self, starts: list[Floats]) -> list[JointFit]:
         views = self.task.views.keeping(self.kept)
         most = _MOST_STARTS if views.counts.max() >= _FULL_VIEW else len(starts)
         fits = (
             adjust(views, self.model, self._at(start), self.options) for start in _distinct(starts)[:most]
         )
-        self.fits = sorted((fit for fit in fits if fit.history), key=lambda fit: fit.cost)
+        return sorted((fit for fit in fits if fit.history), key=lambda fit: fit.cost)
 
     def _at(self, start: Floats) -> State:
         return _state(self.task, start[None])
@@ -181,9 +188,9 @@ class _Moment:
         most_scatter = sigma * (1.5 + 3 / math.sqrt(max(fit.freedom, 1))) if sigma else self.sane
         applies = (
             fit.stop != CONVERGED,
-            math.sqrt(2 * fit.cost / max(fit.freedom, 1)) > most_scatter or self._has_lost_a_camera,
+            math.sqrt(2 * fit.cost / max(fit.freedom, 1)) > most_scatter or self._has_lost_a_camera or self.is_out_of_sight,
             fit.reduction.dropped_in_blocks.any() or not width < WIDEST_INTERVAL * (6 if self.rivals else 1),
-            bool(self.rivals),
+            bool(self.rivals) or fit.freedom < 1,  # any of several poses can meet so few observations exactly
             True,
         )
         return VERDICTS[applies.index(True)]

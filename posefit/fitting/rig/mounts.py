@@ -11,6 +11,11 @@ from posefit.scene.scene import Scene
 MOST_CAMERAS = 16
 
 
+def check_camera_count(count: int) -> None:
+    if count > MOST_CAMERAS:
+        raise InputError("cameras", f"there are {count}, and a rig may have {MOST_CAMERAS}. Split it.")
+
+
 def in_rig_order(scene: Scene) -> Scene:
     """The scene with each frame's photos together, and its cameras' poses relative to the first."""
     names, given = [each.name for each in scene.cameras], [each.pose for each in scene.cameras]

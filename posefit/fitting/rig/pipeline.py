@@ -21,7 +21,7 @@ from posefit.fitting.joint.views import State, Views
 from posefit.fitting.rig import linking, timing
 from posefit.fitting.rig.locating import locate_rig
 from posefit.fitting.rig.matrices import as_matrices, as_sevens
-from posefit.fitting.rig.mounts import MOST_CAMERAS, free_mounts, in_rig_order
+from posefit.fitting.rig.mounts import check_camera_count, free_mounts, in_rig_order
 from posefit.fitting.rig.results import Findings, RigAccount
 from posefit.fitting.rig.turns import turns_of
 from posefit.fitting.warm_up import warm_up
@@ -48,8 +48,7 @@ def fit_rig(scene: Scene) -> Result:
         has_free_lens(camera_alone(scene, index)) for index in range(len(is_free))
     ):
         return locate_rig(scene)
-    if len(is_free) > MOST_CAMERAS:
-        raise InputError("cameras", f"there are {len(is_free)}, and a rig may have {MOST_CAMERAS}. Split it.")
+    check_camera_count(len(is_free))
     return _calibrate(without_thin_views(scene), is_free)
 
 

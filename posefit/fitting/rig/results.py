@@ -11,7 +11,7 @@ import numpy as np
 from posefit.engine.arrays import Floats, Mask
 from posefit.fitting.calibration.results import Account, Lens
 from posefit.fitting.calibration.task import Task
-from posefit.fitting.joint.problem import JointFit
+from posefit.fitting.joint.problem import JointFit, Step
 from posefit.fitting.pose.layout import POSE_NAMES, X, Z
 from posefit.fitting.rig import checks, timing
 from posefit.geometry.pose import SEVEN, Pose
@@ -109,8 +109,7 @@ class RigAccount(Account):
         )
         if behind := list(itertools.compress(self.names, late > shared / 3)):
             yield "poor_fit", f"Over a third of the views of {', '.join(behind)} are out of step. {mend}"
-        else:
-            yield from super().faults()
+        yield from super().faults()
         for camera in self._loose:
             message = f"The pose of {self.names[camera]} in the rig is poorly fixed."
             yield (
@@ -158,7 +157,8 @@ class RigAccount(Account):
 
     def document(self) -> dict[str, Any]:
         document, model = super().document(), self.fit.model
-        document["cameras"] = [entry | self._later(index) for index, entry in enumerate(document["cameras"])]
+        for entry, step in zip(document["iterations"], self.fit.history, strict=True):
+            entry["cameras"] = self._cameras_in(step)
         document["undetermined"] += [
             f"{self.names[camera]}.{name}" for camera in self._loose for name in SEVEN
         ]
@@ -172,13 +172,11 @@ class RigAccount(Account):
             document["calibration"]["rig"] = self._rig()
         return document
 
-    def _later(self, camera: int) -> dict[str, Any]:
-        """The parts of a camera's entry that are made on first use."""
-        iterations = [
+    def _cameras_in(self, step: Step) -> list[dict[str, Any]]:
+        return [
             {"lens": self.lens_at(step, camera), "pose": self._mount_at(step.state.poses, camera).to_dict()}
-            for step in self.fit.history
+            for camera in range(len(self.names))
         ]
-        return {"iterations": iterations}
 
     def _rig(self) -> dict[str, Any]:
         scene, cameras = self.task.scene, [lens.camera for lens in self.lenses]
@@ -192,6 +190,7 @@ class RigAccount(Account):
             pairs.append(self._baseline(a, b) | {"frames": frames, "epipolar_rms_px": _rms(squares[-1])})
         photos = [{"frame": frame.name, "camera": self.names[frame.camera_idx]} for frame in scene.frames]
         return {
+            "in_metres": scene.in_metres,
             "baselines": pairs,
             "epipolar_rms_px": _rms(np.concatenate(squares)),
             "board": checks.measured_board(cameras, self.mounts, scene.points, places, pixels),

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from posefit.formats.scene_file.camera import read_cameras
+from posefit.formats.scene_file.images import keys_of_images
 from posefit.formats.scene_file.points import Points
 from posefit.formats.scene_file.source import SceneFile
 from posefit.formats.scene_file.turning import upright_pixels
+from posefit.formats.yaml_file import Key
 from posefit.scene.boards import Board, parse_board
 from posefit.scene.scene import Frame, SceneCamera
 
@@ -41,22 +44,40 @@ def detect_board(
 
     file.refuse_both("image", "images")
     if len(names) > 1:
-        raise file.error(
-            "a rig's photos are matched by posefit calibrate. Use that, or give observations.", "images"
-        )
+        return _detect_in_rig(file, board, names)
     key = "image" if file.at("image") else "images"
-    given = [file.read(str, key)] if isinstance(file.at(key), str) else file.read(list[str], key)
+    given = _paths(file, key)
     with file.placing(key):
-        found = batch.detect_all([file.resolve(path) for path in given], board)
+        found = batch.detect_all(given, board)
     file.skipped += found.skipped
     file.inputs += dict.fromkeys(view.path for view in found.views)
     frames, radius = scenes.frames_of(found.views), scenes.circle_radius(found.views)
     if len(frames) > 1 and isinstance(file.at("camera"), dict):
-        (camera,) = read_cameras(file, names, [], found.size)
+        (camera,) = read_cameras(file, names, [], [found.size])
         if camera.camera.focal == "unknown":
             return frames, (camera,), radius
     for index, view in enumerate(found.views):
         if view.time is None and not frames[index].image:
             pixels = upright_pixels(frames[index].pixels, found.size, photo_info(view.path).orientation)
             frames[index] = replace(frames[index], pixels=pixels, image=view.path)
-    return frames, read_cameras(file, names, frames, found.size), radius
+    return frames, read_cameras(file, names, frames, [found.size]), radius
+
+
+def _paths(file: SceneFile, *keys: Key) -> list[Path]:
+    given = [file.read(str, *keys)] if isinstance(file.at(*keys), str) else file.read(list[str], *keys)
+    return [file.resolve(path) for path in given]
+
+
+def _detect_in_rig(
+    file: SceneFile, board: Board, names: Sequence[str]
+) -> tuple[list[Frame], tuple[SceneCamera, ...], float]:
+    """Every camera is in its sensor's layout."""
+    from posefit.detection import rigs, scenes, sources
+
+    given = [_paths(file, *keys) for keys in keys_of_images(file, names)]
+    with file.placing("images"):
+        found = rigs.detect_rig(dict(zip(names, map(sources.files_of, given), strict=True)), board, {})
+    file.skipped += found.skipped
+    file.inputs += dict.fromkeys(view.path for view in found.views)
+    cameras = read_cameras(file, names, found.frames, found.sizes)
+    return list(found.frames), cameras, scenes.circle_radius(found.views)

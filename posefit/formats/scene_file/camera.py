@@ -1,6 +1,7 @@
 """A scene's `camera` or `cameras`, matched to its photos."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,14 +34,14 @@ def read_camera_names(file: SceneFile) -> list[str]:
 
 
 def read_cameras(
-    file: SceneFile, names: Sequence[str], frames: Sequence[Frame], size: tuple[int, int] | None = None
+    file: SceneFile, names: Sequence[str], frames: Sequence[Frame], sizes: Sequence[tuple[int, int]] = ()
 ) -> tuple[SceneCamera, ...]:
-    """`size` is the images', where the frames have no photo to tell it."""
+    """`sizes` are those of each camera's images, where the frames have no photo to tell it."""
     photos: list[list[Path]] = [[] for _ in names]
     for frame in frames:
         photos[frame.camera_idx] += [frame.image] if frame.image else []
     cameras = []
-    for name, own in zip(names, photos, strict=True):
+    for name, own, size in zip_longest(names, photos, sizes):
         keys = ("cameras", name) if file.at("cameras") else ("camera",)
         camera = read_camera(file, keys, own, size)
         cameras.append(

@@ -73,6 +73,9 @@ def read_scene(file: SceneFile, need_observations: bool = True) -> Scene:
         origin=points.origin,
         edges=read_edges(file, points) or (board.edges if board else ()),
         circle_radius=circle_radius,
+        ends_are_known=bool(
+            board and (board.dictionary or (is_to_be_detected(file) and not board.looks_the_same_turned))
+        ),
         in_metres=bool(board and board.has_unit),
         frames=tuple(replace(frame, start=start) for frame, start in zip(frames, starts, strict=True)),
         freeze=local_names(_read_names(file, "freeze"), points.origin),

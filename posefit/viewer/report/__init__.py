@@ -7,12 +7,16 @@ from posefit.viewer.report import panels
 from posefit.viewer.report.bundle import bundle
 from posefit.viewer.report.calibration import calibration
 from posefit.viewer.report.picture import picture, shots_that_fit
+from posefit.viewer.report.rig import rig
 from posefit.viewer.report.space import space
+from posefit.viewer.report.track import track
 from posefit.viewer.shot import Shot, Story
 
 PANELS: list[Callable[[Story, list[Shot]], Panel | None]] = [
     panels.verdict,
     bundle,
+    rig,
+    track,
     picture,
     calibration,
     panels.frames,

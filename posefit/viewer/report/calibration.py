@@ -42,7 +42,7 @@ def _canvas(entry: Record) -> tuple[Axes, tuple[float, float, float, float]]:
     return axes, (left, right, bottom, top)
 
 
-def _encoded(axes: Axes) -> str:
+def encoded(axes: Axes) -> str:
     buffer = io.BytesIO()
     figure: Any = axes.figure
     figure.savefig(buffer, format="png", dpi=130)
@@ -62,7 +62,7 @@ def _uncertainty_map(entry: Record, pixels: Floats) -> str:
         image, label="px", ticks=LogLocator(subs=(1, 3)), format=FuncFormatter(lambda value, _: f"{value:g}")
     )
     bar.ax.yaxis.set_minor_formatter(NullFormatter())
-    return _encoded(axes)
+    return encoded(axes)
 
 
 def _pattern_map(entry: Record) -> str:
@@ -85,4 +85,4 @@ def _pattern_map(entry: Record) -> str:
     arrows = axes.quiver(*centres.T, *means[rows, columns].T, color=look.STATES["dropped"], **style)
     axes.set_title(" ", fontsize=9)
     axes.quiverkey(arrows, 0.08, 1.03, key, f"{key:g} px", labelpos="E")
-    return _encoded(axes)
+    return encoded(axes)

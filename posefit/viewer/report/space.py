@@ -4,27 +4,50 @@ import numpy as np
 
 from posefit.engine.arrays import Floats
 from posefit.engine.record import Record
+from posefit.geometry.camera import Camera
+from posefit.geometry.pose import Pose
+from posefit.scene.result import pose_of
 from posefit.viewer.page import Panel, packed
 from posefit.viewer.shot import Shot, Story
 
 _MOST_POINTS, _MOST_EDGES = 20_000, 3000
 
 
+class _Stage:
+    """The frame that the view is in. It is the world's; but a calibrated rig stands still, and its board moves."""
+
+    def __init__(self, story: Story) -> None:
+        self.is_rig, result = story.is_calibrated_rig, story.result
+        first = result.cameras[0]
+        self._from_rig = pose_of(first.world).inverse() if "world" in first else Pose()
+        self.points = story.points
+        if self.is_rig:
+            self.points = np.concatenate([self.moved(entry, story.points) for entry in result.poses])
+
+    def moved(self, entry: Record, in_world: Floats) -> Floats:
+        return (self._from_rig @ pose_of(entry)).apply(in_world) if self.is_rig else in_world
+
+    def pose(self, shot: Shot, entry: Record) -> Pose:
+        """cam_from_stage"""
+        return (
+            pose_of(shot.camera_entry.pose) @ self._from_rig.inverse() if self.is_rig else shot.pose_at(entry)
+        )
+
+
 def space(story: Story, shots: list[Shot]) -> Panel:
-    sample = np.random.default_rng(0).permutation(len(story.points))[:_MOST_POINTS]
-    points = story.points[sample]
-    positions = [shot.pose_at(entry).position for shot in shots for entry in (shot.answer, *shot.rivals)]
+    stage = _Stage(story)
+    points = stage.points[np.random.default_rng(0).permutation(len(stage.points))[:_MOST_POINTS]]
+    positions = [stage.pose(shot, entry).position for shot in shots for entry in (shot.answer, *shot.rivals)]
     # A few stray points must not shrink the rest to a dot.
     stray = 0.0 if len(points) <= 200 else 0.03 if story.is_bundle else 0.01
     bulk = np.quantile(points, [stray, 1 - stray], axis=0)
     # The page holds only a large bundle's worst frames; the others are dots.
-    others = np.array(
-        [entry.position for entry in story.result.poses[:_MOST_POINTS] if None not in entry.position]
-    )
+    dotted = [] if stage.is_rig else story.result.poses[:_MOST_POINTS]
+    others = np.array([entry.position for entry in dotted if None not in entry.position])
     corners = np.concatenate([bulk, positions, others.reshape(-1, 3)])
     centre = (corners.min(axis=0) + corners.max(axis=0)) / 2
     radius = float(np.linalg.norm(corners - centre, axis=1).max()) or 1.0
-    upright = _upright(shots)
+    upright = _upright([stage.pose(shot, shot.answer) for shot in shots])
 
     def placed(in_world: Floats) -> str:
         """Within the unit ball, z up: float32 would not hold map coordinates."""
@@ -33,42 +56,44 @@ def space(story: Story, shots: list[Shot]) -> Panel:
     def camera(shot: Shot, entry: Record) -> str:
         return placed(
             _pyramid(
-                shot,
-                entry,
-                radius * (0.22 if len(shots) < 5 else 0.1 if len(story.result.poses) < 30 else 0.04),
+                shot.camera_at(entry),
+                stage.pose(shot, entry),
+                radius * (0.22 if len(shots) < 5 else 0.1 if len(dotted) < 30 else 0.04),
             )
         )
 
-    edges = np.array(story.result.scene.edges[:_MOST_EDGES], dtype=np.int64)
+    edges = np.array(story.result.scene.edges[: 0 if stage.is_rig else _MOST_EDGES], dtype=np.int64)
+    named = {shot.camera_entry.name: index for index, shot in enumerate(shots)} if stage.is_rig else {}
     data = {
+        "names": list(named.items()),
         "points": placed(points),
         "positions": placed(others.reshape(-1, 3) if len(others) > len(shots) else np.zeros((0, 3))),
-        "edges": placed(story.points[edges.ravel()]),
         "lowest": float(((corners - centre) @ upright[2]).min() / radius),
+        "edges": placed(story.points[edges.ravel()]),
         "axes": packed(upright.T),
         "frames": [
             {"camera": camera(shot, shot.answer), "rivals": [camera(shot, rival) for rival in shot.rivals]}
+            | ({"seen": placed(stage.moved(shot.answer, shot.points))} if stage.is_rig else {})
             for shot in shots
         ],
     }
-    values = {"shown": len(points), "count": len(story.points), "has_rivals": len(positions) > len(shots)}
+    values = {"shown": len(points), "count": len(stage.points), "has_rivals": len(positions) > len(shots)}
     return Panel("space", "Cameras and points", values, data)
 
 
-def _upright(shots: list[Shot]) -> Floats:
+def _upright(poses: list[Pose]) -> Floats:
     """The rotation that stands one of the world's axes up: z, unless the cameras plainly hold another up."""
-    up = -np.mean([shot.pose_at(shot.answer).rotation_matrix[1] for shot in shots], axis=0)
+    up = -np.mean([pose.rotation_matrix[1] for pose in poses], axis=0)
     axis = 2 if up[2] > 0.3 else int(np.abs(up).argmax())
     z = np.eye(3)[axis] * (1 if up[axis] >= 0 else -1)
     x = np.eye(3)[(axis + 1) % 3]
     return np.array([x, np.cross(z, x), z])
 
 
-def _pyramid(shot: Shot, entry: Record, length: float) -> Floats:
+def _pyramid(camera: Camera, pose: Pose, length: float) -> Floats:
     """The camera's centre, its image's four corners from the top left, and a peak over its top edge."""
-    camera = shot.camera_at(entry)
     width, height = camera.size or (camera.fx * 0.8, camera.fy * 0.6)
     across, down = width / camera.fx / 2, height / camera.fy / 2
     outline = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [0, -1.6]]) * (across, down)
     in_camera = np.vstack([np.zeros(3), np.column_stack([outline, np.ones(5)])])
-    return shot.pose_at(entry).inverse().apply(in_camera * length / np.linalg.norm(in_camera[1]))
+    return pose.inverse().apply(in_camera * length / np.linalg.norm(in_camera[1]))

@@ -36,6 +36,12 @@
     page.stroke(pen, page.style("outlier"), 1.6, space.frames[frame].rivals.map(triples).flatMap(pyramid));
     pen.setLineDash([]);
     page.stroke(pen, page.style("expected"), 2, pyramid(cameras[frame]));
+    pen.fillStyle = page.style("expected");
+    for (const [x, y] of triples(space.frames[frame].seen ?? "").map(place)) pen.fillRect(x - 1.5, y - 1.5, 3, 3);
+    for (const [name, index] of space.names) {
+      const [x, y] = place(cameras[index][0]);
+      page.label(pen, name, [x, y + 16], page.style("wire"));
+    }
     page.drawAxes(pen, axes.map((axis) => [[0, 0, 0], axis].map(seen(28, 50, height - 46))));
   });
 

@@ -1,0 +1,73 @@
+"""The flags of `posefit calibrate` that describe a rig."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from posefit.cli.flags import by_name
+from posefit.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from posefit.geometry.camera import Camera
+
+
+def _flag(metavar: str, purpose: str) -> object:
+    return typer.Option(metavar=metavar, help=purpose, rich_help_panel="Rig")
+
+
+Cameras = Annotated[list[str] | None, _flag("NAME=FILES", "A camera's photos or video: left='l*.jpg'.")]
+Lenses = Annotated[list[str] | None, _flag("NAME=FILE", "A camera's known lens, which is held.")]
+Offsets = Annotated[list[str] | None, _flag("NAME=N", "That camera's frame N goes with the others' frame 0.")]
+Origin = Annotated[str | None, _flag("FRAME", "Put the world on that frame's board, z up.")]
+
+
+class RigFlags(NamedTuple):
+    """Each by the camera's name."""
+
+    patterns: dict[str, str]
+    lens_files: dict[str, Path]
+    lenses: dict[str, "Camera"]
+    offsets: dict[str, int]
+
+    def lens_for(self, name: str, size: tuple[int, int]) -> "Camera | None":
+        from posefit.geometry.camera import Camera
+
+        lens = self.lenses.get(name)
+        if lens and lens.size and lens.size != size:
+            sizes = "is for images of {} x {}, but those of".format(*lens.size) + " {} are {} x {}".format(
+                name, *size
+            )
+            raise InputError(
+                str(self.lens_files[name]), f"{sizes}. Give a lens that was calibrated at this size."
+            )
+        return Camera(lens.model, size, **lens.terms) if lens and not lens.size else lens
+
+
+def read_rig_flags(
+    cameras: list[str] | None, lenses: list[str] | None, offsets: list[str] | None, origin: str | None
+) -> RigFlags:
+    from posefit.fitting.rig.mounts import check_camera_count
+    from posefit.formats.camera_files import read_camera
+
+    patterns = by_name("--camera", cameras, "left='l*.jpg'")
+    files = {
+        name: Path(path).expanduser() for name, path in by_name("--lens", lenses, "left=left.yaml").items()
+    }
+    shifts = by_name("--offset", offsets, "right=3")
+    if len(patterns) < 2 and (patterns or files or shifts or origin is not None):
+        raise InputError(
+            "--camera", "a rig needs two or more. For one camera, give its photos without a flag."
+        )
+    check_camera_count(len(patterns))
+    for flag, names in ("--lens", files), ("--offset", shifts):
+        for name in names:
+            if name not in patterns:
+                raise InputError(flag, f"{name!r} is not a camera. {suggestion(name, patterns)}")
+    for name, text in shifts.items():
+        if not text.strip().lstrip("+-").isdecimal() or text.count("-") + text.count("+") > 1:
+            raise InputError(
+                "--offset", f"{text!r} is not a whole number of frames. Give one such as {name}=3."
+            )
+    known = {name: read_camera(path) for name, path in files.items()}
+    return RigFlags(patterns, files, known, {name: int(text) for name, text in shifts.items()})

@@ -1,0 +1,92 @@
+"""`posefit track`"""
+
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from posefit.cli.flags import AsJson, Freeze, NoReport, Out, by_name, names_in, with_flags, with_solver_flags
+from posefit.cli.folder import OutputFolder
+from posefit.cli.terminal import progress_bar
+from posefit.engine.options import Options
+from posefit.errors import InputError, finite_number
+
+
+@with_solver_flags
+def track(
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGES_OR_VIDEO", help="A video, a folder or photos.")
+    ],
+    camera: Annotated[Path, typer.Option(metavar="FILE", help="The camera, in any supported format.")],
+    board: Annotated[
+        str, typer.Option("--board", metavar="BOARD", help="A board, a marker or a map: aruco:7:50mm:4x4_50.")
+    ],
+    pose: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE", help="Values of the pose to start from or freeze: z=0.4,pitch=15."
+        ),
+    ] = None,
+    freeze: Freeze = None,
+    prior: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE:SIGMA", help="What is roughly known: z=0.4:0.01.")
+    ] = None,
+    sigma: Annotated[
+        float | None, typer.Option(metavar="PX", help="The pixel noise, if it is known.")
+    ] = None,
+    video: Annotated[bool, typer.Option("--video", help="Also write overlay.mp4.")] = False,
+    out: Out = None,
+    as_json: AsJson = False,
+    no_report: NoReport = False,
+    **solver: Any,
+) -> None:
+    """Fit a pose to each frame of a video or a folder, with its verdict and uncertainty.
+
+    The exit status is 0 if every pose is good, 3 if any is not, and 2 for bad input.
+    """
+    from posefit.cli.outcome import conclude
+    from posefit.cli.summary import track_summary
+    from posefit.detection.sources import files_of
+    from posefit.formats.camera_files import read_camera
+    from posefit.formats.result_file import FILE_NAME
+    from posefit.formats.track_files import read_track
+    from posefit.tracking.files import TABLE, TRAJECTORY, track_files
+    from posefit.tracking.tracker import Tracker
+
+    start = {name: finite_number(f"--pose {name}", text) for name, text in _pairs("--pose", pose, "z=0.4")}
+    priors = {name: _prior(name, text) for name, text in _pairs("--prior", prior, "z=0.4:0.01")}
+    options, files = asdict(with_flags(Options(), solver)), files_of(images)
+    tracker = Tracker(read_camera(camera), board, start, names_in(freeze), priors, sigma, **options)
+    with (
+        OutputFolder(out, filter(Path.exists, [*files, camera])) as output,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        with progress_bar("Tracking") as show:
+            record = track_files(files, tracker, output.draft, Path(scratch), show)
+        written = [output.draft / name for name in (FILE_NAME, TABLE, TRAJECTORY)]
+        whole = record.finish(written[0])
+        if video:
+            from posefit.viewer.track_video import write_track_video
+
+            written.append(output.draft / "overlay.mp4")
+            write_track_video(written[-1], files, read_track(written[1]), tracker.camera, tracker.board)
+        if not no_report:
+            from posefit.viewer.outputs import write_pictures
+
+            written += write_pictures(record.sample(whole), output.draft)
+        conclude(output, written, whole.verdict, None if as_json else track_summary(whole))
+
+
+def _pairs(flag: str, given: list[str] | None, example: str) -> list[tuple[str, str]]:
+    return list(by_name(flag, names_in(given), example).items())
+
+
+def _prior(name: str, text: str) -> tuple[float, float]:
+    value, colon, sigma = text.partition(":")
+    if not colon:
+        raise InputError(
+            "--prior", f"{name} has no sigma. Give its value and how far it may be off: z=0.4:0.01."
+        )
+    return finite_number(f"--prior {name}", value), finite_number(f"--prior {name}", sigma)

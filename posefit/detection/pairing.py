@@ -1,0 +1,59 @@
+"""Which photos of several cameras were taken at one moment: those whose names vary alike."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from posefit.errors import InputError
+
+_WORDS = re.compile(r"\d+|[^\W\d_]+")
+
+Key = tuple[str, ...]
+
+
+def varying_parts(files_by_camera: Sequence[Sequence[Path]]) -> list[dict[Path, Key]]:
+    """For each camera's files, the words and numbers of the path that tell it from the camera's others."""
+    words = [
+        [tuple(_WORDS.findall(str(path.with_suffix("")))) for path in files] for files in files_by_camera
+    ]
+    places = [_varying_places(own) for own in words]
+    if None not in places and len({len(each or ()) for each in places}) > 1:
+        # Where a camera has few photos, a part that varies in the others may happen not to in its own.
+        widest = max((each or [] for each in places), key=len)
+        places = [
+            widest if len(own[0]) >= -widest[0] else each for own, each in zip(words, places, strict=True)
+        ]
+    parts = []
+    for files, own, varying in zip(files_by_camera, words, places, strict=True):
+        keys = _middles(own) if varying is None else [tuple(each[place] for place in varying) for each in own]
+        _refuse_twins(files, keys)
+        parts.append(dict(zip(files, keys, strict=True)))
+    return parts
+
+
+def plain(key: Key) -> Key:
+    """As it is compared: 007 is 7."""
+    return tuple(str(int(word)) if word.isdecimal() else word for word in key)
+
+
+def _varying_places(words: list[Key]) -> list[int] | None:
+    """Counted from the end, since the cameras' folders may differ in depth. None if the names differ in form."""
+    if len({len(each) for each in words}) > 1:
+        return None
+    return [place for place in range(-len(words[0]), 0) if len({each[place] for each in words}) > 1]
+
+
+def _middles(words: list[Key]) -> list[Key]:
+    for _ in range(2):
+        shared = [len(set(column)) == 1 for column in zip(*words, strict=False)]
+        words = [each[[*shared, False].index(False) :][::-1] for each in words]
+    return words
+
+
+def _refuse_twins(files: Sequence[Path], keys: list[Key]) -> None:
+    first_with: dict[Key, Path] = {}
+    for path, key in zip(files, keys, strict=True):
+        if (other := first_with.setdefault(plain(key), path)) != path:
+            raise InputError(
+                str(path), f"is the same frame as {other.name}. Give each camera one file for a frame."
+            )

@@ -1,0 +1,47 @@
+"""A track as track.csv, with a row for every frame, and as a TUM trajectory. `docs/tracking.md` has the columns."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from posefit.fitting.fit import PoseFit
+from posefit.formats.table import csv_line
+from posefit.geometry.pose import PLACE, SEVEN, Pose
+
+GAP = "gap"
+_NAMES = SEVEN + PLACE
+_COLUMNS = ["frame", "time", "verdict", *_NAMES, *(f"std_{name}" for name in _NAMES), "rms_px", "points"]
+
+
+class TrackWriter:
+    def __init__(self, table: TextIO, trajectory: TextIO) -> None:
+        self._table, self._trajectory = table, trajectory
+        table.write(csv_line(_COLUMNS))
+        trajectory.write(
+            "# timestamp tx ty tz qx qy qz qw: the camera in the target's frame, for good frames\n"
+        )
+
+    def add(self, name: str, time: float, fit: PoseFit | None) -> None:
+        if fit is None:
+            self._table.write(csv_line([name, time, GAP, *[""] * (len(_COLUMNS) - 3)]))
+            return
+        pose, std = fit.pose, [fit.std[name] for name in _NAMES]
+        self._table.write(
+            csv_line([name, time, fit.verdict, *pose.seven, *pose.place, *std, fit.rms_px, fit.inlier_count])
+        )
+        if fit.verdict == "good":  # the format has no place for a doubt
+            qw, *rest = pose.inverse().seven
+            self._trajectory.write(
+                f"{time:.6f} {' '.join(f'{value:.10g}' for value in (*rest[3:], *rest[:3], qw))}\n"
+            )
+
+
+def read_track(path: Path) -> Iterator[tuple[str, Pose | None]]:
+    """Each frame's verdict and pose, from a table that `TrackWriter` wrote."""
+    with path.open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            yield (
+                row["verdict"],
+                None if row["verdict"] == GAP else Pose(*(float(row[name]) for name in SEVEN)),
+            )

@@ -1,0 +1,107 @@
+import cv2
+import numpy as np
+import pytest
+
+import posefit
+from benchmarks.rig_scenes import BOARD, LENS, WIDE, pair
+from posefit import InputError, Pose, Rig
+
+TRUTH = Pose.from_opencv([0.4, -1.0, 2.0], [1, -2, 0.5])
+AROUND = Rig(
+    ("front", "side", "back"),
+    (LENS, WIDE, LENS),
+    (Pose(), Pose.from_opencv([0, 1.5, 0], [0.1, 0, -0.3]), Pose.from_opencv([0, 3, 0], [0, 0.1, -0.6])),
+)
+ROOM = Rig(
+    tuple("abcd"),
+    (LENS, LENS, WIDE, LENS),
+    tuple(Pose(tz=3) @ Pose.from_opencv([0, turn, 0], [0, 0, 0]) @ Pose(tz=-3) for turn in (0, 0.6, 1.5, -1)),
+)
+
+
+def landmarks(rng, each, sigma=0.3):
+    """Points of which each camera sees only its own."""
+    points, pixels = [], np.full((3, 3 * each, 2), np.nan)
+    for index, (camera, mount) in enumerate(zip(AROUND.cameras, AROUND.poses, strict=True)):
+        in_cam = rng.uniform([-1.5, -1, 3], [1.5, 1, 6], (each, 3))
+        points.append((mount @ TRUTH).inverse().apply(in_cam))
+        pixels[index, index * each : (index + 1) * each] = rng.normal(camera.project(in_cam), sigma)
+    return np.concatenate(points), pixels
+
+
+@pytest.mark.parametrize("each", [2, 8])
+def test_a_rigs_pose_is_within_its_uncertainty_though_no_camera_has_enough(each):
+    errors = []
+    for seed in range(20):
+        result = posefit.fit_rig_pose(*landmarks(np.random.default_rng(seed), each), AROUND, sigma=0.3)
+        assert result.verdict == "good"
+        errors.append((result.pose.position - TRUTH.position) / [result.poses[0].std[axis] for axis in "xyz"])
+    assert 0.7 < np.sqrt(np.mean(np.square(errors))) < 1.3
+
+
+def test_wrong_matches_are_set_aside_and_frozen_values_held():
+    points, pixels = landmarks(np.random.default_rng(0), 8)
+    pixels[1, 9] += 40
+    result = posefit.fit_rig_pose(points, pixels, AROUND, start={"z": TRUTH.z}, freeze=["z"])
+    assert [(each.camera, each.point) for each in result.outliers] == [("side", "9")]
+    assert (result.verdict, result.poses[0].position[2], result.poses[0].std.z) == ("good", TRUTH.z, 0)
+    assert result.pose.angle_to(TRUTH) < 0.05
+
+
+def test_too_little_or_contradictory_evidence_is_not_good():
+    rng = np.random.default_rng(0)
+    assert posefit.fit_rig_pose(*landmarks(rng, 1), AROUND).verdict != "good"
+    points, pixels = landmarks(rng, 8)
+    assert posefit.fit_rig_pose(points, pixels[[2, 1, 0]], AROUND).verdict == "poor_fit"
+
+
+def test_a_board_read_backwards_by_one_camera_is_turned():
+    views = pair(np.random.default_rng(0), 3)
+    result = posefit.fit_rig_pose(BOARD, [views.pixels[0, 0], views.pixels[1, 0, ::-1]], views.rig)
+    assert (result.verdict, result.warnings[0].code) == ("good", "turned_views")
+    assert result.pose.angle_to(views.poses[0]) < 0.2
+
+
+@pytest.fixture
+def room():
+    rng = np.random.default_rng(0)
+    points = rng.uniform([-0.6, -0.6, 2.4], [0.6, 0.6, 3.6], (600, 3))
+    exact = [
+        camera.project(pose.apply(points)) for camera, pose in zip(ROOM.cameras, ROOM.poses, strict=True)
+    ]
+    return points, rng.normal(exact, 0.4)
+
+
+def test_triangulated_points_are_within_their_covariance(room):
+    points, pixels = room
+    pixels[0, :30] += 25
+    pixels[1:, 599] = pixels[2:, 300:] = np.nan
+    found = posefit.triangulate(pixels, ROOM)
+    assert found.verdicts == ["good"] * 599 + ["undetermined"] and np.isnan(found.points[599]).all()
+    assert not found.inliers[0, :30].any() and found.inliers[:, 30:300].all()
+    gaps = (found.points - points)[:599, :, None]
+    assert np.mean(gaps.mT @ np.linalg.solve(found.covariances[:599], gaps)) == pytest.approx(3, rel=0.15)
+
+
+def test_triangulation_agrees_with_opencv_in_a_far_world(room):
+    camera, far = posefit.Camera(size=(640, 480), f=500), Pose(tx=-5e6)
+    pixels = [camera.project(pose.apply(room[0])) for pose in ROOM.poses[:2]]
+    matrices = [
+        camera.to_opencv()[0] @ np.c_[pose.rotation_matrix, pose.translation] for pose in ROOM.poses[:2]
+    ]
+    theirs = cv2.triangulatePoints(*matrices, pixels[0].T, pixels[1].T)
+    ours = posefit.triangulate(pixels, [camera] * 2, [pose @ far for pose in ROOM.poses[:2]])
+    assert ours.points - [5e6, 0, 0] == pytest.approx((theirs[:3] / theirs[3]).T, abs=1e-7)
+
+
+def test_mismatched_or_distant_points_are_not_good():
+    rig = Rig(("l", "r"), (LENS, LENS), (Pose(), Pose(tx=-0.1)))
+    left, right = (LENS.project(pose.apply([[0, 0, 2], [0, 0, 2], [0, 0, 300]])) for pose in rig.poses)
+    right[1, 1] += 30
+    assert posefit.triangulate({"l": left, "r": right}, rig, sigma=0.3).verdicts == [
+        "good",
+        "poor_fit",
+        "undetermined",
+    ]
+    with pytest.raises(InputError, match="one n for every camera"):
+        posefit.triangulate([left, right[:2]], rig)
