@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -53,43 +54,54 @@ def calibrate(
 
     The exit status is 0 for the verdict good, 3 for any other verdict, and 2 for bad input.
     """
+    from posefit.cli.corners import found_in_file
     from posefit.cli.outcome import deliver
     from posefit.detection import scenes
     from posefit.detection.batch import detect_all
     from posefit.detection.rigs import detect_rig
-    from posefit.detection.sources import files_of
     from posefit.fitting.calibration.calls import unknown_camera
-    from posefit.formats.camera_files import models_of
+    from posefit.formats.camera_files import files_behind, models_of
     from posefit.scene.boards import parse_board
     from posefit.scene.scene import CAMERA_NAME, SceneCamera
 
     target, options, choices = parse_board(board), with_flags(Options(), solver), models_of(to)
     unknown_camera((2, 2), model)  # a mistyped model is refused before the long search for boards
     rig = read_rig_flags(camera, lens, offset, origin)
-    if rig.patterns and images:
-        problem = "is given beside --camera. Put each pattern in quotes, so that the shell leaves it whole."
-        raise InputError(str(images[0]), problem)
-    files = {name: files_of(each) for name, each in rig.patterns.items()} or {
-        CAMERA_NAME: files_of(images or [])
-    }
-    inputs = [path for own in (*files.values(), rig.lens_files.values()) for path in own if path.exists()]
-    with OutputFolder(out, inputs) as output, tempfile.TemporaryDirectory() as scratch:
-        with progress_bar("Finding the board") as show:
-            if rig.patterns:
-                found = detect_rig(files, target, rig.offsets, show, kept=origin)
-            else:
-                found = scenes.Found.of(detect_all(files[CAMERA_NAME], target, progress=show))
+    corners = images[0] if images and len(images) == 1 and images[0].suffix.lower() == ".vnl" else None
+    files = {} if corners else _files_by_camera(images or [], rig.patterns)
+    inputs = chain([corners] if corners else [], *files.values(), *map(files_behind, rig.lens_files.values()))
+    with OutputFolder(out, filter(Path.exists, inputs)) as output, tempfile.TemporaryDirectory() as scratch:
+        if corners:
+            found = found_in_file(corners, target, size, rig.patterns, rig.offsets)
+        else:
+            with progress_bar("Finding the board") as show:
+                if rig.patterns:
+                    found = detect_rig(files, target, rig.offsets, show, kept=origin)
+                else:
+                    found = scenes.Found.of(detect_all(files[CAMERA_NAME], target, progress=show))
         cameras = [
             SceneCamera(known, name)
             if (known := rig.lens_for(name, own))
             else unknown_camera(own, model, name, choices)
-            for name, own in zip(files, found.sizes, strict=True)
+            for name, own in zip(rig.patterns or [CAMERA_NAME], found.sizes, strict=True)
         ]
         scene = scenes.scene_of(found, target, cameras)
+        if corners:
+            scene = replace(scene, ends_are_known=False)  # another program read them
         if not no_report:
             scene = replace(scene, frames=scenes.with_backdrops(scene.frames, found.views, Path(scratch)))
         scene = replace(scene, options=options, freeze=tuple(names_in(freeze)), free=tuple(names_in(free)))
         deliver(_fit(scene, origin), output, as_json=as_json, no_report=no_report, camera_format=to)
+
+
+def _files_by_camera(images: list[Path], patterns: dict[str, str]) -> dict[str, list[Path]]:
+    from posefit.detection.sources import files_of
+    from posefit.scene.scene import CAMERA_NAME
+
+    if patterns and images:
+        problem = "is given beside --camera. Put each pattern in quotes, so that the shell leaves it whole."
+        raise InputError(str(images[0]), problem)
+    return {name: files_of(each) for name, each in patterns.items()} or {CAMERA_NAME: files_of(images)}
 
 
 def _fit(scene: "Scene", origin: str | None) -> "Result":
@@ -102,12 +114,3 @@ def _fit(scene: "Scene", origin: str | None) -> "Result":
     check_prefixes(scene)
     result = with_true_centres(fit_rig if len(scene.cameras) > 1 else calibrate_scene, scene)
     return result if origin is None else with_world(result, origin)
-
-
-def _read_size(size: str | None) -> tuple[int, int]:
-    sides = (size or "").lower().split("x")
-    if len(sides) != 2 or not all(side.strip().isdecimal() for side in sides):
-        raise InputError(
-            "--size", "a file of corners does not say how large the images are. Give --size 1280x720."
-        )
-    return int(sides[0]), int(sides[1])

@@ -18,8 +18,8 @@ from posefit.cli.explain import explain
 from posefit.cli.pick import pick
 from posefit.cli.run import run
 from posefit.cli.terminal import printable
-from posefit.cli.undistort import undistort
 from posefit.cli.track import track
+from posefit.cli.undistort import undistort
 from posefit.cli.view import view
 from posefit.errors import InputError
 

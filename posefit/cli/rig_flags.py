@@ -69,5 +69,5 @@ def read_rig_flags(
             raise InputError(
                 "--offset", f"{text!r} is not a whole number of frames. Give one such as {name}=3."
             )
-    known = {name: read_camera(path) for name, path in files.items()}
+    known = {name: read_camera(path, name) for name, path in files.items()}
     return RigFlags(patterns, files, known, {name: int(text) for name, text in shifts.items()})

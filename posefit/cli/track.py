@@ -49,7 +49,7 @@ def track(
     from posefit.cli.outcome import conclude
     from posefit.cli.summary import track_summary
     from posefit.detection.sources import files_of
-    from posefit.formats.camera_files import read_camera
+    from posefit.formats.camera_files import files_behind, read_camera
     from posefit.formats.result_file import FILE_NAME
     from posefit.formats.track_files import read_track
     from posefit.tracking.files import TABLE, TRAJECTORY, track_files
@@ -60,7 +60,7 @@ def track(
     options, files = asdict(with_flags(Options(), solver)), files_of(images)
     tracker = Tracker(read_camera(camera), board, start, names_in(freeze), priors, sigma, **options)
     with (
-        OutputFolder(out, filter(Path.exists, [*files, camera])) as output,
+        OutputFolder(out, [*files, *files_behind(camera)]) as output,
         tempfile.TemporaryDirectory() as scratch,
     ):
         with progress_bar("Tracking") as show:

@@ -26,7 +26,7 @@ def detect_rig(
     kept: str | None = None,
 ) -> Found:
     """`files` and `offsets` are by the cameras' names. Whichever of a video's frames are chosen, `kept` is."""
-    _refuse_shared(files)
+    refuse_shared(files)
     parts = pairing.varying_parts(list(files.values()))
     batches = {
         name: detect_all(own, board, most_frames=None, progress=progress) for name, own in files.items()
@@ -60,7 +60,7 @@ def paired(
     return Found([batch.size for batch in batches.values()], frames, views, skipped)
 
 
-def _refuse_shared(files: Mapping[str, list[Path]]) -> None:
+def refuse_shared(files: Mapping[str, list[Path]]) -> None:
     owner: dict[Path, str] = {}
     for name, own in files.items():
         for path in own:

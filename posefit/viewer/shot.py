@@ -80,7 +80,7 @@ class Box(NamedTuple):
 
 
 def _job_of(result: Result) -> str:
-    return "calibration" if "calibration" in result.document else "pose"
+    return next((job for job in ("calibration", "track") if job in result.document), "pose")
 
 
 class Story:

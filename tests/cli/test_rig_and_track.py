@@ -130,3 +130,32 @@ def test_a_video_is_tracked_with_its_gaps(command):
     assert time == pytest.approx(74 / 20) and position == pytest.approx(poses[-1].position, abs=3e-3)
     assert Pose(qw, qx, qy, qz).angle_to(poses[-1].inverse()) < 0.5
     assert cv2.VideoCapture("a/overlay.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 75
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "millimetres", "within"),
+    [
+        (
+            "photos-aprilgrid-euroc",
+            "--board aprilgrid:6x6:88mm:0.3 --camera a=*_0.jpg --camera b=*_1.jpg",
+            110.03,
+            0.005,
+        ),
+        (
+            "corners-mrcal-stereo",
+            "corners.vnl --size 1280x800 --board chessboard:13x8:40mm --camera a=*_000.png --camera b=*_001.png",
+            19.93,
+            0.003,
+        ),
+    ],
+)
+def test_real_baselines_are_as_published(
+    command, shared_data, tmp_path, monkeypatch, name, flags, millimetres, within
+):
+    monkeypatch.chdir(shared_data / name)
+    fixed = ["--model", "opencv8", "--board-shape", "warp", "--no-report", "--json", "--out", tmp_path / "a"]
+    result = json.loads(command("calibrate", *flags.split(), *fixed).out)
+    assert result["verdict"] == "good"
+    assert 1000 * result["calibration"]["rig"]["baselines"][0]["length"] == pytest.approx(
+        millimetres, rel=within
+    )

@@ -82,7 +82,9 @@ class _Moment:
             self.kept = self._inliers(starts[0])
         self.fits = self._minima(starts)
         self.is_out_of_sight = not self.fits
-        if self.is_out_of_sight:  # whatever the start, some points are; the rest still show how poor the fit is
+        if (
+            self.is_out_of_sight
+        ):  # whatever the start, some points are; the rest still show how poor the fit is
             self.kept = np.isfinite(residual_lengths(self.task.views, self.model, self._at(starts[0])))
             self.fits = self._minima(starts[:1]) if self.kept.any() else []
 
@@ -188,7 +190,9 @@ class _Moment:
         most_scatter = sigma * (1.5 + 3 / math.sqrt(max(fit.freedom, 1))) if sigma else self.sane
         applies = (
             fit.stop != CONVERGED,
-            math.sqrt(2 * fit.cost / max(fit.freedom, 1)) > most_scatter or self._has_lost_a_camera or self.is_out_of_sight,
+            math.sqrt(2 * fit.cost / max(fit.freedom, 1)) > most_scatter
+            or self._has_lost_a_camera
+            or self.is_out_of_sight,
             fit.reduction.dropped_in_blocks.any() or not width < WIDEST_INTERVAL * (6 if self.rivals else 1),
             bool(self.rivals) or fit.freedom < 1,  # any of several poses can meet so few observations exactly
             True,
