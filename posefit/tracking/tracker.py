@@ -34,6 +34,7 @@ LOOK_AHEAD = 150
 """How many frames `follow` holds back, at most, for later ones to settle them."""
 
 _SAME_POSE = 1.0  # degrees
+_HARMLESS_SPREAD = math.radians(1.5)
 _AMPLE_FREEDOM = 20  # with so much, a frame's own residuals tell its noise
 
 
@@ -68,6 +69,8 @@ class _Pending:
             outcome = fit_frame(replace(job, start=self.poses[chosen], sigma=sigma, options=options))
         if outcome.summary["verdict"] >= AMBIGUOUS and len(self.poses) > 1:
             _rejudge(outcome, self.poses[1 - chosen], self.run.is_settled)
+        if outcome.summary["verdict"] == GOOD and _may_lean_either_way(outcome):
+            outcome.summary["verdict"] = UNDETERMINED
         return Sighting(self.detection, PoseFit(outcome.job, outcome.summary, outcome))
 
 
@@ -221,6 +224,18 @@ def _rejudge(outcome: Outcome, mirror: Pose, is_settled: bool) -> None:
     elif summary["verdict"] == AMBIGUOUS and not attempts["is_rival"].any():
         is_narrow = 2.58 * summary["noise"] * _turn_spread(outcome) < WIDEST_INTERVAL
         summary["verdict"] = GOOD if is_narrow else UNDETERMINED
+
+
+def _may_lean_either_way(outcome: Outcome) -> bool:
+    """Where a small flat target nearly faces the camera, its two poses merge into one wide, lopsided minimum."""
+    spread = float(outcome.summary["noise"]) * _turn_spread(outcome)
+    if not spread > _HARMLESS_SPREAD:
+        return False
+    in_cam = pose_from_values(outcome.summary["values"]).apply(outcome.job.points)
+    centre = in_cam.mean(axis=0)
+    sizes, axes = np.linalg.eigh((in_cam - centre).T @ (in_cam - centre))
+    tilt = math.acos(min(abs(axes[:, 0] @ centre) / float(np.linalg.norm(centre)), 1.0))
+    return bool(sizes[0] < 0.01 * sizes[1] and tilt < 3 * spread)
 
 
 def _is_beside(seen: Detection, earlier: Floats) -> bool:
