@@ -56,10 +56,10 @@ def fit_from(task: Task, views: Views, model: Model, lens: Floats, options: Opti
     poses = np.repeat(_IDENTITY, len(centres), axis=0)
     poses[seen] = about_centres(lone.proposed(lens), centres[seen])
     start = State(poses, lens[None], task.points, np.zeros(0))
-    fit = adjust(views, model, start, options)
+    fit = adjust(views, model, start, options, task.tolerance)
     if not fit.history:  # a rough pose can leave a point out of sight
         poses[seen] = about_centres(lone.fitted(lens)["values"][:, :7], centres[seen])
-        fit = adjust(views, model, start, options)
+        fit = adjust(views, model, start, options, task.tolerance)
     if not fit.history or (fit.stop == ITERATION_LIMIT and options.max_iterations is not None):
         return fit
 
@@ -94,7 +94,7 @@ def fit_afresh(task: Task, views: Views, model: Model, options: Options) -> Join
     basic = tuple(term for term in terms if not models.K4 <= camera.slots.get(term, 0) <= models.TAU_Y)
     if basic != terms and camera.focal == "unknown":  # the rational terms need a bent lens to start from
         first = fit_afresh(task, views, replace(model, terms=[basic]), options)
-        return adjust(views, model, first.state, options) if first.history else first
+        return adjust(views, model, first.state, options, task.tolerance) if first.history else first
     fits = []
     for lens in lens_starts(task, model):
         fits.append(fit := fit_from(task, views, model, lens, options))

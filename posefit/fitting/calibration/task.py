@@ -12,6 +12,7 @@ from posefit.engine.options import Options
 from posefit.errors import InputError, suggestion
 from posefit.fitting.job import setups_for
 from posefit.fitting.joint.model import Model
+from posefit.fitting.joint.problem import TOLERANCE
 from posefit.fitting.joint.views import Charts, Views
 from posefit.fitting.knowledge import Knowledge, Prior, read_start, resolve
 from posefit.fitting.pose.layout import SETUP
@@ -79,7 +80,8 @@ def lens_knowledge(scene: Scene, camera: Camera) -> Knowledge:
 class Task:
     """A rig's photos must be in the order of their frames. What concerns a lens is about the first camera."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, tolerance: float = TOLERANCE) -> None:
+        self.tolerance = tolerance  # of the first fit
         self.scene, self.points, frames = scene, scene.points, scene.frames
         if scene.options.method == "gradient-descent":
             raise InputError("method", "gradient descent would take too long for a calibration. Use auto.")

@@ -21,6 +21,7 @@ from posefit.fitting.pose.layout import HEADING, POSE_VALUES, ROLL
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 
+TOLERANCE = 1e-9
 _PATIENCE = 10
 _BUNDLE_DAMPING = 1e-4  # at the start
 _BUNDLE_TOLERANCE = 1e-6
@@ -280,7 +281,7 @@ def adjust(
     model: Model,
     start: State,
     options: Options,
-    tolerance: float = 1e-9,
+    tolerance: float = TOLERANCE,
     watch: Watch = lambda step: None,
 ) -> JointFit:
     """Iterate from `start`. If its `stop` is INVALID_START, the fit has no iterations to look at."""

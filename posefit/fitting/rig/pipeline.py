@@ -28,6 +28,7 @@ from posefit.fitting.warm_up import warm_up
 from posefit.scene.result import Result
 from posefit.scene.scene import Scene
 
+_ROUGH = 1e-3
 _FAR_OFF = 8.0  # times the median miss: such a view is out of step before any fit
 
 
@@ -109,7 +110,7 @@ def _check_seen(scene: Scene, table: Ints) -> None:
 def _fit_alone(scene: Scene) -> _Alone:
     """Only a start, unless a model is to be chosen; and so the user's limits do not apply."""
     options = replace(scene.options, max_iterations=None, max_error=None, loss="squared")
-    task = Task(replace(scene, options=options))
+    task = Task(replace(scene, options=options), _ROUGH)
     if len(task.candidates) > 1:
         fit, kept, candidates = fit_lens(task)
     else:
