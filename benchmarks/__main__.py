@@ -1,9 +1,15 @@
 import argparse
 
-from benchmarks import bundle_speed, calibration, experiment_speed, models, photos, pose_speed, pose_trust
-from benchmarks import calibration, experiment_speed, models, photos, pose_speed, pose_trust
-from benchmarks import calibration, experiment_speed, models, pose_speed, pose_trust, rigs
-from benchmarks import calibration, experiment_speed, models, photos, pose_speed, pose_trust, rigs
+from benchmarks import (
+    bundle_speed,
+    calibration,
+    experiment_speed,
+    models,
+    photos,
+    pose_speed,
+    pose_trust,
+    rigs,
+)
 
 SECTIONS = {
     "refine": pose_speed.refine,

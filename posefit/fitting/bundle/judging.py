@@ -11,7 +11,7 @@ from posefit.fitting.bundle.control import WILD_MEASURE, Control
 from posefit.fitting.bundle.gauge import Gauge
 from posefit.fitting.bundle.spread import MOST_INVERTED, Spread, noise_of, spread_of
 from posefit.fitting.bundle.task import Task
-from posefit.fitting.calibration.results import SANE_NOISE
+from posefit.fitting.calibration.judging import SANE_NOISE
 from posefit.fitting.joint.problem import JointFit, Step
 from posefit.fitting.pose.layout import POSE_NAMES
 from posefit.fitting.pose.parameters import RADIAN
