@@ -12,7 +12,7 @@ from benchmarks.timing import race, report
 from posefit.detection.batch import Batch, detect_all
 from posefit.detection.circles import true_centres
 from posefit.detection.render import render_board
-from posefit.detection.scenes import scene_of
+from posefit.detection.scenes import Found, scene_of
 from posefit.fitting.calibration.calls import unknown_camera
 from posefit.scene.boards import parse_board
 
@@ -65,7 +65,7 @@ def corners(views=8):
 
 
 def calibrated(batch, board):
-    return posefit.solve(scene_of(batch, board, unknown_camera(batch.size, "auto")))
+    return posefit.solve(scene_of(Found.of(batch), board, [unknown_camera(batch.size, "auto")]))
 
 
 def our_held_out(batch, board):

@@ -72,7 +72,7 @@ def resolve(
 ) -> Knowledge:
     if not (freeze or free or priors) and camera.focal == "known":
         return NOTHING
-    held, freed = _expand("freeze", freeze, camera, start), _expand("free", free, camera, start)
+    held, freed = expand_groups("freeze", freeze, camera, start), _expand("free", free, camera, start)
     if "points" in freed:
         raise InputError("free", "the points of a pose cannot be freed. Give point_sigma to let them move.")
     if priors and not isinstance(priors, Mapping):
@@ -101,7 +101,9 @@ def as_names(place: str, names: Iterable[str] | None) -> list[str]:
     return [str(name) for name in names]
 
 
-def _expand(place: str, names: Iterable[str], camera: Camera, start: Pose | Mapping[str, float]) -> set[str]:
+def expand_groups(
+    place: str, names: Iterable[str], camera: Camera, start: Pose | Mapping[str, float]
+) -> set[str]:
     listed = as_names(place, names)
     given = () if isinstance(start, Pose) else start
     # Of a group's two forms, take the one that the other names or the partial start use.

@@ -7,6 +7,7 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.options import Options
+from posefit.engine.threads import blas_on_one_thread
 from posefit.errors import InputError
 from posefit.fitting.calibration import choice
 from posefit.fitting.calibration.board_shape import with_best_shape
@@ -26,6 +27,7 @@ FEWEST_IN_VIEW = 4
 LENIENT = 3.0  # before the model is chosen, only wild observations go: the rest may be the model's fault
 
 
+@blas_on_one_thread()
 def calibrate_scene(scene: Scene) -> Result:
     task = Task(without_thin_views(scene))
     fit, kept, candidates = fit_lens(task)
@@ -53,9 +55,8 @@ def fit_lens(task: Task) -> tuple[JointFit, Mask, list[Candidate]]:
         fit = with_best_shape(fit, task.sigma, options)
     fit, kept = polished(task, views, fit, {0: task.box})
     if (name := fit.model.cameras[0].model) != first.model.cameras[0].model:
-        first = fit_afresh(
-            task, views, task.model_for(name), options
-        )  # so that the iterations are this model's
+        # The iterations that are shown should be this model's.
+        first = fit_afresh(task, views, task.model_for(name), options)
     return fit if fit is first else continued(first, fit), kept, candidates
 
 

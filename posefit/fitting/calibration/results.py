@@ -14,7 +14,7 @@ from posefit.engine.record import Record
 from posefit.engine.statistics import VERDICTS
 from posefit.fitting.calibration.choice import Candidate
 from posefit.fitting.calibration.judging import LensJudgement, Warnings, sane_noise
-from posefit.fitting.calibration.task import Task
+from posefit.fitting.calibration.task import Task, frozen_terms
 from posefit.fitting.joint.evidence import effective_noise, held_out_rms
 from posefit.fitting.joint.problem import JointFit, Step
 from posefit.fitting.joint.starts import about_centres
@@ -108,8 +108,7 @@ class Account:
         held = [
             self._qualified(index, term)
             for index, lens in enumerate(self.lenses)
-            for term in lens.camera.names
-            if term in scene.freeze or f"{scene.cameras[index].name}.{term}" in scene.freeze
+            for term in frozen_terms(scene, index, lens.camera)
         ]
         moved = zip(scene.point_names, fit.state.points.tolist(), strict=True) if shape else ()
         is_afresh = any(each.camera.focal == "unknown" for each in scene.cameras)

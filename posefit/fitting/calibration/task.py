@@ -14,7 +14,7 @@ from posefit.fitting.job import setups_for
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import TOLERANCE
 from posefit.fitting.joint.views import Charts, Views
-from posefit.fitting.knowledge import Knowledge, Prior, read_start, resolve
+from posefit.fitting.knowledge import Knowledge, Prior, expand_groups, read_start, resolve
 from posefit.fitting.pose.layout import SETUP
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
@@ -60,6 +60,14 @@ def camera_alone(scene: Scene, index: int) -> Scene:
         priors={name: scene.priors[name] for name in for_it(scene.priors)},
         point_sigma=None,
     )
+
+
+def frozen_terms(scene: Scene, index: int, camera: Camera) -> list[str]:
+    """The terms of one camera's fitted model that `freeze` names, singly or by their group."""
+    own = ("", scene.cameras[index].name)
+    names = {_bare(name) for name in scene.freeze if name.rpartition(".")[0] in own}
+    held = expand_groups("freeze", names & (LENS_NAMES - set(TERMS) | set(camera.names)), camera, {})
+    return [term for term in camera.names if term in held or (term in ("fx", "fy") and "f" in held)]
 
 
 def lens_knowledge(scene: Scene, camera: Camera) -> Knowledge:
@@ -126,7 +134,10 @@ class Task:
         priors = {name: prior for name, prior in scene.priors.items() if _bare(name) not in LENS_NAMES}
         if not (freeze or free or priors):
             return []
-        held, knowledge = Camera(f=1, cx=0, cy=0), []
+        held, knowledge = (
+            Camera("opencv14", f=1, cx=0, cy=0),
+            [],
+        )  # its terms are suggested for a misspelt name
         for frame in {frame.name: frame for frame in scene.frames}.values():
             own = ("", scene.camera_name, f"frame.{frame.name}")
             names = [

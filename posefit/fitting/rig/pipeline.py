@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints, Mask
+from posefit.engine.threads import blas_on_one_thread
 from posefit.errors import InputError
 from posefit.fitting.calibration import choice
 from posefit.fitting.calibration.board_shape import with_best_shape
@@ -41,6 +42,7 @@ class _Alone(NamedTuple):
     model: Model  # without the penalties that the fit may have gained
 
 
+@blas_on_one_thread()
 def fit_rig(scene: Scene) -> Result:
     scene = in_rig_order(scene)
     is_free = free_mounts(scene)
