@@ -72,7 +72,7 @@ def resolve(
 ) -> Knowledge:
     if not (freeze or free or priors) and camera.focal == "known":
         return NOTHING
-    held, freed = expand_groups("freeze", freeze, camera, start), _expand("free", free, camera, start)
+    held, freed = expand_groups("freeze", freeze, camera, start), expand_groups("free", free, camera, start)
     if "points" in freed:
         raise InputError("free", "the points of a pose cannot be freed. Give point_sigma to let them move.")
     if priors and not isinstance(priors, Mapping):
