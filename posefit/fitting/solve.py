@@ -66,7 +66,7 @@ def is_bundle(scene: Scene) -> bool:
     if scene.survey or np.isnan(scene.points).any() or any(camera.free for camera in scene.cameras):
         return True
     is_freed = any(name == "points" or name.startswith("point.") for name in scene.free)
-    return (is_freed or scene.point_sigma is not None) and "points" not in scene.freeze
+    return is_freed or (scene.point_sigma is not None and "points" not in scene.freeze)
 
 
 def _fit(job: Job) -> PoseFit:
