@@ -114,8 +114,9 @@ def test_held_out_error_is_that_of_real_refits():
 
 def test_fitted_lenses_reach_the_corners_of_the_image():
     corners, folded_by_opencv = [[0, 0], [1279, 0], [0, 719], [1279, 719]], 0
+    middle = Camera("radial", (800, 450), f=800, k1=-0.22, k2=0.07)  # the board is seen only here
     for seed in range(8):
-        pixels = views(seed, 8, USUAL.replace(fx=600, fy=600), sigma=0.5)
+        pixels = views(seed, 8, middle) + np.array([240, 135])
         _, matrix, dist, *_ = cv2.calibrateCamera(
             [np.float32(BOARD)] * 8, list(np.float32(pixels)), SIZE, None, None
         )
