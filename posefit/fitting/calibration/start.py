@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from posefit.engine.arrays import Floats
+from posefit.engine.arrays import Floats, Ints
 from posefit.engine.iteration import CONVERGED, ITERATION_LIMIT
 from posefit.engine.options import Options
 from posefit.fitting.calibration.task import Task
@@ -21,7 +21,7 @@ from posefit.geometry.lenses.models import FIELD, FX, FY, LINEAR
 
 # Focal lengths at the image's centre, in diagonals, the likeliest first.
 _LADDER, _WIDE_LADDER = (0.65, 2.0, 0.3, 6.0), (0.3, 0.65, 0.15, 2.0)
-_QUICK = 14
+_DIRECT, _QUICK = 6, 14  # iterations
 _SPHERE_STARTS = {"unified": {"xi": 1.0}, "double_sphere": {"xi": -0.2, "alpha": 0.6}}
 _IDENTITY = np.array([[1.0, 0, 0, 0, 0, 0, 0]])
 _SAME_POSE = math.cos(math.radians(4) / 2)
@@ -62,14 +62,26 @@ def fit_from(task: Task, views: Views, model: Model, lens: Floats, options: Opti
         fit = adjust(views, model, start, options, task.tolerance)
     if not fit.history or (fit.stop == ITERATION_LIMIT and options.max_iterations is not None):
         return fit
+    return fit if task.frame_knowledge else _unmirrored(task, fit, seen, options)
 
-    lens = fit.state.lenses[0]
-    doubtful = seen[
-        np.abs(np.sum(lone.proposed(lens)[:, :4] * fit.state.poses[seen, :4], axis=1)) < _SAME_POSE
-    ]
-    if not len(doubtful) or task.frame_knowledge:
+
+def _unmirrored(task: Task, fit: JointFit, seen: Ints, options: Options) -> JointFit:
+    """After a direct fit, only a view that fits worse than the rest can be mirrored; after a slow one, any can."""
+    views, model, lens, doubtful = fit.views, fit.model, fit.state.lenses[0], seen
+    if len(fit.history) <= _DIRECT:
+        errors = fit.linearised.squares[seen] / views.counts[seen]
+        doubtful = seen[errors > 1.5 * np.sort(errors)[len(seen) // 2]]
+    if len(doubtful):
+        proposed = LoneViews(views, task.points, model.cameras[0], doubtful).proposed(lens)
+        doubtful = doubtful[
+            np.abs(np.sum(proposed[:, :4] * fit.state.poses[doubtful, :4], axis=1)) < _SAME_POSE
+        ]
+    if not len(doubtful):
         return fit
-    refitted = LoneViews(views, task.points, model.cameras[0], doubtful).fitted(lens)
+    refitted, centres = (
+        LoneViews(views, task.points, model.cameras[0], doubtful).fitted(lens),
+        model.charts.centres,
+    )
     is_better = 2 * refitted["cost"] < 0.99 * fit.linearised.squares[doubtful]
     if not is_better.any():
         return fit

@@ -9,6 +9,8 @@ y' = y gain + p1 (q + 2 y²) + 2 p2 x y + s3 q + s4 q²
 
 import itertools
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -120,14 +122,18 @@ def tilted_by_angle(lens: Terms, before: Pair, after: Pair, term: int) -> Pair:
 def widest_field(lens: Floats) -> float:
     """The q at which the radial part first folds back or meets a pole. Past it the model is no lens."""
     terms = lens.tolist()
-    top, bottom = [1.0, *(terms[k] for k in (K1, K2, K3, QUARTIC))], [1.0, *terms[K4 : K6 + 1]]
+    return _field_of((1.0, *(terms[k] for k in (K1, K2, K3, QUARTIC))), (1.0, *terms[K4 : K6 + 1]))
+
+
+@lru_cache(maxsize=64)
+def _field_of(top: tuple[float, ...], bottom: tuple[float, ...]) -> float:
     growth = [0.0] * 8  # the numerator of d(r·gain)/dr, in rising powers of q
     for (i, a), (j, b) in itertools.product(enumerate(top), enumerate(bottom)):
         growth[i + j] += (1 + 2 * i - 2 * j) * a * b
     return min(_first_root(growth), _first_root(bottom))
 
 
-def _first_root(coefficients: list[float]) -> float:
+def _first_root(coefficients: Sequence[float]) -> float:
     """The least positive root of 1 + c₁q + c₂q² + …; it is found as 1/q, so tiny last terms do no harm."""
     degree = max(power for power, coefficient in enumerate(coefficients) if coefficient)
     if not degree:
