@@ -91,8 +91,15 @@ def compile_side_by_side(
     code = f"import sys; sys.path[:] = sys.argv[1:]; import {there.__module__} as m; m.{there.__name__}()"
     quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     # If the other process fails, its kernels are simply compiled here when they are needed.
-    with contextlib.suppress(OSError), subprocess.Popen([sys.executable, "-c", code, *sys.path], **quiet):
-        here()
+    with (
+        contextlib.suppress(OSError),
+        subprocess.Popen([sys.executable, "-c", code, *sys.path], **quiet) as other,
+    ):
+        try:
+            here()
+            other.wait()
+        finally:
+            other.kill()  # after Ctrl-C; Numba's cache files appear whole or not at all
 
 
 def formula(function: Function) -> Function:
