@@ -71,7 +71,7 @@ class Dashboard:
         self._show_rivals()
         self.chart.show(iteration)
         self._table.show(parameters_at(shot, iteration))
-        self._caption.set_text(f"{shot.iteration_title(iteration)} · {look.rms_text(entry.rms_px)}")
+        self._caption.set_text(f"{shot.iteration_title(iteration)} · {shot.iteration_caption(iteration)}")
         self._rank.set_text(f"rank {entry.rank}")
         self._legend.get_texts()[2].set_text(f"residual ×{overlay.magnification}")
 

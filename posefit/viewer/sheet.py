@@ -63,7 +63,7 @@ def _panels(shot: Shot) -> list[tuple[str, str, Record]]:
     panels = []
     for number in chosen_iterations(len(shot.iterations), _MOST_ITERATIONS):
         entry = shot.iterations[number]
-        caption = look.rms_text(entry.rms_px)
+        caption = shot.iteration_caption(number)
         if entry.dropped:
             caption += f" · dropped {shortened(' '.join(entry.dropped), 20)}"
         panels.append((shot.iteration_title(number), caption, entry))

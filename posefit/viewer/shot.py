@@ -133,7 +133,8 @@ class Story:
     def summary(self) -> str:
         """The fit's main figures in one line."""
         counts = [counted(count, noun) for noun, count in self.counts.items() if count]
-        return " · ".join([rms_text(self.result.rms_px), *counts])
+        rms_px = self.result.rms_px
+        return " · ".join(["no valid pose" if rms_px is None else rms_text(rms_px), *counts])
 
 
 class Shot:
@@ -174,6 +175,8 @@ class Shot:
 
     def project(self, entry: Record, points_in_world: Floats) -> Floats:
         """Pixels, (n, 2); NaN where a point cannot be seen."""
+        if not self.has_start:
+            return np.full((len(points_in_world), 2), np.nan)
         return self.camera_at(entry).project(self.pose_at(entry).apply(points_in_world))
 
     def expected(self, entry: Record, rows: Ints | slice = slice(None)) -> Floats:
@@ -250,11 +253,23 @@ class Shot:
         powers = [math.log10(value) for value in values if value is not None] or [0.0]
         return values, (math.ceil(min(powers)) - 1, math.floor(max(powers)) + 1)
 
+    @cached_property
+    def has_start(self) -> bool:
+        """If not, the result's pose only holds a place."""
+        frames = (start.get("frame", self.answer.frame) for start in self.story.result.starts)
+        return self.answer.rms_px is not None or self.answer.frame in frames
+
     def iteration_title(self, number: int) -> str:
         if self.story.is_bundle:
             return f"Frame {shortened(self.name, 30)}"
-        title = f"Iteration {number}" if number else "Start"
-        return f"{title}: the answer" if number == len(self.iterations) - 1 else title
+        title = f"Iteration {number}" if number else "Start" if self.has_start else "No start"
+        is_answer = number == len(self.iterations) - 1 and self.answer.rms_px is not None
+        return f"{title}: the answer" if is_answer else title
+
+    def iteration_caption(self, number: int) -> str:
+        return (
+            rms_text(self.iterations[number].rms_px) if self.has_start else "only the observations are shown"
+        )
 
     def angle_of(self, rival: Record) -> float:
         return pose_of(rival).angle_to(pose_of(self.answer))

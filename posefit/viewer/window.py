@@ -118,4 +118,4 @@ class Window:
         du, dv = observed[nearest] - overlay.expected[nearest]
         residual = f"residual {look.pixels_text(np.hypot(du, dv))} (du {du:+.3g}, dv {dv:+.3g})"
         outlier = "" if shot.inliers[row] else " (outlier)"
-        return f"{shot.point_name(row)}{outlier}\n{residual if np.isfinite(du) else 'behind the camera'}"
+        return f"{shot.point_name(row)}{outlier}\n{residual if np.isfinite(du) else 'not in view'}"

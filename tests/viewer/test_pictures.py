@@ -87,7 +87,17 @@ def test_a_start_behind_the_camera_with_no_photo_and_no_size(cube, tmp_path):
     options = cube.scene.options.updated({"restarts": 0})
     result = posefit.solve(replace(cube.scene.with_camera(camera), frames=(frame,), options=options))
     assert result.iterations[0].rms_px is None
-    assert "points behind the camera" in write_pictures(result, tmp_path)[1].read_text("utf-8")
+    page = write_pictures(result, tmp_path)[1].read_text("utf-8")
+    assert "points behind the camera" in page and ": the answer" not in page
+
+
+def test_where_no_start_could_be_made_no_pose_is_shown(cube, tmp_path):
+    folded = posefit.Camera("radial", cube.camera.size, f=800, cx=-4000, cy=0, k1=-1)
+    frame = replace(cube.scene.frames[0], start={})
+    result = posefit.solve(replace(cube.scene.with_camera(folded), frames=(frame,)))
+    assert not result.starts
+    page = write_pictures(result, tmp_path)[1].read_text("utf-8")
+    assert "No start" in page and ": the answer" not in page and "points behind the camera" not in page
 
 
 @pytest.mark.parametrize("longest_side", [None, 200])

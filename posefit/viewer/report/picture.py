@@ -95,7 +95,7 @@ def _frame(shot: Shot, named: np.ndarray, frame_count: int) -> dict[str, Any]:
         | {
             "number": number,
             "title": shot.iteration_title(number),
-            "caption": look.rms_text(shot.iterations[number].rms_px),
+            "caption": shot.iteration_caption(number),
             "rms": curve[number],
             "rank": shot.iterations[number].rank,
             "parameters": parameters_at(shot, number),

@@ -24,7 +24,7 @@ const shots = (() => {
   function describe(shot, step, row) {
     const [du, dv] = residuals(step).subarray(2 * row, 2 * row + 2);
     const error = `residual ${page.number(Math.hypot(du, dv))} px (du ${page.number(du)}, dv ${page.number(dv)})`;
-    return `${shot.name(row)}${shot.outliers.has(row) ? " (outlier)" : ""}\n${Number.isNaN(du) ? "behind the camera" : error}`;
+    return `${shot.name(row)}${shot.outliers.has(row) ? " (outlier)" : ""}\n${Number.isNaN(du) ? "not in view" : error}`;
   }
 
   /** A view is {u, v, zoom}: the pixel in the middle, and 1 where `shot.focus` just fits. */
