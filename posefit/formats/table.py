@@ -21,8 +21,8 @@ MOST_TITLE_LINES = 100
 _SEPARATORS = ",;\t|"
 _OTHER_NAMES = {"latitude": "lat", "longitude": "lon", "lng": "lon", "altitude": "height", "alt": "height"}
 _TYPOGRAPHY = str.maketrans({"\xa0": "", "\u202f": "", "−": "-"})
-_THOUSANDS_OR_DECIMAL = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_THOUSANDS_OR_DECIMAL = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 
 
 class Table:
@@ -55,10 +55,9 @@ class Table:
     def names(self, column: str) -> tuple[list[str], Ints]:
         """The column's distinct names in the order met, and each row's index among them."""
         index_of: dict[str, int] = {}
-        indices = np.array(
-            [index_of.setdefault(cell.strip(), len(index_of)) for cell in self._column(column)],
-            dtype=np.int64,
-        )
+        cells = self._column(column)
+        by_cell = {cell: index_of.setdefault(name_in(cell), len(index_of)) for cell in dict.fromkeys(cells)}
+        indices = np.fromiter(map(by_cell.__getitem__, cells), np.int64, len(cells))
         if "" in index_of:
             self.refuse(indices == index_of[""], column, "is empty. Give a name, or remove the row.")
         return list(index_of), indices
@@ -197,6 +196,17 @@ class Table:
         return values
 
 
+def text_cell(text: str) -> str:
+    """A cell that a spreadsheet shows, and does not run as a formula."""
+    return f"'{text}" if text.lstrip("'").startswith(_FORMULA_STARTS) else text
+
+
+def name_in(cell: str) -> str:
+    """Undoes `text_cell`."""
+    name = cell.strip()
+    return name.removeprefix("'") if name.lstrip("'").startswith(_FORMULA_STARTS) else name
+
+
 def _column_names(line: str, separator: str) -> list[str]:
     cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
     names = [cell.removeprefix("#").strip().lower() for cell in cells]
@@ -232,4 +242,4 @@ def csv_line(values: Iterable[object]) -> str:
 def _csv_cell(value: object) -> str:
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
-    return f"'{value}" if str(value).startswith(_FORMULA_STARTS) else str(value)
+    return text_cell(str(value))

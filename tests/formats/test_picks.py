@@ -110,3 +110,11 @@ def test_only_the_picks_change_in_a_table(tmp_path, before, frame, after):
     assert saved(tmp_path, scene, {"a": (1, 2.5), "b": (3, 4), ODD: None}, frame) == after
     assert (tmp_path / "scene.yaml").read_text() == scene
     assert posefit.load(tmp_path / "scene.yaml").frames[-1].pixels.tolist() == [[1, 2.5], [3, 4]]
+
+
+@pytest.mark.parametrize("name", ["=a", "-x", "@b", "'=a"])
+def test_a_name_stays_text_in_a_spreadsheet_and_is_read_back(tmp_path, name):
+    scene = HEAD.replace("a: [0, 0]", f'"{name}": [0, 0]') + "observations: seen.csv\n"
+    for pixel, cells in [((1, 2), "1.00,2.00"), ((3, 4), "3.00,4.00")]:  # a new table, then its row again
+        assert saved(tmp_path, scene, {name: pixel}) == f"point,u,v\n'{name},{cells}\n"
+    assert posefit.load(tmp_path / "scene.yaml").frames[0].point_idx.tolist() == [0]

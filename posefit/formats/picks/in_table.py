@@ -8,7 +8,7 @@ import numpy as np
 
 from posefit.errors import InputError
 from posefit.formats.picks.in_yaml import Typed
-from posefit.formats.table import Table
+from posefit.formats.table import Table, name_in, text_cell
 from posefit.formats.text import read_text
 
 _COLUMNS = ("point", "u", "v")
@@ -16,7 +16,7 @@ _COLUMNS = ("point", "u", "v")
 
 def edited(path: Path, frame: str, picks: Typed, needs_sigma: bool) -> str:
     if not path.exists():
-        rows = [list(_COLUMNS), *([name, *pixel] for name, pixel in picks.items() if pixel)]
+        rows = [list(_COLUMNS), *([text_cell(name), *pixel] for name, pixel in picks.items() if pixel)]
         return "".join(_line(row, ",") + "\n" for row in rows)
     return _Observations(path).edited(frame, picks, needs_sigma)
 
@@ -35,11 +35,11 @@ class _Observations(Table):
         super().__init__(path, [_COLUMNS], optional=["frame", "camera", "sigma"])
 
     def rows_of(self, frame: str) -> dict[str, int]:
-        frames = self._column("frame") if "frame" in self else [frame] * len(self)
+        frames = self._column("frame") if "frame" in self else [text_cell(frame)] * len(self)
         return {
-            name.strip(): row
-            for row, name in enumerate(self._column("point"))
-            if frames[row].strip() == frame
+            name_in(cell): row
+            for row, cell in enumerate(self._column("point"))
+            if name_in(frames[row]) == frame
         }
 
     def edited(self, frame: str, picks: Typed, needs_sigma: bool) -> str:
@@ -51,7 +51,7 @@ class _Observations(Table):
             row = rows.get(name)
             old = [""] * width if row is None else self._cells[row * width : (row + 1) * width]
             u, v = (number.replace(".", mark) for number in pixel or ("", ""))
-            given = {"point": name, "u": u, "v": v}
+            given = {"point": text_cell(name), "u": u, "v": v}
             cells = [
                 given.get(column, cell or defaults.get(column, ""))
                 for column, cell in zip(self._header, old, strict=True)
@@ -66,7 +66,7 @@ class _Observations(Table):
     def _defaults(self, frame: str, needs_sigma: bool) -> dict[str, str]:
         """For the cells that a row must fill. A click is taken to be as rough as the roughest observation."""
         defaults = {
-            "frame": frame,
+            "frame": text_cell(frame),
             "camera": self._column("camera")[0] if "camera" in self and len(self) else "camera",
         }
         if needs_sigma and "sigma" in self and len(self):
