@@ -24,7 +24,7 @@ def as_floats(place: str, values: Any) -> Floats:
         if np.iscomplexobj(values):
             raise TypeError("complex numbers")
         return np.array(values, dtype=np.float64, order="C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             place, "is not a regular array of real numbers. Give rows of equal length, with no text."
         ) from error

@@ -53,7 +53,7 @@ def load_result(path: str | os.PathLike[str]) -> Result:
     try:
         result = Result(_loaded_scene(document.pop("scene"), document, file.parent), document)
         _check_whole(result)
-    except (LookupError, AttributeError, TypeError, ValueError) as error:
+    except (LookupError, AttributeError, TypeError, ValueError, OverflowError) as error:
         cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
         raise InputError(str(file), f"is damaged ({cause}). Run the fit again to write it anew.") from None
     return result
@@ -104,11 +104,14 @@ def saved_scene(scene: Scene) -> dict[str, Any]:
 
 
 def _read_document(file: Path) -> Record:
+    text = read_text(file)
     try:
-        document = json.loads(read_text(file), object_hook=Record)
+        document = json.loads(text, object_hook=Record)
     except json.JSONDecodeError as error:
         problem = f"is not whole JSON ({error.msg}). Give the result.json that a fit wrote, or its folder."
         raise InputError(f"{file}, line {error.lineno}", problem) from None
+    except (ValueError, RecursionError):  # a number or a nesting past Python's limits
+        document = None
     if not isinstance(document, Record) or not isinstance(document.get("format"), int):
         raise InputError(str(file), "is not a result. Give the result.json that a fit wrote, or its folder.")
     if document.format > FORMAT:

@@ -49,6 +49,9 @@ def test_a_result_cannot_name_a_photo_outside_its_folder(saved, tmp_path):
     [
         (lambda text: text[: len(text) // 2], "is not whole JSON"),
         (lambda text: "[1, 2]", "is not a result"),
+        (lambda text: "[" * 100_000, "is not a result"),
+        (lambda text: "9" * 5000, "is not a result"),
+        (lambda text: text.replace('"point_idx":[0', f'"point_idx":[{10**30}'), "is damaged"),
         (lambda text: text.replace('"format": 1', '"format": 99'), "later release"),
         (lambda text: text.replace('"scene"', '"other"'), "lacks the key 'scene'"),
         (lambda text: text.replace('"point_idx":[0', '"point_idx":[80'), "points that it does not hold"),
