@@ -22,5 +22,6 @@ def example(
         return
     folder = folder or Path(name)
     written = write_example(name, folder)
-    typer.echo(printable(f"Wrote {', '.join(path.name for path in written)} to {folder}"))
+    entries = dict.fromkeys(path.relative_to(folder).parts[0] for path in written)
+    typer.echo(printable(f"Wrote {', '.join(entries)} to {folder}"))
     typer.echo(printable(f"Next: posefit {EXAMPLES[name].command} {shlex.quote(str(written[0]))}"))

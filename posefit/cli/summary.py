@@ -205,7 +205,7 @@ def _notes(result: Result) -> str:
         names = [
             f"{entry.point} in {entry.camera}/{entry.frame}"
             if result.cameras[1:]
-            else f"{entry.point} in {entry.frame}"
+            else f"point {entry.point} in {entry.frame}"
             if many_frames
             else entry.point
             for entry in result.outliers

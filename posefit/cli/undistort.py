@@ -51,7 +51,8 @@ def undistort(
 
     rig = read_cameras(camera)
     photos = [_photos(entries) for entries in _by_camera(images, rig.names)]
-    each, views = undistorters(rig.sized([read_raster(own[0]).size for own in photos]), field)
+    sizes = [lens.size or read_raster(own[0]).size for lens, own in zip(rig.cameras, photos, strict=True)]
+    each, views = undistorters(rig.sized(sizes), field)
     with OutputFolder(out, [*files_behind(camera), *(path for own in photos for path in own)]) as output:
         for name, folder, correct, own in zip(
             rig.names, _folders(output.draft, rig.names), each, photos, strict=True
@@ -59,13 +60,19 @@ def undistort(
             folder.mkdir(exist_ok=True)
             done = on_all_cores(partial(_correct, correct, folder), own)
             console = Console(stderr=True)
-            list(
-                track(
-                    done, "Photos", len(own), console=console, transient=True, disable=not console.is_terminal
-                )
+            shown = track(
+                done, "Photos", len(own), console=console, transient=True, disable=not console.is_terminal
             )
+            faults = [fault for fault in shown if fault]
+            if faults and (len(faults) == len(own) or len(photos) > 1):  # a gap would put pairs out of step
+                raise faults[0]
+            tell([f"Left out {fault}" for fault in faults])
             width = 2 * math.degrees(math.atan(size_of(correct.view)[0] / (2 * correct.view.fx)))
-            tell([f"{name}: {counted(len(own), 'photo')}, from {own[0]} on, now {width:.1f}° wide."])
+            tell(
+                [
+                    f"{name}: {counted(len(own) - len(faults), 'photo')}, from {own[0]} on, now {width:.1f}° wide."
+                ]
+            )
         write_cameras(views, output.draft / _CAMERA_FILE)
         tell(views.notes or (["The pair is rectified."] if len(photos) == 2 else []))
         typer.echo(printable(f"Wrote the photos and their {_CAMERA_FILE} to {output.publish()}"))
@@ -108,14 +115,19 @@ def _folders(parent: Path, names: tuple[str, ...]) -> list[Path]:
     return [parent / name for name in file_names(names)] if len(names) > 1 else [parent]
 
 
-def _correct(correct: "Undistorter", folder: Path, path: Path) -> None:
+def _correct(correct: "Undistorter", folder: Path, path: Path) -> InputError | None:
+    """Gives what is wrong with the photo, if it cannot be corrected."""
     from posefit.formats.raster import read_raster, write_raster, written_name
 
-    raster = read_raster(path)
+    try:
+        raster = read_raster(path)
+    except InputError as error:
+        return error
     if raster.size != correct.camera.size and raster.upright().size == correct.camera.size:
         raster = raster.upright()
     try:
         corrected = raster._replace(pixels=correct(raster.pixels))
     except InputError as error:
-        raise InputError(str(path), error.problem) from None
+        return InputError(str(path), error.problem)
     write_raster(corrected, folder / written_name(path))
+    return None

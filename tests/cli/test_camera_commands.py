@@ -89,13 +89,23 @@ def test_undistort_rectifies_a_pair(command):
     assert "whose" in command("undistort", "a.png", "--camera", "pair.yaml").err
 
 
+def test_undistort_names_the_photos_that_it_leaves_out(command):
+    BARREL.save("lens.yaml")
+    cv2.imwrite("a.png", photo(BARREL)[:100])
+    cv2.imwrite("b.png", photo(BARREL))
+    Path("c.png").write_bytes(b"broken")
+    outcome = command("undistort", "*.png", "--camera", "lens.yaml", "--out", "out")
+    assert outcome.status == 0 and "Left out a.png" in outcome.err and "Left out c.png" in outcome.err
+    assert sorted(path.name for path in Path("out").iterdir()) == ["b.png", "camera.yaml"]
+
+
 def test_undistort_spares_its_inputs_and_refuses_another_size(command):
     BARREL.save("lens.yaml")
     cv2.imwrite("a.png", photo(BARREL))
     before = Path("a.png").read_bytes()
     assert "is an input" in command("undistort", ".", "--camera", "lens.yaml", "--out", ".").err
     cv2.imwrite("b.png", photo(BARREL)[:100])
-    assert "b.png: is 320 x 100" in command("undistort", "*.png", "--camera", "lens.yaml").err
+    assert "b.png: is 320 x 100" in command("undistort", "b.png", "--camera", "lens.yaml").err
     assert Path("a.png").read_bytes() == before
     assert sorted(path.name for path in Path().iterdir()) == ["a.png", "b.png", "lens.yaml"]
 
