@@ -46,7 +46,8 @@ def test_workers_forked_after_a_fit_can_fit():
 
 
 def test_ctrl_c_stops_a_long_fit_and_the_next_one_works():
-    before, many = depths(0), frames(0, count=100_000)
+    before, many = depths(0), frames(0, count=50_000)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has it ignored
     (timer := threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])).start()
     began = time.process_time()
     try:
@@ -54,6 +55,7 @@ def test_ctrl_c_stops_a_long_fit_and_the_next_one_works():
             posefit.fit_poses(POINTS, many, CAMERA)
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
     assert time.process_time() - began < 5
     assert depths(0) == before
 

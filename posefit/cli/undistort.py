@@ -63,16 +63,13 @@ def undistort(
             shown = track(
                 done, "Photos", len(own), console=console, transient=True, disable=not console.is_terminal
             )
-            faults = [fault for fault in shown if fault]
-            if faults and (len(faults) == len(own) or len(photos) > 1):  # a gap would put pairs out of step
+            fault_of = dict(zip(own, shown, strict=True))
+            faults, kept = list(filter(None, fault_of.values())), [path for path in own if not fault_of[path]]
+            if faults and (not kept or len(photos) > 1):  # a gap would put pairs out of step
                 raise faults[0]
             tell([f"Left out {fault}" for fault in faults])
             width = 2 * math.degrees(math.atan(size_of(correct.view)[0] / (2 * correct.view.fx)))
-            tell(
-                [
-                    f"{name}: {counted(len(own) - len(faults), 'photo')}, from {own[0]} on, now {width:.1f}° wide."
-                ]
-            )
+            tell([f"{name}: {counted(len(kept), 'photo')}, from {kept[0]} on, now {width:.1f}° wide."])
         write_cameras(views, output.draft / _CAMERA_FILE)
         tell(views.notes or (["The pair is rectified."] if len(photos) == 2 else []))
         typer.echo(printable(f"Wrote the photos and their {_CAMERA_FILE} to {output.publish()}"))

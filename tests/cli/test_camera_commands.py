@@ -95,7 +95,7 @@ def test_undistort_names_the_photos_that_it_leaves_out(command):
     cv2.imwrite("b.png", photo(BARREL))
     Path("c.png").write_bytes(b"broken")
     outcome = command("undistort", "*.png", "--camera", "lens.yaml", "--out", "out")
-    assert outcome.status == 0 and "Left out a.png" in outcome.err and "Left out c.png" in outcome.err
+    assert outcome.status == 0 and "Left out a.png" in outcome.out and "Left out c.png" in outcome.out
     assert sorted(path.name for path in Path("out").iterdir()) == ["b.png", "camera.yaml"]
 
 
