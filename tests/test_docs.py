@@ -21,12 +21,10 @@ from posefit.scene.rig import Rig
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ILLUSTRATIONS = (
-    "posefit view",
-    "posefit pick",
-    "video.mp4",
-    "sparse/0",
-    ".bz2",
-)  # need a screen, or real data
+    *("posefit view", "posefit pick"),  # need a screen
+    *("video.mp4", "field.json", "l*.jpg", "sparse/0", ".bz2"),  # stand for the reader's own data
+    "posefit.calibrate_rig(",  # as do its variables
+)
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^(?:\$ )?(?:scripts/)?(posefit .*)", re.MULTILINE)
@@ -41,7 +39,9 @@ def steps(page):
         if language == "python":
             found.append((True, text))
         elif language in ("sh", "console", ""):
-            found += [(False, line) for line in COMMAND.findall(text.replace("\\\n", " "))]
+            found += [
+                (False, line) for line in COMMAND.findall(text.replace("\\\n", " ").replace(" && ", "\n"))
+            ]
     return [step for step in found if not any(name in step[1] for name in ILLUSTRATIONS)]
 
 
@@ -81,6 +81,7 @@ def readers_variables():
         "posefit": posefit,
         "board": "chessboard:9x6:25mm",
         "points": [[0, 0, 0], [0.2, 0, 0], [0, 0.1, 0], [0, 0, 0.1], [0.1, 0.1, 0.1]],
+        "images": [image, None],
         "pose": posefit.Pose(tx=-0.1, ty=-0.06, tz=0.5),
         **dict.fromkeys(["camera", "a", "b"], CAMERA),
         **dict.fromkeys(["image", "left", "right"], image),
