@@ -35,13 +35,16 @@ def assert_finds_the_truth(result, name):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_data_folder_is_what_the_generator_writes(tmp_path, name):
     written = write_example(name, tmp_path)
-    assert {path.name for path in written} == {path.name for path in (DATA / name).iterdir()}
+    kept = {path.relative_to(DATA / name): path for path in (DATA / name).rglob("*") if path.is_file()}
+    assert {path.relative_to(tmp_path) for path in written} == kept.keys()
     assert written[0].read_text().startswith("# ")
     for path in written:
         if path.suffix == ".jpg":  # encoders differ a little
-            assert np.abs(read_photo(path).astype(int) - read_photo(DATA / name / path.name)).mean() < 1
+            assert (
+                np.abs(read_photo(path).astype(int) - read_photo(kept[path.relative_to(tmp_path)])).mean() < 1
+            )
         else:
-            assert path.read_text() == (DATA / name / path.name).read_text()
+            assert path.read_text() == kept[path.relative_to(tmp_path)].read_text()
 
 
 @pytest.mark.parametrize("name", ["collinear", "recovering"])

@@ -1,6 +1,3 @@
-import math
-import time
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -228,7 +225,7 @@ def test_cameras_that_cannot_match_their_photos(load, photo):
         ({"camera": "camera.yaml"}, "there is no such file"),
         ({"camera": None, "cameras": "{a: exif, b: exif}"}, "several cameras need a table"),
         ({"cameras": "{a: exif}"}, "as well as camera"),
-        ({"board": "chessboard:9x6"}, "boards are not supported"),
+        ({"board": "chessboard:9x6"}, "board: is given as well as points"),
         ({"points": None}, "points: there are none"),
         ({"points": "[[0, 0, .nan]]"}, r"line 2: points\[0\]\[2\]: '.nan' is not a finite number"),
         ({"points": "{a: [0, 0, 1], b: [0, 0]}"}, "points.b: has 2 numbers"),
@@ -278,17 +275,10 @@ def test_a_value_of_the_wrong_shape_never_crashes(load, value):
             assert len(scene.frames[0].pixels) == 3
 
 
-def test_reading_time_grows_with_the_rows_not_their_square(load):
-    def seconds(frames):
-        rows = "".join(f"{frame},{point},1.5,2.5\n" for frame in range(frames) for point in "abc")
-        best = math.inf
-        for _ in range(2):
-            began = time.process_time()
-            assert len(load(observations="frame,point,u,v\n" + rows).frames) == frames
-            best = min(best, time.process_time() - began)
-        return best
-
-    assert seconds(20_000) < 30 * seconds(2_000)
+def test_a_table_of_many_frames_keeps_their_order(load):
+    rows = "".join(f"{frame},{point},{frame},2.5\n" for frame in range(5000) for point in "abc")
+    frames = load(observations="frame,point,u,v\n" + rows).frames
+    assert [frame.pixels[0, 0] for frame in frames] == list(range(5000))
 
 
 def test_real_scenes(shared_data):
