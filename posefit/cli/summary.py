@@ -199,7 +199,7 @@ def _with_std(value: float, std: float | None) -> str:
 def _notes(result: Result) -> str:
     notes = []
     if calibration := result.document.get("calibration"):
-        notes.append(_calibration(calibration))
+        notes.append(_calibration(calibration, len(result.cameras)))
     if result.outliers:
         many_frames = len(result.poses) > 1
         names = [
@@ -214,7 +214,10 @@ def _notes(result: Result) -> str:
             f"Outliers set aside, {len(names):,} of {_observation_count(result):,}: {_listed(names)}."
         )
     if result.skipped:
-        reasons = [f"{entry.input} ({entry.reason})" for entry in result.skipped]
+        by_reason: dict[str, list[str]] = {}
+        for entry in result.skipped:
+            by_reason.setdefault(entry.reason, []).append(entry.input)
+        reasons = [f"{_listed(inputs)} ({reason})" for reason, inputs in by_reason.items()]
         notes.append(f"Not used: {_listed(reasons)}.")
     if result.frozen and len(result.poses) > 1:  # a single pose's table marks them
         notes.append(f"Frozen: {_listed(result.frozen)}.")
@@ -223,7 +226,7 @@ def _notes(result: Result) -> str:
     return "\n".join(map(paragraph, notes))
 
 
-def _calibration(calibration: Record) -> str:
+def _calibration(calibration: Record, camera_count: int) -> str:
     shape = {"flat": "as given", "warp": "fitted as bent", "free": "fitted corner by corner"}
     facts = [f"The board is {shape[calibration.board_shape]}."]
     if calibration.held_out_rms_px is not None:
@@ -231,7 +234,7 @@ def _calibration(calibration: Record) -> str:
     for camera in calibration.cameras:
         spread = sorted(value for row in camera.uncertainty_px for value in row if value is not None)
         if spread:
-            name = f"{camera.name}'s" if calibration.cameras[1:] else "The"
+            name = f"{camera.name}'s" if camera_count > 1 else "The"
             median, worst = spread[len(spread) // 2], spread[-1]
             facts.append(
                 f"{name} lens is uncertain by {median:.2g} px over half the image, {worst:.2g} at worst."

@@ -66,7 +66,7 @@ class TrackRecord:
         self._last: Pose | None = None
         self._totals: dict[str, Any] = {"verdict": VERDICTS[-1], "iterations": []}
         self._warnings: dict[str, Record] = {}
-        self._inliers = 0
+        self._inliers, self._was_lost = 0, False
         self._counts = Counter[str]()
 
     def add(self, view: View, name: str, sighting: Sighting | None) -> None:
@@ -78,6 +78,7 @@ class TrackRecord:
             self._gap, self._last = (self._gap[0] if self._gap else name, name, reason), None
             self._plotted.add([self.frames - 1, *[math.nan] * 6])
             return
+        self._was_lost |= bool(self._gap and self._first)
         self._close_gap()
         fit, pose = sighting.fit, sighting.fit.pose
         seen = _Seen(view, Frame(name, sighting.detection.ids, sighting.detection.pixels), fit)
@@ -133,7 +134,7 @@ class TrackRecord:
         part, warnings = self._take(self._part), []
         if self._board.looks_the_same_turned:
             message = f"The board is symmetric: the first pose, in frame {self._first}, picked the end"
-            after_gap = ", taking the nearer one after a gap" if self._gap_count else ""
+            after_gap = ", taking the nearer one after a gap" if self._was_lost else ""
             warnings.append(
                 {"code": "symmetric_board", "message": f"{message}, and the rest keep it{after_gap}."}
             )

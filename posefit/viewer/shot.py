@@ -182,6 +182,15 @@ class Shot:
     def expected(self, entry: Record, rows: Ints | slice = slice(None)) -> Floats:
         return self.project(entry, self.points[rows])
 
+    @property
+    def rms_px(self) -> float | None:
+        """This photo's own. In a rig, the answer's is over all the frame's cameras."""
+        if "pose" not in self.camera_entry or not self.inliers.any():
+            whole: float | None = self.answer.rms_px
+            return whole
+        residuals = (self.observed - self.expected(self.answer))[self.inliers]
+        return math.sqrt(np.nansum(residuals**2) / len(residuals))
+
     def point_name(self, row: int) -> str:
         return self.story.result.scene.point_names[int(self.point_idx[row])]
 

@@ -159,3 +159,25 @@ def test_real_baselines_are_as_published(
     assert 1000 * result["calibration"]["rig"]["baselines"][0]["length"] == pytest.approx(
         millimetres, rel=within
     )
+
+
+def test_four_real_videos_give_the_published_distances_but_not_the_lenses(command, shared_data):
+    folder = shared_data / "video-charuco-4cam"
+    flags = ["calibrate", "--board", "charuco:4x5:54mm:40.5mm:4x4_1000", "--json", "--no-report"]
+    flags += [f"--camera={k}={folder}/cam_{k}.mp4" for k in range(4)]
+    held = json.loads(command(*flags, *(f"--lens={k}={folder}/lens_{k}.yml" for k in range(4))).out)
+    lengths = [pair["length"] for pair in held["calibration"]["rig"]["baselines"]]
+    assert lengths == pytest.approx([1.149, 0.533, 0.417, 0.953, 1.438, 0.616], rel=0.04)
+    free = json.loads(command(*flags, "--model", "opencv5").out)
+    assert free["verdict"] != "good" and "1.fx" in free["undetermined"]
+
+
+def test_a_scene_finds_a_rigs_board_in_its_photos(photos, tmp_path):
+    for frame in range(7):
+        (tmp_path / f"r{frame}.png").write_bytes((photos[0] / f"cam_1_{frame + 3}.png").read_bytes())
+    lens, images = photos[0] / "lens.yaml", f"{{l: '{photos[0]}/left*', r: 'r*.png'}}"
+    (tmp_path / "scene.yaml").write_text(
+        f"cameras: {{l: {lens}, r: {lens}}}\nboard: {BOARD}\nimages: {images}"
+    )
+    result = posefit.solve(posefit.load(tmp_path / "scene.yaml"))
+    assert result.verdict == "good" and result.rig.poses[1].angle_to(RIGHT) < 0.1

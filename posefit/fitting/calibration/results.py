@@ -183,6 +183,7 @@ class Account:
                     **judgement.maps(),
                 }
                 for camera, lens, judgement in zip(self.scene.cameras, self._lenses, self.lenses, strict=True)
+                if any(judgement.std.values())
             ],
         }
 

@@ -19,6 +19,8 @@ from posefit.fitting.joint.views import State, Views
 from posefit.fitting.weighting import LOSS_SCALES
 
 MEDIAN_LENGTH = math.sqrt(2 * math.log(2))  # of a 2-D normal residual, in sigmas
+ROUGH = 1e-3
+"""The tolerance of a fit that serves only to tell outliers, or to start another."""
 _CLEAN_LOSS = 0.01  # how often clean data may lose an observation
 _BAD_VIEW = 6.0  # times the typical noise, and over a pixel
 _FEWEST_IN_VIEW = 4
@@ -38,7 +40,7 @@ class Screened(NamedTuple):
 def residual_lengths(views: Views, model: Model, state: State) -> Floats:
     """(N,), each over its observation's relative noise; infinite where the point cannot be seen."""
     residuals = linearise(views, state, model.charts.centres, model.setups, residuals_only=True).residuals
-    lengths = np.nan_to_num(np.hypot(*residuals.T), nan=math.inf, posinf=math.inf)
+    lengths = np.fmin(np.sqrt(np.einsum("ij,ij->i", residuals, residuals)), math.inf)  # NaN becomes infinite
     return np.asarray(lengths * views.weights if len(views.weights) else lengths)
 
 
@@ -66,7 +68,7 @@ def robust_fit(
             replace(model, loss=loss, loss_scale=scale),
             state,
             options,
-            tolerance if is_settled else 1e-3,
+            tolerance if is_settled else ROUGH,
         )
         state = fit.state
         if is_settled:
@@ -115,9 +117,9 @@ def supported(views: Views, model: Model, kept: Mask) -> Mask:
 
 
 def _medians_by_view(views: Views, lengths: Floats) -> Floats:
-    by_length = np.argsort(lengths)
-    ordered = lengths[by_length[np.argsort(views.view_idx[by_length], kind="stable")]]
-    return np.append(ordered, 0.0).take(views.first[:-1] + views.counts // 2)
+    """One plain sort orders them all, since arctan keeps each view's lengths short of the next view's."""
+    ordered = np.sort(2 * views.view_idx + np.arctan(lengths))
+    return np.asarray(np.abs(np.tan(np.append(ordered, 0.0).take(views.first[:-1] + views.counts // 2) % 2)))
 
 
 def screen(views: Views, fit: JointFit, options: Options, leniency: float = 1.0) -> Screened:
@@ -126,7 +128,7 @@ def screen(views: Views, fit: JointFit, options: Options, leniency: float = 1.0)
     if kept.all() and len(fit.views.pixels) == len(kept):
         return Screened(fit, kept)
     seen = np.isfinite(residual_lengths(views, fit.model, fit.state))
-    robust = robust_fit(views.keeping(seen), fit.model, fit.state, options)
+    robust = robust_fit(views.keeping(seen), fit.model, fit.state, options, tolerance=ROUGH)
     return set_aside(views, seen, fit.model, robust, options, leniency)
 
 

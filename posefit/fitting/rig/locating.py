@@ -31,7 +31,7 @@ from posefit.fitting.joint.views import State
 from posefit.fitting.knowledge import Knowledge, read_start
 from posefit.fitting.pose.judging import FINEST_NOISE, WIDEST_INTERVAL
 from posefit.fitting.results import place_entry
-from posefit.fitting.rig.matrices import as_matrices, as_sevens, inverted
+from posefit.fitting.rig.matrices import as_matrices, as_matrix, as_sevens, inverted
 from posefit.fitting.rig.results import Findings, RigAccount
 from posefit.fitting.rig.turns import Turns, turns_of
 from posefit.geometry.pose import Pose
@@ -72,7 +72,7 @@ class _Moment:
 
     def __init__(self, scene: Scene, turns: Turns) -> None:
         self.task, self.options, self.turns = Task(scene), scene.options, turns
-        self.mounts = as_matrices(_state(self.task, np.array([Pose().seven])).poses[1:])
+        self.mounts = np.array([as_matrix(each.pose or Pose()) for each in scene.cameras])
         self.is_turned = [False] * len(scene.frames)
         self.sane = min(sane_noise(_diagonal(scene, frame.camera_idx)) for frame in scene.frames)
         starts = sorted(self._starts(), key=self._misfit)

@@ -4,6 +4,7 @@ import numpy as np
 
 from posefit.engine.arrays import Floats
 from posefit.fitting.joint.starts import rotation_matrices
+from posefit.geometry.pose import Pose
 from posefit.geometry.rotation import quaternion_from_matrix
 
 
@@ -12,6 +13,10 @@ def as_matrices(sevens: Floats) -> Floats:
     matrices = np.zeros((len(sevens), 4, 4))
     matrices[:, :3, :3], matrices[:, :3, 3], matrices[:, 3, 3] = rotation_matrices(sevens), sevens[:, 4:], 1
     return matrices
+
+
+def as_matrix(pose: Pose) -> Floats:
+    return np.vstack([np.column_stack([pose.rotation_matrix, pose.translation]), [0, 0, 0, 1]])
 
 
 def as_sevens(matrices: Floats) -> Floats:

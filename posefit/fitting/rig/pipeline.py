@@ -16,12 +16,12 @@ from posefit.fitting.calibration.start import continued
 from posefit.fitting.calibration.task import Task, camera_alone, has_free_lens
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import JointFit, adjust
-from posefit.fitting.joint.screening import residual_lengths, screen
+from posefit.fitting.joint.screening import ROUGH, residual_lengths, screen
 from posefit.fitting.joint.starts import about_centres
 from posefit.fitting.joint.views import State, Views
 from posefit.fitting.rig import linking, timing
 from posefit.fitting.rig.locating import locate_rig
-from posefit.fitting.rig.matrices import as_matrices, as_sevens
+from posefit.fitting.rig.matrices import as_matrices, as_matrix, as_sevens
 from posefit.fitting.rig.mounts import check_camera_count, free_mounts, in_rig_order
 from posefit.fitting.rig.results import Findings, RigAccount
 from posefit.fitting.rig.turns import turns_of
@@ -29,7 +29,6 @@ from posefit.fitting.warm_up import warm_up
 from posefit.scene.result import Result
 from posefit.scene.scene import Scene
 
-_ROUGH = 1e-3
 _FAR_OFF = 8.0  # times the median miss: such a view is out of step before any fit
 
 
@@ -57,21 +56,14 @@ def fit_rig(scene: Scene) -> Result:
 
 def _calibrate(scene: Scene, is_free: list[bool]) -> Result:
     task, options = Task(scene), scene.options
-    table = linking.view_table(task.views, len(is_free))
-    known = {
-        index: as_matrices(np.array([each.pose.inverse().inverse().seven]))[0]
-        for index, each in enumerate(scene.cameras)
-        if each.pose
-    }
-    _check_seen(scene, table)
-    linking.check_connected(table, np.isin(range(len(is_free)), list(known)), [c.name for c in scene.cameras])
+    known = {index: as_matrix(each.pose) for index, each in enumerate(scene.cameras) if each.pose}
+    _connected(scene, task.views)
     alone = [_fit_alone(camera_alone(scene, index)) for index in range(len(is_free))]
     cam_from_world, kept = _gathered(task.views, alone)
 
     turns = turns_of(scene.points)
     sights = linking.Sights(task.views, scene.points, cam_from_world, turns)
-    table = linking.view_table(task.views.keeping(kept), len(is_free))
-    linking.check_connected(table, np.isin(range(len(is_free)), list(known)), [c.name for c in scene.cameras])
+    table = _connected(scene, task.views.keeping(kept))
     cam_from_rig, doubtful = linking.place_cameras(sights, table, known)
     rig_from_world, turn, miss = linking.place_frames(sights, table, cam_from_rig)
     if turn.any():
@@ -101,18 +93,23 @@ def _calibrate(scene: Scene, is_free: list[bool]) -> Result:
     return RigAccount(task, fit, kept & in_step, [each.lens for each in alone], findings).result()
 
 
-def _check_seen(scene: Scene, table: Ints) -> None:
-    for each, views in zip(scene.cameras, table.T, strict=True):
-        if views.max() < 0:
+def _connected(scene: Scene, views: Views) -> Ints:
+    """The table of the views, if they tie all the cameras together."""
+    table = linking.view_table(views, len(scene.cameras))
+    for each, own in zip(scene.cameras, table.T, strict=True):
+        if own.max() < 0:
             raise InputError(
                 "cameras", f"{each.name} has no view that can be used. Add some, or leave it out."
             )
+    is_placed = np.array([each.pose is not None for each in scene.cameras])
+    linking.check_connected(table, is_placed, [each.name for each in scene.cameras])
+    return table
 
 
 def _fit_alone(scene: Scene) -> _Alone:
     """Only a start, unless a model is to be chosen; and so the user's limits do not apply."""
     options = replace(scene.options, max_iterations=None, max_error=None, loss="squared")
-    task = Task(replace(scene, options=options), _ROUGH)
+    task = Task(replace(scene, options=options), ROUGH)
     if len(task.candidates) > 1:
         fit, kept, candidates = fit_lens(task)
     else:

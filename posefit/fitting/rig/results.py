@@ -21,7 +21,7 @@ WIDEST_MOUNT = 0.02
 WIDEST_SLIP = 0.0015
 """The cameras disagree if their usual slip is this share of the image's diagonal, and thrice their own noise."""
 
-_LATE = "it is out of step with the other cameras, or the board moved between their exposures"
+_LATE = "out of step with the other cameras"
 _MOST_NAMED = 6
 
 

@@ -13,11 +13,12 @@ from posefit.engine.arrays import Floats, Mask
 from posefit.engine.options import Options
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.problem import JointFit, adjust
-from posefit.fitting.joint.screening import robust_fit
+from posefit.fitting.joint.screening import ROUGH, robust_fit
 from posefit.fitting.joint.views import Views
 
 _UNUSUAL = 5.0  # times the median slip
 _BY_CHANCE = 40.0  # χ² on six freedoms passes it once in two million
+_HARMLESS = 0.5  # pixels; a board in the hand trembles by less
 _ROUNDS = 6
 
 
@@ -54,11 +55,11 @@ def with_their_partners(views: Views, is_late: Mask) -> Mask:
     return np.asarray(is_late | (is_left & has_lost & ~shared(views, is_left)))
 
 
-def _excess(fit: JointFit, noise: Floats, unusual: float) -> Floats:
+def _excess(fit: JointFit, noise: Floats, share: float = 1.0) -> Floats:
     """Each view's slip over the most that it may be."""
     each, views = slips(fit), fit.views
     by_chance = noise[views.camera] * np.sqrt(np.maximum(_BY_CHANCE / np.maximum(views.counts, 1), 2.0))
-    return np.nan_to_num(each / np.maximum(unusual * usual(each), by_chance))
+    return np.nan_to_num(each / np.maximum(share * max(_UNUSUAL * usual(each), _HARMLESS), by_chance))
 
 
 def keep_in_step(fit: JointFit, noise: Floats, options: Options) -> tuple[JointFit, Mask]:
@@ -67,10 +68,10 @@ def keep_in_step(fit: JointFit, noise: Floats, options: Options) -> tuple[JointF
     is_late = np.zeros(len(views.frame), dtype=bool)
     for _ in range(_ROUNDS):
         # Least squares spreads one view's slip over the rest, so suspicion comes easily and a robust fit decides.
-        if _excess(fit, noise, _UNUSUAL / 2).max() <= 1:
+        if _excess(fit, noise, 0.5).max() <= 1:
             break
-        robust = robust_fit(fit.views, model, fit.state, options)
-        excess = _excess(robust, noise, _UNUSUAL)
+        robust = robust_fit(fit.views, model, fit.state, options, tolerance=ROUGH)
+        excess = _excess(robust, noise)
         worst = np.zeros(fit.frame_count)
         np.maximum.at(worst, views.frame, excess)
         found = (excess > 1) & (excess == worst[views.frame])

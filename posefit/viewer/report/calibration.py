@@ -30,7 +30,11 @@ def calibration(story: Story, shots: list[Shot]) -> Panel | None:
         pixels = np.concatenate([frame.pixels for frame in result.scene.frames if frame.camera_idx == index])
         maps = {"uncertainty": _uncertainty_map(entry, pixels), "pattern": _pattern_map(entry)}
         cameras.append({**entry, **maps, "model": result.cameras[index].model})
-    return Panel("calibration", "Calibration", {"calibration": result.calibration, "cameras": cameras})
+    return Panel(
+        "calibration",
+        "Calibration",
+        {"calibration": result.calibration, "cameras": cameras, "is_rig": len(result.cameras) > 1},
+    )
 
 
 def _canvas(entry: Record) -> tuple[Axes, tuple[float, float, float, float]]:

@@ -19,7 +19,7 @@ def frames(story: Story, shots: list[Shot]) -> Panel | None:
         {
             "name": shot.name,
             "verdict": VERDICTS[shot.answer.verdict].title,
-            "rms": shot.answer.rms_px,
+            "rms": shot.rms_px,
             "observations": len(shot.observed),
             "outliers": int((~shot.inliers).sum()),
         }

@@ -9,9 +9,12 @@ from benchmarks import rig_scenes
 from benchmarks.rig_scenes import BOARD, LENS, WIDE
 from benchmarks.rigs import ring_errors, stereo_calibrate
 from posefit import Camera, InputError, Pose
+from posefit.detection.batch import detect_all
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.rig import pipeline
+from posefit.fitting.rig.checks import epipolar_errors
 from posefit.fitting.rig.turns import turns_of
+from posefit.scene.boards import parse_board
 from posefit.scene.scene import Frame, Scene, SceneCamera
 
 SIZES = [LENS.size] * 2
@@ -163,3 +166,23 @@ def test_what_is_known_is_held(pair):
     assert_recovered(posefit.solve(scene, free=["rig"]), pair.rig)
     with pytest.raises(InputError, match=r"Use r\.rig"):
         posefit.solve(scene, free=["r.tx"])
+
+
+def test_a_real_pairs_held_out_epipolar_error_is_below_opencvs(shared_data):
+    board, folder = parse_board("chessboard:9x6:25mm"), shared_data / "photos-opencv-stereo"
+    batches = [detect_all(folder / f"{side}*.jpg", board) for side in ("left", "right")]
+    pixels, ours, theirs = (
+        np.array([[view.detection.pixels for view in each.views] for each in batches]),
+        [],
+        [],
+    )
+    for fold in range(4):
+        held, rest = pixels[:, fold::4].reshape(2, -1, 2), np.delete(pixels, np.s_[fold::4], axis=1)
+        rig = posefit.calibrate_rig(board.points, rest, [(640, 480)] * 2).rig
+        ours += list(epipolar_errors(*rig.cameras, rig.poses[1], held).ravel())
+        k1, d1, k2, d2, rotation, shift = stereo_calibrate(board.points, rest, (640, 480))
+        pose = Pose.from_opencv(cv2.Rodrigues(rotation)[0], shift)
+        theirs += list(
+            epipolar_errors(Camera.from_opencv(k1, d1), Camera.from_opencv(k2, d2), pose, held).ravel()
+        )
+    assert np.linalg.norm(ours) < np.linalg.norm(theirs)
