@@ -63,7 +63,7 @@ def ring(trials=20):
         rng = np.random.default_rng(seed)
         views = rig_scenes.ring(rng)
         result = posefit.calibrate_rig(
-            BOARD, rig_scenes.flipped(rng, views.pixels), [LENS.size] * 8, "opencv4"
+            BOARD, rig_scenes.flipped(rng, views.pixels), [LENS.size] * 8
         )
         errors.append(ring_errors(result, views.rig))
         verdicts[result.verdict] += 1

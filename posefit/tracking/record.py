@@ -65,7 +65,8 @@ class TrackRecord:
         self._gap_count, self._largest_turn, self._first = 0, 0.0, ""
         self._last: Pose | None = None
         self._totals: dict[str, Any] = {"verdict": VERDICTS[-1], "iterations": []}
-        self._warnings: dict[str, Record] = {}
+        self._warnings: dict[str, str] = {}  # the first of each code
+        self._warned = Counter[str]()
         self._inliers, self._was_lost = 0, False
         self._counts = Counter[str]()
 
@@ -113,8 +114,10 @@ class TrackRecord:
         self._file.add(part)
         if VERDICTS.index(part.verdict) < VERDICTS.index(totals["verdict"]) or "stop_reason" not in totals:
             totals |= {"verdict": part.verdict, "stop_reason": part.stop_reason}
-        for warning in part.warnings:
-            self._warnings.setdefault(warning.code, warning)
+        for each in seen:
+            for code, message in {warning.code: warning.message for warning in each.fit.warnings}.items():
+                self._warnings.setdefault(code, f"Frame {each.frame.name}: {message}")
+                self._warned[code] += 1
         count, so_far = sum(each.fit.inlier_count for each in seen), totals["iterations"]
         totals["iterations"] = [
             _pooled(old or (so_far[-1] if so_far else None), self._inliers, new or part.iterations[-1], count)
@@ -132,6 +135,9 @@ class TrackRecord:
         """Write result.json, and give its keys that speak of the whole track. Some frame must have had a pose."""
         self._close_gap()
         part, warnings = self._take(self._part), []
+        for code in sorted(self._warnings, key=lambda code: (*VERDICTS, code).index(code)):
+            more = f" Likewise in {self._warned[code] - 1:,} more." if self._warned[code] > 1 else ""
+            warnings.append({"code": code, "message": self._warnings[code] + more})
         if self._board.looks_the_same_turned:
             message = f"The board is symmetric: the first pose, in frame {self._first}, picked the end"
             after_gap = ", taking the nearer one after a gap" if self._was_lost else ""
@@ -147,9 +153,7 @@ class TrackRecord:
             "observations": self._counts["observation"],
             "outliers": self._counts["outlier"],
         }
-        whole: Record = strict(
-            self._totals | {"warnings": [*self._warnings.values(), *warnings], "track": track}
-        )
+        whole: Record = strict(self._totals | {"warnings": warnings, "track": track})
         self._file.write(path, part, whole)
         return Record(whole, exact=part.exact)
 

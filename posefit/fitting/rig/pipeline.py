@@ -29,6 +29,9 @@ from posefit.fitting.warm_up import warm_up
 from posefit.scene.result import Result
 from posefit.scene.scene import Scene
 
+# Without p1 and p2, a little decentring passes for a turn of the camera. Alone, its poses absorb that;
+# in a rig it is an error that no standard deviation shows.
+_TOO_PLAIN = ("pinhole", "radial")
 _FAR_OFF = 8.0  # times the median miss: such a view is out of step before any fit
 
 
@@ -109,7 +112,9 @@ def _connected(scene: Scene, views: Views) -> Ints:
 def _fit_alone(scene: Scene) -> _Alone:
     """Only a start, unless a model is to be chosen; and so the user's limits do not apply."""
     options = replace(scene.options, max_iterations=None, max_error=None, loss="squared")
-    task = Task(replace(scene, options=options), ROUGH)
+    (own,) = scene.cameras
+    choices = tuple(name for name in own.lens_choices if name not in _TOO_PLAIN) or own.lens_choices
+    task = Task(replace(scene, cameras=(replace(own, lens_choices=choices),), options=options), ROUGH)
     if len(task.candidates) > 1:
         fit, kept, candidates = fit_lens(task)
     else:

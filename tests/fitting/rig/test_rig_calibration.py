@@ -90,12 +90,16 @@ def test_each_camera_gets_its_own_model():
 
 def test_a_ring_with_flipped_views_is_within_its_uncertainty():
     errors = []
-    for seed in range(4):
+    for seed, model in enumerate(["auto", "opencv4", "opencv4", "opencv5"]):
         rng = np.random.default_rng(seed)
         views = rig_scenes.ring(rng)
         is_seen = ~np.isnan(views.pixels[:, :, 0, 0])
         assert not (is_seen & np.roll(is_seen, 2, axis=0)).any()
-        result = calibrate(rig_scenes.flipped(rng, views.pixels), [LENS.size] * 8)
+        result = calibrate(rig_scenes.flipped(rng, views.pixels), [LENS.size] * 8, model)
+        for entry, ours, true in zip(result.cameras, result.rig.poses, views.rig.poses, strict=True):
+            assert np.radians(ours.angle_to(true)) <= 3 * 2 * np.linalg.norm(
+                [entry.std[f"q{k}"] for k in "wxyz"]
+            )
         assert_recovered(result, views.rig)
         assert result.calibration.rig.turned and not result.calibration.rig.out_of_step
         errors.append(ring_errors(result, views.rig))
