@@ -62,9 +62,7 @@ def ring(trials=20):
     for seed in range(trials):
         rng = np.random.default_rng(seed)
         views = rig_scenes.ring(rng)
-        result = posefit.calibrate_rig(
-            BOARD, rig_scenes.flipped(rng, views.pixels), [LENS.size] * 8
-        )
+        result = posefit.calibrate_rig(BOARD, rig_scenes.flipped(rng, views.pixels), [LENS.size] * 8)
         errors.append(ring_errors(result, views.rig))
         verdicts[result.verdict] += 1
     sizes = np.abs(errors)
