@@ -9,9 +9,11 @@ from benchmarks import (
     pose_speed,
     pose_trust,
     rigs,
+    start_up,
 )
 
 SECTIONS = {
+    "start-up": start_up.start_up,
     "refine": pose_speed.refine,
     "fit": pose_speed.fit,
     "outliers": pose_speed.outliers,

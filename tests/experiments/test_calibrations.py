@@ -28,6 +28,12 @@ def test_a_calibration_scene_is_the_truth():
     assert row["focal_rms"] == pytest.approx(row["focal_bound"], rel=0.35)
 
 
+def test_a_rig_is_the_truth():
+    (row,) = posefit.run_experiment({"scene": str(EXAMPLE.parents[1] / "rig/scene.yaml"), "trials": 20})
+    assert row["position_rms"] == pytest.approx(row["position_bound"], rel=0.4)
+    assert row["angle_rms"] == pytest.approx(row["angle_bound"], rel=0.4)
+
+
 def test_a_setting_for_poses_is_refused():
     with pytest.raises(posefit.InputError, match="distance: cannot be set"):
         posefit.run_experiment({"views": 5, "distance": 3, "trials": 2})
