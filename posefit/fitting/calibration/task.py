@@ -89,6 +89,7 @@ class Task:
     """A rig's photos must be in the order of their frames. What concerns a lens is about the first camera."""
 
     def __init__(self, scene: Scene, tolerance: float = TOLERANCE) -> None:
+        self._models: dict[str, Model] = {}
         self.tolerance = tolerance  # of the first fit
         self.scene, self.points, frames = scene, scene.points, scene.frames
         if scene.options.method == "gradient-descent":
@@ -186,6 +187,11 @@ class Task:
         return able
 
     def model_for(self, name: str) -> Model:
+        if name not in self._models:
+            self._models[name] = self._made_model(name)
+        return self._models[name]
+
+    def _made_model(self, name: str) -> Model:
         camera = self.scene.camera
         if name != camera.model:
             shared = {term: value for term, value in camera.terms.items() if term in MODELS[name].slots}
