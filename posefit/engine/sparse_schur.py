@@ -14,18 +14,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from posefit.engine import sparse_map
 from posefit.engine import tracks as kernels
 from posefit.engine.arrays import Floats, Ints, Mask
 from posefit.engine.lanes import aligned_zeros, padded
 from posefit.engine.schur import PivotedCholesky, block_roots
+from posefit.engine.sparse_map import ColumnMap
 from posefit.engine.threads import share_out
-from posefit.engine.tracks import SHARED, Pattern, Tracks
+from posefit.engine.tracks import Pattern, Tracks
 
 MOST_FACTORED = 2700
 """Kept columns, up to which a step comes from a dense Cholesky factor."""
 _MOST_TILE_BYTES = 300e6
 _MOST_PAIRS_PER_ROW = 100  # past this, forming the system costs more than multiplying through the rows
-_CHUNK = 12_000  # rows for one thread at a time
+_CHUNK = 12_000  # rows for one thread at a time; no more than this are not worth waking another
 _MOST_GRADIENT_STEPS = 500
 _FORCING = 0.02
 _BLOCK_DAMPING = 0.03  # of the kept columns': more would slow the far points, which step in inverse distance
@@ -42,14 +44,19 @@ class Structure:
         self.tracks = Tracks(run_first, block_idx, np.zeros(blocks + 1, np.int64), entries)
         kernels.fill_tracks(self.tracks)
         self.diagonal = Pattern(np.arange(self.runs + 1), np.arange(self.runs))
+        size = int(slot.max(initial=-1)) + 1
+        self.groups_shape = int(group.max(initial=0)) + 1, size, size
+        self.pivot_idx = (group * size + slot) * size + slot  # each column's place on its group's diagonal
         self._run_spans, self._block_spans = _spans(run_first, _CHUNK // 4), _spans(self.tracks.first, _CHUNK)
 
     @cached_property
     def pattern(self) -> Pattern | None:
         """None where the reduced system is better left unformed."""
-        lengths, runs = np.diff(self.tracks.first), self.runs
-        if len(self.group) > MOST_FACTORED and lengths @ lengths > 2 * _MOST_PAIRS_PER_ROW * lengths.sum():
-            return None
+        if len(self.group) > MOST_FACTORED:
+            lengths = np.diff(self.tracks.first)
+            if lengths @ lengths > 2 * _MOST_PAIRS_PER_ROW * lengths.sum():
+                return None
+        runs = self.runs
         room = min(runs * (runs + 1) // 2, int(_MOST_TILE_BYTES / (8 * self.width * padded(self.width))))
         pattern = Pattern(np.zeros(runs + 1, np.int64), np.empty(room + runs, np.int64))
         return pattern if kernels.fill_pattern(self.tracks, pattern, np.full(runs, -1)) else None
@@ -62,20 +69,17 @@ class Structure:
 
 
 def _spans(first: Ints, chunk: int) -> list[tuple[int, int]]:
+    if first[-1] <= _CHUNK:
+        return [(0, len(first) - 1)]
     starts = np.searchsorted(first, np.arange(0, first[-1] + 1, max(chunk, first[-1] // 64)))
     return list(itertools.pairwise(sorted({*starts.tolist(), len(first) - 1})))
 
 
 def _over(spans: list[tuple[int, int]], kernel: Callable[..., None], arguments: Any) -> None:
-    share_out(lambda span: kernel(*span, *arguments), spans)
-
-
-class ColumnMap(NamedTuple):
-    """M, (V w, K), by its entries in the order of their rows."""
-
-    rows: Ints
-    columns: Ints
-    values: Floats
+    if len(spans) == 1:
+        kernel(*spans[0], *arguments)
+    else:
+        share_out(lambda span: kernel(*span, *arguments), spans)
 
 
 class BlockPriors(NamedTuple):
@@ -94,42 +98,38 @@ class SparseArrow:
         normals: Floats,
         turns: Floats,
         to_runs: ColumnMap,
-        priors: BlockPriors,
+        priors: BlockPriors | None,
     ) -> None:
         """`turns` (V, 3, 3) take each run's shared columns to its blocks'. `to_runs` gives the turned ones.
 
         `rows` are turned in place, and must be followed in memory by a spare row.
         """
         self.structure, self.rows, self.to_runs, width = structure, rows, to_runs, structure.width
-        change = np.zeros(normals.shape) + np.eye(width + 1)
-        change[:, SHARED : SHARED + 3, SHARED : SHARED + 3] = turns
-        normals = change @ normals @ change.mT
-        self.run_slopes = normals[:, :width, width]
+        self.run_slopes = np.empty((structure.runs, width))
         self.half_normals = np.zeros((structure.runs, width, padded(width)))
-        self.half_normals[..., :width] = 0.5 * normals[:, :width, :width]
+        kernels.turn_normals(normals, turns, self.half_normals, self.run_slopes)
         self._sum_blocks(turns, priors)
 
         own = self.in_groups(structure.diagonal, self.half_normals)
-        self._group_scales = own.diagonal(axis1=1, axis2=2).copy()
-        self.is_kept: Mask = (
-            block_roots(own, self._group_scales, 0.0)[structure.group, structure.slot, structure.slot] > 0
-        )
-        self.scales = np.where(self.is_kept, self._group_scales[structure.group, structure.slot], 0.0)
-        self.to_runs = to_runs._replace(values=to_runs.values * self.is_kept[to_runs.columns])
+        roots = block_roots(own, own.diagonal(axis1=1, axis2=2).copy(), 0.0)
+        self.is_kept: Mask = roots.take(structure.pivot_idx) > 0
+        self.scales = np.where(self.is_kept, own.take(structure.pivot_idx), 0.0)
+        if not self.is_kept.all():
+            self.to_runs = to_runs._replace(values=to_runs.values * self.is_kept[to_runs.columns])
 
-    def _sum_blocks(self, turns: Floats, priors: BlockPriors) -> None:
+    def _sum_blocks(self, turns: Floats, priors: BlockPriors | None) -> None:
         structure, count = self.structure, len(self.structure.tracks.first) - 1
         self.blocks, self.slopes, scales = np.empty((count, 3, 3)), np.empty((count, 3)), np.empty((count, 3))
         structure.over_blocks(
             kernels.sum_blocks, structure.tracks, self.rows, turns, self.blocks, self.slopes, scales
         )
         self.block_scales = scales
-        if len(priors.block_idx):
+        if priors:
             self._add_priors(priors)
-        lost = np.flatnonzero(self.inverted(0.0)[0].reshape(-1, 9)[:, ::4] == 0)
-        dropped = lost[scales.ravel()[lost] > 0]
-        self.dropped_in_blocks, self.block_rank = np.array(np.divmod(dropped, 3)).T, scales.size - len(lost)
-        scales.ravel()[dropped] = 0.0
+        is_dropped = np.zeros((count, 3), bool)
+        structure.over_blocks(kernels.drop_dependent, self.blocks, scales, is_dropped)
+        self.dropped_in_blocks = np.array(np.divmod(is_dropped.ravel().nonzero()[0], 3)).T
+        self.block_rank = int(np.count_nonzero(scales > 0))
 
     def _add_priors(self, priors: BlockPriors) -> None:
         is_held, rows = np.isinf(priors.precisions), priors.block_idx
@@ -148,32 +148,28 @@ class SparseArrow:
 
     def spread(self, kept: Floats) -> Floats:
         """M y, as (V, w padded)."""
-        rows, columns, values = self.to_runs
         runs, width = self.run_slopes.shape
         by_run = np.zeros((runs, padded(width)))
-        by_run[:, :width] = np.bincount(rows, values * kept[columns], runs * width).reshape(runs, width)
+        sparse_map.spread(self.to_runs, width, kept, by_run)
         return by_run
 
     def gathered(self, by_run: Floats) -> Floats:
         """Mᵀ v"""
-        rows, columns, values = self.to_runs
-        flat = by_run[:, : self.structure.width].ravel()
-        return np.asarray(np.bincount(columns, values * flat[rows], len(self.structure.group)), float)
+        kept = np.zeros(len(self.structure.group))
+        sparse_map.gather(self.to_runs, self.structure.width, by_run, kept)
+        return kept
 
     def in_groups(self, pattern: Pattern, tiles: Floats) -> Floats:
         """The upper triangles of the groups' diagonal blocks."""
-        return self._scattered(pattern, tiles, self.structure.group, self.structure.slot)
+        structure, sums = self.structure, np.zeros(self.structure.groups_shape)
+        sparse_map.scatter_tiles(pattern, tiles, self.to_runs, structure.group, structure.slot, sums)
+        return sums
 
     def whole(self, pattern: Pattern, tiles: Floats) -> Floats:
         """The upper triangle over all kept columns."""
         count = len(self.structure.group)
-        return np.asarray(self._scattered(pattern, tiles, np.zeros(count, np.int64), np.arange(count))[0])
-
-    def _scattered(self, pattern: Pattern, tiles: Floats, group: Ints, slot: Ints) -> Floats:
-        rows, columns, values = self.to_runs
-        first, size = np.searchsorted(rows, np.arange(self.run_slopes.size + 1)), slot.max(initial=-1) + 1
-        sums = np.zeros((group.max(initial=0) + 1, size, size))
-        kernels.scatter_tiles(pattern, tiles, first, columns, values, group, slot, sums)
+        sums, one_group = np.zeros((count, count)), np.zeros(count, np.int64)
+        sparse_map.scatter_tiles(pattern, tiles, self.to_runs, one_group, np.arange(count), sums[None])
         return sums
 
 
@@ -232,8 +228,8 @@ class SparseReduction:
         from scipy.sparse import csr_array  # only uncertainties need it
 
         arrow, structure, size = self.arrow, self.arrow.structure, self.arrow.run_slopes.size
-        rows, columns, values = arrow.to_runs
-        to_runs = csr_array((values, (rows, columns)), shape=(size + 1, len(kept_covariance)))
+        first, columns, values = arrow.to_runs
+        to_runs = csr_array((values, columns, np.append(first, first[-1])), (size + 1, len(kept_covariance)))
         by_run = np.ascontiguousarray(to_runs @ (to_runs[:size] @ kept_covariance).T)
         carried = np.zeros(self.inverses.shape)
         structure.over_blocks(kernels.carry_covariance, structure.tracks, arrow.rows, by_run, carried)

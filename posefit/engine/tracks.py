@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, Ints
+from posefit.engine.arrays import Floats, Ints, Mask
 from posefit.engine.compiled import formula, kernel
 from posefit.engine.lanes import LANES, add_four, blend, four_at, one_at, prefetch
-from posefit.engine.schur import fill_root
 
 SHARED = 3
 """The first of the three columns that a row's block shares with its run."""
@@ -63,6 +62,8 @@ def fill_pattern(tracks: Tracks, pattern: Pattern, met_by: Ints) -> bool:
         pattern.partners[count], met_by[run] = run, run
         count += 1
         for row in range(run_first[run], run_first[run + 1]):
+            if count - pattern.first[run] == len(met_by) - run:  # it has met every later run
+                break
             for k in range(first[block_idx[row] + 1] - 1, first[block_idx[row]] - 1, -1):
                 other = entries[k, 1]
                 if other <= run:
@@ -119,6 +120,23 @@ def _prefetch_entry(tracks: Tracks, rows: Floats, k: int) -> None:
 
 
 @kernel
+def turn_normals(normals: Floats, turns: Floats, halves: Floats, slopes: Floats) -> None:
+    """Turn the shared columns of each run's [J | r]ᵀ[J | r], and split it into ½ JᵀJ and Jᵀr."""
+    width = slopes.shape[1]
+    turned = np.empty((width + 1, width + 1))
+    for run in range(len(normals)):
+        for j in range(width + 1):
+            for k in range(width + 1):
+                turned[k, j] = normals[run, j, k]
+            _store(turned[SHARED:, j], _times(turns, run, _three_at(normals[run, j], SHARED)))
+        for j in range(width):
+            _store(turned[j, SHARED:], _times(turns, run, _three_at(turned[j], SHARED)))
+            slopes[run, j] = turned[j, width]
+            for k in range(width):
+                halves[run, j, k] = 0.5 * turned[j, k]
+
+
+@kernel
 def sum_blocks(
     low: int,
     high: int,
@@ -149,6 +167,36 @@ def sum_blocks(
         scales[block, 0] = scales[block, 1] = scales[block, 2] = 0.5 * (x[0] + y[1] + z[2])
 
 
+@formula
+def _reciprocal(pivot: float, scale: float) -> float:
+    return 1.0 / pivot if scale > 0.0 and pivot > LEAST_BLOCK_PIVOT**2 * scale else 0.0
+
+
+@formula
+def _factor(blocks: Floats, scales: Floats, block: int, damping: float) -> tuple[Triple, Triple]:
+    """A damped block as L P Lᵀ: 1 / P, which is 0 for a dropped column, and what L⁻¹ has below its diagonal."""
+    xx, xy, xz = _three_at(blocks, 9 * block)
+    _, yy, yz = _three_at(blocks, 9 * block + 3)
+    zz, scale = one_at(blocks, 9 * block + 8), _three_at(scales, 3 * block)
+    over_x = _reciprocal(xx + damping * scale[0], scale[0])
+    y_on_x, z_on_x = xy * over_x, xz * over_x
+    over_y = _reciprocal(yy + damping * scale[1] - y_on_x * xy, scale[1])
+    yz -= y_on_x * xz
+    z_on_y = yz * over_y
+    over_z = _reciprocal(zz + damping * scale[2] - z_on_x * xz - z_on_y * yz, scale[2])
+    return (over_x, over_y, over_z), (-y_on_x, y_on_x * z_on_y - z_on_x, -z_on_y)
+
+
+@kernel
+def drop_dependent(low: int, high: int, blocks: Floats, scales: Floats, is_dropped: Mask) -> None:
+    """Mark the columns that their undamped blocks cannot fix, and set their scales to 0."""
+    for block in range(low, high):
+        reciprocals = _factor(blocks, scales, block, 0.0)[0]
+        for k in range(3):
+            if reciprocals[k] == 0.0 and scales[block, k] > 0.0:
+                is_dropped[block, k], scales[block, k] = True, 0.0
+
+
 @kernel
 def invert_blocks(
     low: int,
@@ -161,11 +209,12 @@ def invert_blocks(
     steps: Floats,
 ) -> None:
     """D⁻¹, which is 0 in each dropped row and column, and D⁻¹ g."""
-    root = np.zeros((3, 3))
     for block in range(low, high):
-        fill_root(blocks[block], scales[block], damping, root, 3, LEAST_BLOCK_PIVOT)
-        for j in range(3):
-            _store(inverses[block, j], _times(root, 0, _three_at(root, 3 * j)))
+        (over_x, over_y, over_z), (yx, zx, zy) = _factor(blocks, scales, block, damping)
+        xy, xz, yz = over_y * yx + over_z * zx * zy, over_z * zx, over_z * zy
+        _store(inverses[block, 0], (over_x + over_y * yx * yx + xz * zx, xy, xz))
+        _store(inverses[block, 1], (xy, over_y + yz * zy, yz))
+        _store(inverses[block, 2], (xz, yz, over_z))
         _store(steps[block], _times(inverses, block, _three_at(slopes, 3 * block)))
 
 
@@ -283,38 +332,6 @@ def multiply_tiles(pattern: Pattern, tiles: Floats, vector: Floats, product: Flo
                     add_four(product, other_at + left, blend(own, part, 0.0, part))
                     total += _dot_four(part, other)
                 product[run, j] += total
-
-
-@kernel
-def scatter_tiles(
-    pattern: Pattern,
-    tiles: Floats,
-    first: Ints,
-    columns: Ints,
-    values: Floats,
-    group: Ints,
-    slot: Ints,
-    sums: Floats,
-) -> None:
-    """Add Mᵀ (T + Tᵀ) M to the upper triangles `sums`, leaving out what lies between two groups.
-
-    M is in compressed rows. Each of its columns has a group, and a slot in that.
-    """
-    width, size, flat = tiles.shape[1], sums.shape[1], sums.reshape(sums.size)
-    for run in range(len(pattern.first) - 1):
-        for tile in range(pattern.first[run], pattern.first[run + 1]):
-            other = pattern.partners[tile]
-            for k in range(width):
-                for right in range(first[other * width + k], first[other * width + k + 1]):
-                    q = np.uint64(columns[right])
-                    for j in range(width):
-                        value = values[right] * one_at(tiles, (tile * width + j) * tiles.shape[2] + k)
-                        own = np.uint64(run * width + j)
-                        for left in range(first[own], first[own + np.uint64(1)]):
-                            p = np.uint64(columns[np.uint64(left)])
-                            if group[p] == group[q]:
-                                at = (group[p] * size + min(slot[p], slot[q])) * size + max(slot[p], slot[q])
-                                flat[np.uint64(at)] += value * one_at(values, left) * (2.0 if p == q else 1.0)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """`Outcome`: a finished bundle, and how far it can be trusted."""
 
 import math
+import statistics
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -110,7 +111,8 @@ class Outcome:
     @property
     def is_frame_poor(self) -> Mask:
         squares = self.frame_squares / np.maximum(self.frame_counts, 1)
-        return np.asarray(squares > max(_BAD_VIEW**2 * np.median(squares[self.frame_counts > 0]), 4.0))
+        typical = statistics.median(squares[self.frame_counts > 0].tolist())
+        return np.asarray(squares > max(_BAD_VIEW**2 * typical, 4.0))
 
     def _frames_named(self, which: Mask) -> str:
         return some([self.task.frame_names[frame] for frame in np.flatnonzero(which)])
@@ -132,7 +134,7 @@ class Outcome:
             and self.scatter > SANE_NOISE * math.hypot(*np.ptp(task.views.pixels, axis=0))
         ):
             yield "The residuals are too large to be noise. Check the matches, the lens model and the start."
-        if self.kept.sum() < 2 / 3 * (self.usable | self.hidden).sum():
+        if np.count_nonzero(self.kept) < 2 / 3 * np.count_nonzero(self.usable | self.hidden):
             yield "A third of the observations are outliers or behind their cameras. Check the matches and start."
         if (is_poor := self.is_frame_poor).any():
             yield f"These frames fit far worse than the rest: {self._frames_named(is_poor)}. Check their matches."

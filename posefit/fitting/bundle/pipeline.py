@@ -49,8 +49,10 @@ def _adjusted(task: Task) -> Result:
     scene, stages = task.scene, Stages(task.scene.options)
     layout, views = first_layout(task), task.views
     is_posed = ~np.isnan(layout.sevens[:, 0])
-    layout.sevens[~is_posed] = Pose().seven
-    placed = np.repeat(is_posed[views.frame], views.counts) & ~np.isnan(layout.points[:, 0])[views.point_idx]
+    placed = np.ones(len(views.pixels), bool)
+    if not is_posed.all() or np.isnan(layout.points).any():
+        layout.sevens[~is_posed] = Pose().seven
+        placed = is_posed[views.frame].repeat(views.counts) & ~np.isnan(layout.points[views.point_idx, 0])
     model, start = task.problem(_keeping(views, placed), layout, task.known, task.sigma or 1.0, {})
     in_sight = placed & _in_sight(views, model, start)
     usable = supported(views, model, in_sight)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -79,32 +80,30 @@ class _Account:
 
     def scene(self) -> Scene:
         """As fitted: with the points in their new places, and without what was skipped."""
-        outcome, views, photos = self.outcome, self._views, []
-        is_placed = ~np.isnan(outcome.state.points[:, 0])
-        new_row, is_shown = np.cumsum(is_placed) - 1, outcome.usable & is_placed[views.point_idx]
+        outcome, views, given = self.outcome, self._views, self.given
+        points, counts = outcome.state.points, outcome.history[-1].counts
+        is_placed = ~np.isnan(points[:, 0])
         is_whole = is_placed.all()
-        for view in np.flatnonzero(outcome.history[-1].counts):
-            photo, rows = self.given.frames[view], is_shown[views.first[view] : views.first[view + 1]]
+        if is_whole and outcome.usable.all() and counts.all():
+            return replace(given, points=points, point_sigma=None, survey=None)
+        new_row, is_shown, photos = np.cumsum(is_placed) - 1, outcome.usable & is_placed[views.point_idx], []
+        for view in np.flatnonzero(counts):
+            photo, rows = given.frames[view], is_shown[views.first[view] : views.first[view + 1]]
             if not (is_whole and rows.all()):
                 sigma = None if photo.sigma is None else photo.sigma[rows]
                 photo = replace(
                     photo, point_idx=new_row[photo.point_idx[rows]], pixels=photo.pixels[rows], sigma=sigma
                 )
             photos.append(photo)
-        names = (
-            self.given.point_names
-            if is_whole
-            else tuple(self.given.point_names[row] for row in np.flatnonzero(is_placed))
-        )
+        names = given.point_names if is_whole else tuple(compress(given.point_names, is_placed.tolist()))
         edges = tuple(
-            (int(new_row[a]), int(new_row[b])) for a, b in self.given.edges if is_placed[a] and is_placed[b]
+            (int(new_row[a]), int(new_row[b])) for a, b in given.edges if is_placed[a] and is_placed[b]
         )
-        points = outcome.state.points if is_whole else outcome.state.points[is_placed]
         return replace(
-            self.given,
+            given,
             frames=tuple(photos),
             point_names=names,
-            points=points,
+            points=points if is_whole else points[is_placed],
             edges=edges,
             point_sigma=None,
             survey=None,

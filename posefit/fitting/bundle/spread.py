@@ -79,7 +79,7 @@ def _by_points(fit: PointFit, gauge: Gauge, noise: float, wants_covariance: bool
     if (
         len(np.unique(fit.views.frame[fit.views.counts > 0])) > 2
     ):  # of two, one's own block holds the free scale
-        is_sound = reduction.group_roots()[structure.group, structure.slot, structure.slot] > 0
+        is_sound = reduction.group_roots().take(structure.pivot_idx) > 0
     is_lost = is_parameter & ~is_sound
     weak_frames = structure.group[is_lost & (structure.group < count)]
     is_open, covariance = is_lost | (is_parameter & np.isin(structure.group, weak_frames)), None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from posefit.scene.result import pose_of
 from posefit.scene.scene import Scene, SceneCamera
 
 _FEWEST_FOR_POSE = 4
+_IDENTITY = Pose()
 
 
 def first_layout(task: Task) -> Layout:
@@ -29,7 +31,7 @@ def first_layout(task: Task) -> Layout:
     sevens[:, :4] /= np.linalg.norm(sevens[:, :4], axis=1, keepdims=True)
     points, is_wanted = scene.points.copy(), np.isnan(scene.points[:, 0])
     if is_wanted.all() and np.isnan(sevens[: len(task.frame_names), 0]).all():
-        sevens[0] = Pose().seven  # nothing names a world, but a rig can place points from one frame
+        sevens[0] = _IDENTITY.seven  # nothing names a world, but a rig can place points from one frame
     if scene.survey:
         is_wanted[scene.survey.point_idx] = False
     while True:
@@ -58,7 +60,7 @@ def first_layout(task: Task) -> Layout:
 
 def _seven(start: Mapping[str, float]) -> tuple[float, ...]:
     if start.keys() == set(SEVEN):
-        return tuple(start[name] for name in SEVEN)
+        return tuple(itemgetter(*SEVEN)(start))
     pose = read_start(start)
     return pose.seven if isinstance(pose, Pose) else (np.nan,) * 7
 
@@ -66,13 +68,13 @@ def _seven(start: Mapping[str, float]) -> tuple[float, ...]:
 def _mounts(task: Task) -> list[tuple[float, ...]]:
     """A camera without a pose is its frames' first, so it may not come second in any."""
     views, cameras = task.views, task.scene.cameras
-    for index in set(views.camera[1:][np.diff(views.frame) == 0].tolist()):
+    for index in set(views.camera[1:][views.frame[1:] == views.frame[:-1]].tolist()):
         if index and cameras[index].pose is None:
             mend = "Give it one, if only roughly, and add free: [rig] to refine it."
             raise InputError(
                 "cameras", f"{cameras[index].name} shares frames with another but has no pose. {mend}"
             )
-    return [(entry.pose or Pose()).seven for entry in cameras]
+    return [(entry.pose or _IDENTITY).seven for entry in cameras]
 
 
 def _pose_more(task: Task, cameras: list[Camera], sevens: Floats, points: Floats) -> bool:
@@ -92,7 +94,7 @@ def _pose_more(task: Task, cameras: list[Camera], sevens: Floats, points: Floats
         result = solve(_lone_scene(task, cameras[index], chosen & (views.camera == index), points))
         if cameras[index].focal == "unknown":
             cameras[index], has_grown = result.camera, True
-        rig_from_cam = (task.scene.cameras[index].pose or Pose()).inverse()
+        rig_from_cam = (task.scene.cameras[index].pose or _IDENTITY).inverse()
         for entry in result.poses:
             seven = sevens[task.scene.pose_idx[entry.frame]]
             if np.isnan(seven[0]) and all(entry[name] is not None for name in SEVEN):

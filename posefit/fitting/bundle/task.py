@@ -125,7 +125,7 @@ class Task:
     def _known_points(self) -> KnownPoints:
         scene, is_given = self.scene, ~np.isnan(self.scene.points[:, 0])
         sigma = np.zeros(scene.points.shape) if scene.point_sigma is None else scene.point_sigma.copy()
-        is_soft = sigma.any(axis=1)
+        is_soft = np.zeros(len(sigma), bool) if scene.point_sigma is None else sigma.any(axis=1)
         is_freed = self._named(self._free.points) | ("points" in scene.free)
         is_frozen = self._named(self._freeze.points) | ("points" in scene.freeze)
         sigma[is_frozen] = 0.0

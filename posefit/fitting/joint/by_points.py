@@ -10,7 +10,8 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Ints
 from posefit.engine.compiled import kernel
-from posefit.engine.sparse_schur import BlockPriors, ColumnMap, SparseArrow, Structure
+from posefit.engine.sparse_map import ColumnMap
+from posefit.engine.sparse_schur import BlockPriors, SparseArrow, Structure
 from posefit.engine.tracks import Tracks
 from posefit.fitting.joint.linearise import Linearisation
 from posefit.fitting.joint.model import Model
@@ -29,44 +30,24 @@ class PointElimination:
     def __init__(self, views: Views, model: Model, start: State, prior_count: int) -> None:
         self._views, self._model, self._width = views, model, 6 + model.slots.shape[1]
         frames = len(start.poses) - len(start.lenses)
-        self.first_camera_column = 6 * frames
-        cameras = np.where(model.camera_columns < 0, -1, model.camera_columns + 6 * frames)
-        self._places = np.hstack([6 * views.frame[:, None] + np.arange(6), cameras[views.camera]])
-        run_first = np.append(views.first, np.full(prior_count, views.first[-1]))
+        run_first = np.concatenate([views.first, views.first[-1:].repeat(prior_count)])
         groups = _groups(views, model, frames)
         self.structure = Structure(run_first, views.point_idx, len(start.points), self._width, *groups)
-        self.rows = np.zeros((len(views.pixels) + 1, 2, self._width + 1))[:-1]
+        room = np.empty((len(views.pixels) + 1, 2, self._width + 1))
+        self.rows, room[-1] = room[:-1], 0.0
 
     def arrow(self, state: State, bases: Floats, linearised: Linearisation, priors: Priors) -> SparseArrow:
-        views, model, width, runs = self._views, self._model, self._width, self.structure.runs
-        count, size = self._places.shape
-        maps, turns = np.zeros((runs, width, size)), np.zeros((runs, 3, 3)) + np.eye(3)
-        self.positions = np.empty((count, 3))
-        _fill_maps(
-            views.frame,
-            views.camera,
-            state.poses,
-            model.charts.centres,
-            bases,
-            len(state.lenses),
-            maps,
-            turns,
-            self.positions,
+        views, model, known = self._views, self._model, self._model.known
+        poses = state.poses, model.charts.centres, bases
+        to_runs, turns, self.positions = _map_views(views.frame, views.camera, *poses, model.camera_columns)
+        runs = linearised.normals, turns, to_runs
+        assert known is not None
+        on_points = None
+        if len(known.point_idx):
+            on_points = BlockPriors(known.point_idx, known.precisions(model.noise), known.residuals(state))
+        return SparseArrow(
+            self.structure, self.rows, *(_with_priors(*runs, priors) if priors else runs), on_points
         )
-        maps[:count, 6:, 12:] = np.eye(width - 6)
-        places, normals = np.full((runs, size), -1), np.zeros((runs, width + 1, width + 1))
-        places[:count], normals[:count] = self._places, linearised.normals
-        for run, (columns, rows) in enumerate(priors, count):
-            used = [*range(len(columns)), width]
-            places[run, : len(columns)], maps[run, :, :width] = columns, np.eye(width)
-            normals[run][np.ix_(used, used)] = rows.T @ rows
-        row, entry = np.divmod(np.flatnonzero((maps != 0) & (places >= 0)[:, None]), size)
-        to_runs = ColumnMap(row, places[row // width, entry], maps.reshape(-1, size)[row, entry])
-        assert model.known is not None
-        known = BlockPriors(
-            model.known.point_idx, model.known.precisions(model.noise), model.known.residuals(state)
-        )
-        return SparseArrow(self.structure, self.rows, normals, turns, to_runs, known)
 
     def stepped_points(self, points: Floats, steps: Floats, arrow: SparseArrow) -> Floats:
         stepped, tracks = np.empty(points.shape), self.structure.tracks
@@ -76,44 +57,69 @@ class PointElimination:
         return stepped
 
 
+def _with_priors(
+    normals: Floats, turns: Floats, to_runs: ColumnMap, priors: Priors
+) -> tuple[Floats, Floats, ColumnMap]:
+    """The views' runs, and one more for each prior, whose first columns are simply its kept ones."""
+    width = normals.shape[1] - 1
+    more, is_used = np.zeros((len(priors), width + 1, width + 1)), np.zeros((len(priors), width), bool)
+    for run, (columns, rows) in enumerate(priors):
+        used = [*range(len(columns)), width]
+        more[run][np.ix_(used, used)], is_used[run, : len(columns)] = rows.T @ rows, True
+    longer = ColumnMap(
+        np.append(to_runs.first, to_runs.first[-1] + np.cumsum(is_used)),
+        np.concatenate([to_runs.columns, *(columns for columns, _ in priors)]),
+        np.append(to_runs.values, np.ones(is_used.sum())),
+    )
+    return np.vstack([normals, more]), np.vstack([turns, np.tile(np.eye(3), (len(priors), 1, 1))]), longer
+
+
 def _groups(views: Views, model: Model, frames: int) -> tuple[Ints, Ints]:
     """Each kept column's group and slot. A frame's group takes in a lens that is its alone."""
     is_free = model.camera_columns >= 0
-    camera_group = frames + np.arange(len(is_free))
+    camera_group = np.arange(frames, frames + len(is_free))
     is_sole = (np.bincount(views.camera)[views.camera] == 1) & (np.bincount(views.frame)[views.frame] == 1)
     camera_group[views.camera[is_sole]] = views.frame[is_sole]
-    camera_slot = np.cumsum(is_free, axis=1) - 1 + 6 * (camera_group < frames)[:, None]
-    group = np.concatenate([np.repeat(np.arange(frames), 6), np.repeat(camera_group, is_free.sum(axis=1))])
-    return group, np.concatenate([np.tile(np.arange(6), frames), camera_slot[is_free]])
+    camera_slot = is_free.cumsum(axis=1) - 1 + 6 * (camera_group < frames)[:, None]
+    frame_group, frame_slot = np.divmod(np.arange(6 * frames), 6)
+    group = np.concatenate([frame_group, camera_group[is_free.nonzero()[0]]])
+    return group, np.concatenate([frame_slot, camera_slot[is_free]])
 
 
 @kernel
-def _fill_maps(
-    view_frame: Ints,
-    view_camera: Ints,
-    poses: Floats,
-    centres: Floats,
-    bases: Floats,
-    camera_count: int,
-    maps: Floats,
-    turns: Floats,
-    positions: Floats,
-) -> None:
-    """Each view's map, with its shift along the world's axes: those columns are then its points' too."""
-    view_map = np.empty((12, 6))
+def _map_views(
+    view_frame: Ints, view_camera: Ints, poses: Floats, centres: Floats, bases: Floats, camera_columns: Ints
+) -> tuple[ColumnMap, Floats, Floats]:
+    """The map to the views' columns, their world_from_cam rotations, and their positions.
+
+    A view's shift is along the world's axes: those columns are then its points' too.
+    """
+    count, width, frames = len(view_frame), camera_columns.shape[1], len(poses) - len(camera_columns)
+    first, room = np.zeros(count * width + 1, np.int64), count * (6 * 12 + width - 6)
+    columns, values, used = np.zeros(room, np.int64), np.empty(room), 0
+    view_map, turns, positions = np.empty((12, 6)), np.empty((count, 3, 3)), np.empty((count, 3))
     for view, frame in enumerate(view_frame):
-        camera_pose = poses[len(poses) - camera_count + view_camera[view]]
-        fill_view_map(view_map, poses[frame], bases[frame], camera_pose)
-        q, shift = view_pose(poses[frame], camera_pose)
+        camera = view_camera[view]
+        fill_view_map(view_map, poses[frame], bases[frame], poses[frames + camera])
+        q, shift = view_pose(poses[frame], poses[frames + camera])
         world_from_cam = transposed(matrix_from_quaternion(q))
         store_vector(
             positions[view], 0, plus(vector_at(centres[frame], 0), -1.0, times(world_from_cam, shift))
         )
         for k in range(3):
             store_vector(turns[view, k], 0, world_from_cam[k])
-            for j in range(12):
-                maps[view, k, j] = view_map[j, k]
-                maps[view, 3 + k, j] = dot(world_from_cam[k], vector_at(view_map[j], 3))
+        for j in range(12):
+            store_vector(view_map[j], 3, times(world_from_cam, vector_at(view_map[j], 3)))
+        for k in range(width):
+            # The pose follows the frame's six directions and the rig's six; a lens term, only itself.
+            for j in range(12) if k < 6 else range(6 + k, 7 + k):
+                value = view_map[j, k] if k < 6 else 1.0
+                if value != 0.0 and (j < 6 or camera_columns[camera, j - 6] >= 0):
+                    columns[used] = 6 * frame + j if j < 6 else 6 * frames + camera_columns[camera, j - 6]
+                    values[used] = value
+                    used += 1
+            first[view * width + k + 1] = used
+    return ColumnMap(first, columns[:used], values[:used]), turns, positions
 
 
 @kernel

@@ -115,7 +115,7 @@ class JointFit:
         )
         if model.shape:
             total += model.noise**2 * float(state.shape @ model.shape.precision @ state.shape)
-        elif model.known:
+        elif model.known and len(model.known.point_idx):
             total += model.noise**2 * float(model.known.squares(state).sum())
         return 0.5 * total
 

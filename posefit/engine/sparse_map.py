@@ -1,0 +1,64 @@
+"""The sparse map M from a sparse arrow's kept parameters to its runs' own columns, and products with it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from posefit.engine.arrays import Floats, Ints
+from posefit.engine.compiled import kernel
+from posefit.engine.lanes import one_at
+from posefit.engine.tracks import Pattern
+
+
+class ColumnMap(NamedTuple):
+    """M, (V w, K), in compressed rows."""
+
+    first: Ints  # (V w + 1,): where each row's entries begin
+    columns: Ints
+    values: Floats
+
+
+@kernel
+def spread(to_runs: ColumnMap, width: int, kept: Floats, by_run: Floats) -> None:
+    """Add M `kept` to `by_run`, (V, w padded)."""
+    first, columns, values = to_runs
+    for run in range(len(by_run)):
+        for j in range(width):
+            for k in range(first[run * width + j], first[run * width + j + 1]):
+                by_run[run, j] += values[k] * kept[columns[k]]
+
+
+@kernel
+def gather(to_runs: ColumnMap, width: int, by_run: Floats, kept: Floats) -> None:
+    """Add Mᵀ `by_run` to `kept`."""
+    first, columns, values = to_runs
+    for run in range(len(by_run)):
+        for j in range(width):
+            for k in range(first[run * width + j], first[run * width + j + 1]):
+                kept[columns[k]] += values[k] * by_run[run, j]
+
+
+@kernel
+def scatter_tiles(
+    pattern: Pattern, tiles: Floats, to_runs: ColumnMap, group: Ints, slot: Ints, sums: Floats
+) -> None:
+    """Add Mᵀ (T + Tᵀ) M to the upper triangles `sums`, leaving out what lies between two groups.
+
+    Each of M's columns has a group, and a slot in that.
+    """
+    first, columns, values = to_runs
+    width, size, flat = tiles.shape[1], sums.shape[1], sums.reshape(sums.size)
+    for run in range(len(pattern.first) - 1):
+        for tile in range(pattern.first[run], pattern.first[run + 1]):
+            other = pattern.partners[tile]
+            for k in range(width):
+                for right in range(first[other * width + k], first[other * width + k + 1]):
+                    q = np.uint64(columns[right])
+                    for j in range(width):
+                        value = values[right] * one_at(tiles, (tile * width + j) * tiles.shape[2] + k)
+                        own = np.uint64(run * width + j)
+                        for left in range(first[own], first[own + np.uint64(1)]):
+                            p = np.uint64(columns[np.uint64(left)])
+                            if group[p] == group[q]:
+                                at = (group[p] * size + min(slot[p], slot[q])) * size + max(slot[p], slot[q])
+                                flat[np.uint64(at)] += value * one_at(values, left) * (2.0 if p == q else 1.0)
