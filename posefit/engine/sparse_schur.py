@@ -113,8 +113,9 @@ class SparseArrow:
         own = self.in_groups(structure.diagonal, self.half_normals)
         roots = block_roots(own, own.diagonal(axis1=1, axis2=2).copy(), 0.0)
         self.is_kept: Mask = roots.take(structure.pivot_idx) > 0
-        self.scales = np.where(self.is_kept, own.take(structure.pivot_idx), 0.0)
+        self.scales = own.take(structure.pivot_idx)
         if not self.is_kept.all():
+            self.scales[~self.is_kept] = 0.0
             self.to_runs = to_runs._replace(values=to_runs.values * self.is_kept[to_runs.columns])
 
     def _sum_blocks(self, turns: Floats, priors: BlockPriors | None) -> None:
@@ -194,12 +195,10 @@ class SparseReduction:
         right = slope - arrow.gathered(self._pulls(self._own_steps))
         is_small = len(right) <= MOST_FACTORED and structure.pattern
         kept = self._by_factoring(right) if is_small else self._by_gradients(right)
-        blocks = self._own_steps - self.followed(kept)
-        gain = kept @ (slope + self._damping * arrow.scales * kept) + np.einsum(
-            "ij,ij->", blocks, arrow.slopes
-        )
-        gain += _BLOCK_DAMPING * self._damping * np.einsum("ij,ij,ij->", blocks, blocks, arrow.block_scales)
-        return kept, blocks, 0.5 * float(gain)
+        blocks, damping = self.followed(kept), _BLOCK_DAMPING * self._damping
+        gain = kernels.correct_steps(self._own_steps, blocks, arrow.slopes, arrow.block_scales, damping)
+        gain += float(kept @ (slope + self._damping * arrow.scales * kept))
+        return kept, blocks, 0.5 * gain
 
     def matrix(self) -> Floats:
         """The reduced system's upper triangle. It needs the structure to have a pattern."""

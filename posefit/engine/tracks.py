@@ -240,6 +240,17 @@ def follow_runs(
 
 
 @kernel
+def correct_steps(steps: Floats, followed: Floats, slopes: Floats, scales: Floats, damping: float) -> float:
+    """Turn `followed` into the blocks' whole steps x, and return xᵀ (g + damping · scales · x)."""
+    gain = 0.0
+    for block in range(len(steps)):
+        for k in range(3):
+            followed[block, k] = step = steps[block, k] - followed[block, k]
+            gain += step * (slopes[block, k] + damping * scales[block, k] * step)
+    return gain
+
+
+@kernel
 def pull_runs(low: int, high: int, tracks: Tracks, rows: Floats, block_steps: Floats, pulls: Floats) -> None:
     """Add Bᵀ x to `pulls`, whose rows are padded to whole lanes."""
     stride, width = rows.shape[2], pulls.shape[1]

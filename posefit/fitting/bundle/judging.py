@@ -65,13 +65,14 @@ class Outcome:
             self.spread = spread_of(fit, gauge, self.noise, options.uncertainty)
         else:
             self.spread = _dropped_in(last, len(fit.model.column_names), len(self.state.points))
-        self.pose_std = self._pose_std(slopes[:count] @ bases[:count].mT)
+        self.pose_std = self._pose_std(slopes[:count], bases[:count])
         self.column_std = self._column_std()
         self._open_what_is_wide(bases[:count])
 
-    def _pose_std(self, slopes: Floats) -> Floats:
+    def _pose_std(self, slopes: Floats, bases: Floats) -> Floats:
         if self.spread.frames is None:
             return np.full(slopes.shape[:2], math.nan)
+        slopes = slopes @ bases.mT
         std = self.noise * np.sqrt(np.abs(np.sum((slopes @ self.spread.frames) * slopes, axis=2)))
         std[:, -3:][std[:, -3:] > 180] = math.inf  # as are heading and roll at the vertical
         return np.asarray(std)

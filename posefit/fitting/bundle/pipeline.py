@@ -81,7 +81,7 @@ def _adjusted(task: Task) -> Result:
     if not scene.survey and fit.stop == CONVERGED and Gauge(fit).freedoms == 7:
         fit = _in_the_starts_frame(task, stages, fit, layout)
     outcome = Outcome(task, fit, stages.history, placed & ~in_sight, usable, kept, control)
-    if not np.array_equal(kept, usable):
+    if (kept != usable).any():
         given = control.alignment.points(scene.points) if control and control.alignment else scene.points
         outcome.state = outcome.state._replace(
             points=_with_strays_placed(views, fit, usable, given, outcome.rms)

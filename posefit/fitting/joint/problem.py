@@ -254,13 +254,15 @@ class PointFit(JointFit):
     def accept_trial(self, index: int, cost: float, damping: float) -> float:
         self.now, self.linearised = self._trial, self._tried
         arrow, frames = self.arrow, self.frame_count
-        in_frames, in_cameras = ~arrow.is_kept[: 6 * frames], ~arrow.is_kept[6 * frames :]
-        in_frames = in_frames.reshape(frames, 6) & self.now.bases[:frames].any(axis=2)
-        dropped = np.flatnonzero(in_cameras).tolist(), in_frames, arrow.dropped_in_blocks
+        is_lost = ~arrow.is_kept
+        in_frames = is_lost[: 6 * frames].reshape(frames, 6)
+        if np.count_nonzero(in_frames):
+            in_frames &= self.now.bases[:frames].any(axis=2)
+        dropped = is_lost[6 * frames :].nonzero()[0].tolist(), in_frames, arrow.dropped_in_blocks
         sums = self.views.counts, self.linearised.squares, self.linearised.losses
         state, rank = (
             self.state._replace(points=np.zeros((0, 3))),
-            arrow.block_rank + int(arrow.is_kept.sum()),
+            arrow.block_rank + int(np.count_nonzero(arrow.is_kept)),
         )
         self.history.append(Step(state, cost, *sums, damping, rank, *dropped))
         self._watch(self.history[-1])
