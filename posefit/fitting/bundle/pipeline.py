@@ -8,6 +8,7 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED
+from posefit.engine.sparse_schur import MOST_FACTORED
 from posefit.engine.threads import blas_on_one_thread
 from posefit.errors import InputError
 from posefit.fitting.bundle.control import Tying
@@ -30,7 +31,8 @@ from posefit.scene.result import Result
 from posefit.scene.scene import Scene
 from posefit.scene.similarity import Similarity
 
-_WORTH_THREADS = range(1200, MOST_INVERTED)  # columns, for which LAPACK's own threads pay
+# Columns, for which LAPACK's own threads pay. In a step's factor they gain little, and lose much on busy cores.
+_WORTH_THREADS = range(MOST_FACTORED + 1, MOST_INVERTED)
 _DRIFT_SAMPLE, _LEAST_DRIFT = 300, 1e-3  # points; a share of the bundle's size
 _NEARLY = 30.0  # times the RMS
 _FINEST_NOISE = 1e-3  # px: exact data are weighed against priors as if measured to this
