@@ -68,7 +68,7 @@ def linearise(
     def fill(span: tuple[int, int]) -> None:
         _linearise(*span, *arguments)
 
-    if total <= _CHUNK:
+    if total <= 3 * _CHUNK:  # waking a thread would cost more than it saves
         fill((0, count))
     else:
         edges = [*np.searchsorted(views.first, range(0, total, _CHUNK)).tolist(), count]
