@@ -1,4 +1,4 @@
-"""The manual's snippets and commands run.
+"""The manual's snippets and commands run, and its links resolve.
 
 Each page's `python` blocks, and the `posefit` lines of its shell blocks, run in order in a folder of
 generated files. What names an entry of ILLUSTRATIONS is not run. A new page needs no registration.
@@ -101,3 +101,23 @@ def test_a_page_can_be_followed(page, readers_files, tmp_path, monkeypatch):
             with pytest.raises(SystemExit) as leaving:
                 main(shlex.split(text, comments=True)[1:])
             assert leaving.value.code == 0, text
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_relative_link_resolves():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))]
+    broken = []
+    for page, link in links:
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{page.name}: {link}")
+    assert links and not broken
