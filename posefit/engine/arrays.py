@@ -20,6 +20,8 @@ def as_floats(place: str, values: Any) -> Floats:
     """`values` as the one array type that kernels are compiled for: float64, C order, writable."""
     if type(values) is np.ndarray and values.dtype == _FLOAT and values.flags.carray:
         return values
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return values.astype(_FLOAT, order="C")
     try:
         if np.iscomplexobj(values):
             raise TypeError("complex numbers")

@@ -55,12 +55,15 @@ class LensJudgement:
             std |= {"fx": std["f"], "fy": std["f"] * self.camera.fy / self.camera.fx}
         return {name: std.get(name, 0.0) for name in self.camera.names}
 
-    def _uncertainty_at(self, pixels: Floats) -> Floats:
+    def _uncertainty_at(self, pixels: Floats) -> tuple[Floats, Floats]:
+        """At a sample of the observations, and at `pixels`."""
         # An open direction counts as a very wide one. Most, as between redundant terms, move no pixel.
         covariance = self.covariance + (1e5 * self._noise) ** 2 * self._null_space @ self._null_space.T
-        return maps.projection_uncertainty(
-            self._fit.model, self._index, self.camera, covariance, pixels, self._sample
+        both, count = np.concatenate([self._sample, pixels]), len(self._sample)
+        spread = maps.projection_uncertainty(
+            self._fit.model, self._index, self.camera, covariance, both, count
         )
+        return spread[:count], spread[count:]
 
     @cached_property
     def _sample(self) -> Floats:
@@ -69,8 +72,8 @@ class LensJudgement:
     @cached_property
     def _errors(self) -> tuple[float, float]:
         """The relative uncertainty where there are observations, and the median one over the image, in pixels."""
-        spread = self._uncertainty_at(np.vstack([self._sample, maps.grid_pixels(self._box, (6, 8))]))
-        at_sample, over_image = (part[~np.isnan(part)] for part in (spread[:48], spread[48:]))
+        parts = self._uncertainty_at(maps.grid_pixels(self._box, (6, 8)))
+        at_sample, over_image = (part[~np.isnan(part)] for part in parts)
         if not len(at_sample) or not len(over_image):
             return math.inf, math.inf
         return math.sqrt(np.mean(at_sample**2) / self._sample.var(axis=0).sum()), float(
@@ -192,7 +195,7 @@ class LensJudgement:
         return {
             "box": self._box.tolist(),
             "coverage": self._coverage,
-            "uncertainty_px": self._uncertainty_at(maps.grid_pixels(self._box, fine))
+            "uncertainty_px": self._uncertainty_at(maps.grid_pixels(self._box, fine))[1]
             .reshape(fine)
             .round(4)
             .tolist(),

@@ -34,14 +34,14 @@ def cell_of(pixels: Floats, box: Floats, shape: tuple[int, int]) -> Ints:
 
 
 def projection_uncertainty(
-    model: Model, index: int, camera: Camera, covariance: Floats, pixels: Floats, observed: Floats
+    model: Model, index: int, camera: Camera, covariance: Floats, pixels: Floats, observed: int
 ) -> Floats:
     """The RMS distance, in pixels, by which a far point at each of `pixels` may be misplaced; NaN where no ray is.
 
     A change of lens that only turns the view, as a shifted centre mostly does, is absorbed by any pose
-    fitted with it. So the turn that best matches the change over the `observed` pixels is taken out.
+    fitted with it. So the turn that best matches the change over the first `observed` pixels is taken out.
     """
-    rays = camera.unproject(np.vstack([pixels, observed]))
+    rays = camera.unproject(pixels)
     has_ray = ~np.isnan(rays[:, 0])
     count, one = int(has_ray.sum()), np.zeros(1, dtype=np.int64)
     views = Views(one, one, np.array([0, count]), np.arange(count), np.zeros((count, 2)), np.zeros(0))
@@ -49,18 +49,17 @@ def projection_uncertainty(
     setups = model.setups[index : index + 1].view(np.uint8).copy().view(model.setups.dtype)
     setups["loss"] = 0
     rows = linearise(views, state, np.zeros((2, 3)), setups, with_rows=True).rows
-    by_turn, by_term, asked = (
-        rows[..., :3],
-        rows[..., 6 : 6 + len(covariance)],
-        int(has_ray[: len(pixels)].sum()),
-    )
-    turns = by_turn[asked:].reshape(-1, 3)
+    by_turn, by_term = rows[..., :3], rows[..., 6 : 6 + len(covariance)]
+    seen = np.count_nonzero(has_ray[:observed])
+    turns = by_turn[:seen].reshape(-1, 3)
     absorbed = np.linalg.solve(
-        turns.T @ turns + 1e-12 * np.eye(3), turns.T @ by_term[asked:].reshape(len(turns), -1)
+        turns.T @ turns + 1e-12 * np.eye(3), turns.T @ by_term[:seen].reshape(2 * seen, len(covariance))
     )
-    left = by_term[:asked] - by_turn[:asked] @ absorbed
+    left = by_term.reshape(2 * count, len(covariance)) - by_turn.reshape(-1, 3) @ absorbed
     spread = np.full(len(pixels), math.nan)
-    spread[has_ray[: len(pixels)]] = np.sqrt(np.maximum(np.sum((left @ covariance) * left, axis=(1, 2)), 0))
+    spread[has_ray] = np.sqrt(
+        np.maximum(((left @ covariance) * left).reshape(count, 2 * len(covariance)).sum(axis=1), 0)
+    )
     return spread
 
 

@@ -4,6 +4,7 @@ That needs nothing of the lens but its rays, so it serves every model, and targe
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -41,12 +42,12 @@ def first_lens(model: Model, focal: float | None = None) -> Floats:
     return lens
 
 
-def lens_starts(task: Task, model: Model) -> list[Floats]:
+def lens_starts(task: Task, model: Model) -> Iterable[Floats]:
     (camera,) = model.cameras
     if camera.focal != "unknown":
         return [first_lens(model)]
     ladder = _LADDER if camera.lens[models.FAMILY] == models.PERSPECTIVE else _WIDE_LADDER
-    return [first_lens(model, rung * task.diagonal) for rung in ladder]
+    return (first_lens(model, rung * task.diagonal) for rung in ladder)
 
 
 def fit_from(task: Task, views: Views, model: Model, lens: Floats, options: Options) -> JointFit:

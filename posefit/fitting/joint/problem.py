@@ -21,7 +21,7 @@ from posefit.fitting.pose.layout import HEADING, POSE_VALUES, ROLL
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 
-TOLERANCE = 1e-9
+TOLERANCE = 1e-8
 _PATIENCE = 10
 _BUNDLE_DAMPING = 1e-4  # at the start
 _BUNDLE_TOLERANCE = 1e-6

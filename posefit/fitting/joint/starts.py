@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, Ints
+from posefit.engine.arrays import Floats, Ints, as_floats
+from posefit.engine.compiled import kernel
 from posefit.engine.options import Options
 from posefit.engine.threads import on_all_cores
 from posefit.fitting.job import NO_WHITENING, NONE_ASIDE, Job, attempts_from, search_frames
@@ -16,6 +17,7 @@ from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.brown import widest_field
 from posefit.geometry.lenses.models import FIELD
 from posefit.geometry.rotation import matrix_from_quaternion, quaternion_at
+from posefit.geometry.vectors import store_vector
 
 _CHUNK = 64
 _PLAIN = Knowledge(), Options(outliers="keep")
@@ -77,7 +79,16 @@ def _propose(job: Job, pixels: Floats, lens: Floats, most: int) -> tuple[Any, An
 
 def rotation_matrices(poses: Floats) -> Floats:
     """(n, 3, 3), from rows that begin with a unit quaternion."""
-    return np.array(matrix_from_quaternion(quaternion_at(poses.T))).transpose(2, 0, 1)
+    return _rotation_matrices(as_floats("poses", poses))
+
+
+@kernel
+def _rotation_matrices(poses: Floats) -> Floats:
+    matrices = np.empty((len(poses), 3, 3))
+    for i in range(len(poses)):
+        for row, entries in enumerate(matrix_from_quaternion(quaternion_at(poses[i]))):
+            store_vector(matrices[i, row], 0, entries)
+    return matrices
 
 
 def about_centres(sevens: Floats, centres: Floats) -> Floats:
