@@ -203,7 +203,7 @@ def _notes(result: Result) -> str:
     if result.outliers:
         many_frames = len(result.poses) > 1
         names = [
-            f"{entry.point} in {entry.camera}/{entry.frame}"
+            f"point {entry.point} in {entry.camera}/{entry.frame}"
             if result.cameras[1:]
             else f"point {entry.point} in {entry.frame}"
             if many_frames

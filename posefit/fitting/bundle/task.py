@@ -17,7 +17,7 @@ from posefit.fitting.job import setups_for
 from posefit.fitting.joint.model import KnownPoints, Model, Shape
 from posefit.fitting.joint.problem import JointFit
 from posefit.fitting.joint.starts import about_centres, rotation_matrices
-from posefit.fitting.joint.views import Charts, State, Views
+from posefit.fitting.joint.views import Charts, State, Views, views_of
 from posefit.fitting.knowledge import Knowledge, Prior, read_start, resolve
 from posefit.fitting.pose.layout import SETUP
 from posefit.geometry.camera import Camera
@@ -87,19 +87,7 @@ class Task:
             raise InputError("method", "gradient descent would take too long for a bundle. Use auto.")
         photos = sorted(scene.frames, key=lambda frame: scene.pose_idx[frame.name])
         self.scene, self.frame_names = replace(scene, frames=tuple(photos)), list(scene.pose_idx)
-        self.sigma, weights = scene.sigma, np.zeros(0)
-        if photos[0].sigma is not None:
-            each = np.concatenate([photo.sigma for photo in photos if photo.sigma is not None])
-            self.sigma = float(np.median(each))
-            weights = self.sigma / each
-        self.views = Views(
-            np.array([scene.pose_idx[photo.name] for photo in photos]),
-            np.array([photo.camera_idx for photo in photos]),
-            np.cumsum([0, *(len(photo.pixels) for photo in photos)]),
-            np.concatenate([photo.point_idx for photo in photos]),
-            np.concatenate([photo.pixels for photo in photos]),
-            weights,
-        )
+        self.views, self.sigma = views_of(self.scene)
         self.first_photos = list({photo.name: photo for photo in reversed(photos)}.values())[::-1]
         self._freeze, self._free, self._priors = map(_Names, (scene.freeze, scene.free, scene.priors))
         self.frame_knowledge = self._frame_knowledge()

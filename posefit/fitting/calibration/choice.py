@@ -11,14 +11,15 @@ from posefit.engine.options import Options
 from posefit.fitting.calibration.start import first_lens, fit_afresh
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.calibration.unfolding import fold, unfolded
-from posefit.fitting.joint.evidence import held_out_rms
+from posefit.fitting.joint.evidence import effective_noise, held_out_rms
 from posefit.fitting.joint.problem import JointFit, adjust
 from posefit.fitting.joint.views import Views
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.models import MODELS, PERSPECTIVE
 
-TIE = 1.01
-"""Held-out errors within this ratio are a tie, which the simpler model wins."""
+TIE, TIE_IN_VARIANCES = 0.01, 5.0
+"""Held-out errors are a tie, which the simpler model wins, within this share and within so many times the
+noise's variance in their sum of squares. A term left out despite more evidence biases the others."""
 # Most tools take only OpenCV's lenses, so another family must do so much better: where the board was seen
 # far off axis, and where it was not, in which case its further terms are only more freedom.
 _WIDE_GAIN, _NARROW_GAIN, _WIDE_ANGLE = 1.02, 1.2, math.radians(50)
@@ -90,6 +91,13 @@ def _handicap(candidate: Candidate) -> float:
     return _WIDE_GAIN if reach > _WIDE_ANGLE else _NARROW_GAIN
 
 
+def _tie(fit: JointFit) -> float:
+    if not fit.scatter > 0:
+        return TIE
+    variances = TIE_IN_VARIANCES * (effective_noise(fit, None) / fit.scatter) ** 2
+    return min(TIE, variances / (4 * len(fit.views.pixels)))  # the sum holds 2 N variances, under a root
+
+
 def best(candidates: list[Candidate]) -> Candidate:
     sound = [each for each in candidates if not each.folds] or candidates
     errors = np.array([each.error * _handicap(each) for each in sound])
@@ -97,7 +105,7 @@ def best(candidates: list[Candidate]) -> Candidate:
     tied = [
         (each, error)
         for each, error in zip(sound, errors, strict=True)
-        if error <= TIE * errors.min() + floor
+        if error <= (1 + _tie(sound[errors.argmin()].fit)) * errors.min() + floor
     ]
     return min(tied, key=lambda pair: (len(MODELS[pair[0].name].slots), pair[1]))[0]
 

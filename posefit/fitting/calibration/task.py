@@ -13,7 +13,7 @@ from posefit.errors import InputError, suggestion
 from posefit.fitting.job import setups_for
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import TOLERANCE
-from posefit.fitting.joint.views import Charts, Views
+from posefit.fitting.joint.views import Charts, views_of
 from posefit.fitting.knowledge import Knowledge, Prior, expand_groups, read_start, resolve
 from posefit.fitting.pose.layout import SETUP
 from posefit.geometry.camera import Camera
@@ -91,27 +91,14 @@ class Task:
     def __init__(self, scene: Scene, tolerance: float = TOLERANCE) -> None:
         self._models: dict[str, Model] = {}
         self.tolerance = tolerance  # of the first fit
-        self.scene, self.points, frames = scene, scene.points, scene.frames
+        self.scene, self.points = scene, scene.points
         if scene.options.method == "gradient-descent":
             raise InputError("method", "gradient descent would take too long for a calibration. Use auto.")
         if "points" in scene.free or (scene.point_sigma is not None and "points" not in scene.freeze):
             raise InputError(
                 "points", "a calibration's points move only by board_shape. Use board_shape: free."
             )
-        counts = [len(frame.pixels) for frame in frames]
-        self.sigma, weights = scene.sigma, np.zeros(0)
-        if frames[0].sigma is not None:
-            each = np.concatenate([frame.sigma for frame in frames if frame.sigma is not None])
-            self.sigma = float(np.median(each))
-            weights = self.sigma / each
-        self.views = Views(
-            np.array([scene.pose_idx[frame.name] for frame in frames]),
-            np.array([frame.camera_idx for frame in frames]),
-            np.concatenate([[0], np.cumsum(counts)]),
-            np.concatenate([frame.point_idx for frame in frames]),
-            np.concatenate([frame.pixels for frame in frames]),
-            weights,
-        )
+        self.views, self.sigma = views_of(scene)
 
     @cached_property
     def box(self) -> Floats:

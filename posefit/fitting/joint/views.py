@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints, Mask
+from posefit.scene.scene import Scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,24 @@ class Views:
         first = np.concatenate([[0], np.cumsum(kept)])[self.first]
         weights = self.weights[kept] if len(self.weights) else self.weights
         return type(self)(self.frame, self.camera, first, self.point_idx[kept], self.pixels[kept], weights)
+
+
+def views_of(scene: Scene) -> tuple[Views, float | None]:
+    """The scene's photos, which must be in the order of their frames; and their typical noise, if stated."""
+    photos, sigma, weights = scene.frames, scene.sigma, np.zeros(0)
+    if photos[0].sigma is not None:
+        each = np.concatenate([photo.sigma for photo in photos if photo.sigma is not None])
+        sigma = float(np.median(each))
+        weights = sigma / each
+    views = Views(
+        np.array([scene.pose_idx[photo.name] for photo in photos]),
+        np.array([photo.camera_idx for photo in photos]),
+        np.cumsum([0, *(len(photo.pixels) for photo in photos)]),
+        np.concatenate([photo.point_idx for photo in photos]),
+        np.concatenate([photo.pixels for photo in photos]),
+        weights,
+    )
+    return views, sigma
 
 
 class State(NamedTuple):

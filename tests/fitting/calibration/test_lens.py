@@ -97,6 +97,12 @@ def test_auto_prefers_the_simplest_model_that_fits(truth, sigma):
     assert (result.camera.model, result.calibration.board_shape, result.outliers) == (truth.model, "flat", [])
 
 
+def test_auto_keeps_small_terms_whose_absence_would_bias_the_centre():
+    truth = USUAL.replace(p1=0.0004, p2=-0.0004)
+    cameras = [calibrate(views(seed, camera=truth), "auto").cameras[0] for seed in range(20)]
+    assert np.mean([abs(camera.cx - truth.cx) < 1.96 * camera.std.cx for camera in cameras]) >= 0.85
+
+
 def test_a_model_that_cannot_follow_the_lens_is_not_good():
     result = calibrate(views(camera=LENSES["fisheye"]), "pinhole", (1000, 1000))
     assert result.verdict != "good"
