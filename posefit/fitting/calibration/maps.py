@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints
+from posefit.fitting.job import copied
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.views import State, Views
@@ -46,7 +47,7 @@ def projection_uncertainty(
     count, one = int(has_ray.sum()), np.zeros(1, dtype=np.int64)
     views = Views(one, one, np.array([0, count]), np.arange(count), np.zeros((count, 2)), np.zeros(0))
     state = State(np.array([_IDENTITY, _IDENTITY]), camera.lens[None].copy(), rays[has_ray], np.zeros(0))
-    setups = model.setups[index : index + 1].view(np.uint8).copy().view(model.setups.dtype)
+    setups = copied(model.setups[index : index + 1])
     setups["loss"] = 0
     rows = linearise(views, state, np.zeros((2, 3)), setups, with_rows=True).rows
     by_turn, by_term = rows[..., :3], rows[..., 6 : 6 + len(covariance)]

@@ -8,7 +8,7 @@ from posefit.engine.arrays import Floats, Ints, as_floats
 from posefit.engine.compiled import kernel
 from posefit.engine.options import Options
 from posefit.engine.threads import on_all_cores
-from posefit.fitting.job import NO_WHITENING, NONE_ASIDE, Job, attempts_from, search_frames
+from posefit.fitting.job import NO_WHITENING, NONE_ASIDE, Job, attempts_from, copied, search_frames
 from posefit.fitting.joint.views import Views
 from posefit.fitting.knowledge import Knowledge
 from posefit.fitting.pose.layout import SUMMARY
@@ -69,7 +69,7 @@ def _with_field(lens: Floats) -> Floats:
 
 def _propose(job: Job, pixels: Floats, lens: Floats, most: int) -> tuple[Any, Any]:
     setups, attempts = (
-        job.setups.view(np.uint8).copy().view(job.setups.dtype),
+        copied(job.setups),
         attempts_from(frames=len(pixels), room=most),
     )
     setups["lens"] = lens
