@@ -19,14 +19,14 @@ def pick(
 ) -> None:
     """Click each point on the photo, and save the pixels as the scene's observations."""
     from posefit.formats.picks import picks_file
-    from posefit.formats.scene_file import load
+    from posefit.formats.scene_file import SceneFile, read_scene
     from posefit.viewer.canvas import Photo
     from posefit.viewer.desktop import open_window, wait_until_closed
     from posefit.viewer.picker import SIZE, Picker
     from posefit.viewer.picking import Picking
     from posefit.viewer.shot import frame_index
 
-    scene = load(scene_path, need_observations=False)
+    scene = read_scene(SceneFile(scene_path), need_observations=False)
     frame_idx = 0 if frame is None else frame_index(scene.photo_names, frame)
     photo = scene.frames[frame_idx].image
     if photo is None:

@@ -22,10 +22,12 @@ from posefit.experiments.pose_truth import true_scene
 from posefit.experiments.settings import Layout, Noise, Settings, whole
 from posefit.experiments.table import label_of, value_text
 from posefit.fitting.calibration.task import is_calibration
+from posefit.formats.camera_keys import keys_of
 from posefit.formats.scene_file import SceneFile, read_scene
 from posefit.formats.scene_file.camera import read_camera
-from posefit.formats.yaml_file import Key, YamlFile, described
-from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
+from posefit.formats.yaml_file import Setting, YamlFile, described
+from posefit.formats.yaml_values import Key, Parsed
+from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.result import Result
 from posefit.scene.scene import Scene
@@ -35,11 +37,10 @@ MOST_CELLS = 1000
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
-_Option = Annotated[int | float | bool | str, Field(union_mode="left_to_right")]
 _SCHEMAS = {
     "noise": {name: get_type_hints(Noise, include_extras=True)[name] for name in Noise.model_fields},
     "layout": {name: get_type_hints(Layout, include_extras=True)[name] for name in Layout.model_fields},
-    "solver": dict.fromkeys(OPTION_NAMES, _Option),
+    "solver": dict.fromkeys(OPTION_NAMES, Setting),
 }
 """Each setting's schema, by the part that it belongs to."""
 
@@ -85,18 +86,10 @@ class _Axis:
     values: list[Any]
 
 
-class _Excerpt(SceneFile):
-    """Keys that have no file to themselves: part of a file, or a mapping from Python."""
-
-    def __init__(self, path: Path, content: Any, lines: dict[tuple[Key, ...], int]) -> None:
-        self.path, self.content, self.lines = path, content, lines
-        self.inputs, self.warnings, self.skipped = [], [], []
-
-
 def read_experiment(source: Source) -> Experiment:
     """Every cell is checked here, so that no run fails halfway."""
     if isinstance(source, Mapping):
-        file: YamlFile = _Excerpt(Path("experiment"), _as_typed(source), {})
+        file = YamlFile(Path("experiment"), Parsed(_as_typed(source), {}))
     elif isinstance(source, str | os.PathLike):
         file = YamlFile(Path(source))
     else:
@@ -162,9 +155,10 @@ def _read_truth(file: YamlFile, keys: _Keys, has_views: bool) -> Callable[[int |
     return lambda _: truth
 
 
-def _excerpt(file: YamlFile, key: str) -> _Excerpt:
+def _excerpt(file: YamlFile, key: str) -> SceneFile:
+    """The part of the file under `key`, as a scene of its own."""
     lines = {keys[1:]: line for keys, line in file.lines.items() if keys[:1] == (key,)}
-    return _Excerpt(file.path, file.at(key), lines)
+    return SceneFile(file.path, Parsed(file.at(key), lines))
 
 
 def _read_solver(file: YamlFile, keys: _Keys) -> dict[str, Any]:
@@ -206,7 +200,7 @@ def _read_value(file: YamlFile, part: str, name: str, *keys: Key) -> Any:
     if given is None or str(given).lower() == "none":
         defaults = {"noise": Noise(), "layout": Layout(freeze=[]), "solver": Options()}
         return getattr(defaults[part], name, None)
-    return file.read(_SCHEMAS[part].get(name, _Option), *keys)
+    return file.read(_SCHEMAS[part].get(name, Setting), *keys)
 
 
 def _for_table(value: Any) -> Any:
@@ -237,7 +231,7 @@ def _placing(file: YamlFile, scene: Scene, swept: Mapping[str, Any]) -> Iterator
 def _as_typed(value: Any) -> Any:
     """Python's values as a file would hold them: dicts, lists and text. A `Scene` stays as it is."""
     if isinstance(value, Camera):
-        value = _camera_keys(value)
+        value = keys_of(value)
     elif isinstance(value, Pose):
         value = value.to_dict()
     elif isinstance(value, np.ndarray):
@@ -247,12 +241,3 @@ def _as_typed(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [_as_typed(item) for item in value]
     return value if value is None or isinstance(value, Scene) else str(value)
-
-
-def _camera_keys(camera: Camera) -> dict[str, Any]:
-    terms = camera.terms
-    if camera.square:
-        terms["f"], _ = terms.pop("fx"), terms.pop("fy")
-    if camera.size and camera.focal == "nominal":
-        terms["focal_35mm"] = terms.pop("f") * FILM_DIAGONAL_MM / math.hypot(*camera.size)
-    return {"model": camera.model, **({"size": camera.size} if camera.size else {}), **terms}

@@ -18,7 +18,10 @@ from posefit.formats.text import read_text, shortened
 MOST_LINES = 20_000_000
 MOST_TITLE_LINES = 100
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = "\t;|,"  # where a header has several, the comma is likeliest to be part of a column's name
+_SNIFFER = csv.Sniffer()
+_SNIFFER.preferred = list(_SEPARATORS)
+_MOST_SNIFFED = 1000  # characters
 _OTHER_NAMES = {"latitude": "lat", "longitude": "lon", "lng": "lon", "altitude": "height", "alt": "height"}
 _TYPOGRAPHY = str.maketrans({"\xa0": "", "\u202f": "", "−": "-"})
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -104,15 +107,18 @@ class Table:
     ) -> tuple[int, str, list[str]]:
         place, cause, most_found = str(self.path), "has no header", 0
         for number, line in enumerate(islice(lines, MOST_TITLE_LINES), start=1):
-            for separator in _SEPARATORS:
-                header = _column_names(line, separator)
-                for form in forms:
-                    missing = [name for name in form if name not in header]
-                    if not missing:
-                        return number, separator, header
-                    if len(form) - len(missing) > most_found:
-                        most_found = len(form) - len(missing)
-                        place, cause = f"{self.path}, line {number}", f"the header lacks {', '.join(missing)}"
+            try:
+                separator = _SNIFFER.sniff(line[:_MOST_SNIFFED], _SEPARATORS).delimiter
+            except csv.Error:  # a title, or an empty line
+                continue
+            header = _column_names(line, separator)
+            for form in forms:
+                missing = [name for name in form if name not in header]
+                if not missing:
+                    return number, separator, header
+                if len(form) - len(missing) > most_found:
+                    most_found = len(form) - len(missing)
+                    place, cause = f"{self.path}, line {number}", f"the header lacks {', '.join(missing)}"
         wanted = " or ".join(",".join(form) for form in forms[:2])
         raise InputError(
             place,

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from pyproj import Geod
-from ruamel.yaml import YAML
 
 import posefit
 from posefit import Pose
@@ -21,7 +21,7 @@ def scene_of(name):
 
 
 def stated_truth(name):
-    values = YAML(typ="safe").load(re.search("The true pose is (.*})", scene_of(name).path.read_text())[1])
+    values = yaml.safe_load(re.search("The true pose is (.*})", scene_of(name).path.read_text())[1])
     return Pose(**values) if "qw" in values else Pose.from_place(**values)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ruamel.yaml import YAML
+import yaml
 
 import posefit
 
@@ -13,7 +13,7 @@ DATA = Path(__file__).parents[2] / "data"
 
 def columns(name, trials, shape, **sweep):
     """Each column as an array with an axis for each swept key. `sweep` picks among the file's values."""
-    keys = YAML(typ="safe").load(DATA / name / "experiment.yaml")
+    keys = yaml.safe_load((DATA / name / "experiment.yaml").read_text("utf-8"))
     assert all(set(values) <= set(keys["sweep"][key]) for key, values in sweep.items())
     table = posefit.run_experiment(keys | {"trials": trials, "sweep": keys["sweep"] | sweep})
     return {name: table[name].reshape(shape) for name in table.columns}

@@ -34,6 +34,7 @@ def saved(tmp_path, text, picks, frame="0"):
             "observations:\n  a: [1.00, 2.50] # door\n  b: [5, 6]\n",
         ),
         ("observations:\n  a:\n  - 7 # u\n  - 8\n", "observations:\n  a:\n  - 1.00 # u\n  - 2.50\n"),
+        ("# é 📷\nobservations: {a: [7, 8]} # 📷\n", "# é 📷\nobservations: {a: [1.00, 2.50]} # 📷\n"),
         ("observations: [null, [5, 6], ~]\n", "observations: [[1.00, 2.50], [5, 6], ~]\n"),
         ("observations:\n- # a\n- [5, 6]\n-\n", "observations:\n- [1.00, 2.50] # a\n- [5, 6]\n-\n"),
     ],

@@ -31,6 +31,7 @@ def read(folder, text):
         "\ufeffsep=,\nPoints, as clicked\n\n" + CLEAN,
         "# " + CLEAN,
         '"V", "Note", "U", "Point"\n-2,"two\nlines",15e-1,"010"\n.125,,1200.25,no',
+        "Clicked; by hand\npoint;u;v;height, m\n010;1,5;-2;3\nno;1200,25;0,125;4",
         "point;u;v\n010;1,5;-2\nno;1\xa0200,25;0,125",
     ],
 )

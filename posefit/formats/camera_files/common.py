@@ -3,14 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from posefit.engine.arrays import Floats
 from posefit.errors import InputError
 from posefit.formats.text import read_text
-from posefit.formats.yaml_file import MOST_BYTES, Key, Number, YamlFile, _Builder
+from posefit.formats.yaml_file import MOST_BYTES, Number, YamlFile
+from posefit.formats.yaml_values import Key, parse_yaml
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import LINEAR, MODELS, OPENCV_TERMS
 from posefit.geometry.pose import Pose
@@ -18,6 +19,8 @@ from posefit.geometry.rotation import quaternion_from_matrix
 
 MOST_ROTATION_ERROR = 1e-3
 """How far RᵀR may be from the identity: files are often rounded to four decimals."""
+OPENCV_COUNTS = (4, 5, 8, 12, len(OPENCV_TERMS), 0)
+FOCAL_AND_CENTRE = ("fx", "fy", "cx", "cy")
 
 
 class Files(NamedTuple):
@@ -27,18 +30,9 @@ class Files(NamedTuple):
     notes: Sequence[str] = ()
 
 
-class ParsedFile(YamlFile):
-    """The content of a file that is not YAML, to be checked and placed in the same way."""
-
-    def __init__(self, path: Path, content: Any) -> None:
-        self.path, self.content, self.inputs, self.lines = path, content, [path], {}
-
-
 def parsed_yaml(path: Path) -> YamlFile:
     """OpenCV's first line, %YAML:1.0, is not YAML unless --- follows, as it often does not."""
-    file = ParsedFile(path, None)
-    file.content = _Builder(file).build(re.sub(r"(?m)^%YAML.*", "", read_text(path, MOST_BYTES), count=1))
-    return file
+    return YamlFile(path, parse_yaml(path, re.sub(r"(?m)^%YAML.*", "", read_text(path, MOST_BYTES), count=1)))
 
 
 def numbers_at(file: YamlFile, *keys: Key, counts: Sequence[int]) -> Floats:
@@ -99,9 +93,6 @@ def named(model: str, distortion: Sequence[float] | Floats) -> dict[str, float]:
 
 def opencv_model(count: int) -> str:
     return f"opencv{count}" if count else "pinhole"
-
-
-OPENCV_COUNTS = (4, 5, 8, 12, len(OPENCV_TERMS), 0)
 
 
 def values_of(camera: Camera, names: Sequence[str]) -> list[float]:

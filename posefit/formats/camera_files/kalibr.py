@@ -8,15 +8,19 @@ import numpy as np
 from posefit.errors import InputError
 from posefit.fitting.nearest_lens import is_in_range
 from posefit.formats.camera_files import common
-from posefit.formats.camera_files.common import Files, numbers_at
+from posefit.formats.camera_files.common import FOCAL_AND_CENTRE, Files, numbers_at
 from posefit.formats.camera_files.yaml_text import yaml_text
 from posefit.formats.yaml_file import YamlFile
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.rig import Rig, size_of
 
-_LINEAR, _RADTAN = ("fx", "fy", "cx", "cy"), ("k1", "k2", "p1", "p2")
-_INTRINSICS = {"pinhole": _LINEAR, "omni": ("xi", *_LINEAR), "ds": ("xi", "alpha", *_LINEAR)}
+_RADTAN = ("k1", "k2", "p1", "p2")
+_INTRINSICS = {
+    "pinhole": FOCAL_AND_CENTRE,
+    "omni": ("xi", *FOCAL_AND_CENTRE),
+    "ds": ("xi", "alpha", *FOCAL_AND_CENTRE),
+}
 _COEFFICIENTS = {"none": (), "radtan": _RADTAN, "equidistant": ("k1", "k2", "k3", "k4")}
 _WRITTEN_AS = {
     "pinhole": ("pinhole", "none"),

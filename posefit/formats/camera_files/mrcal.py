@@ -7,9 +7,10 @@ from pathlib import Path
 
 from posefit.errors import InputError
 from posefit.formats.camera_files import common
-from posefit.formats.camera_files.common import Files, ParsedFile, numbers_at
+from posefit.formats.camera_files.common import FOCAL_AND_CENTRE, Files, numbers_at
 from posefit.formats.text import shortened
 from posefit.formats.yaml_file import YamlFile
+from posefit.formats.yaml_values import Parsed
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.rig import Rig, size_of
@@ -18,7 +19,6 @@ MODELS = ("pinhole", "radial", "opencv4", "opencv5", "opencv8", "opencv12")
 _READ_AS = {f"LENSMODEL_{model.upper()}": model for model in MODELS if model != "radial"}
 _STEREOGRAPHIC = "LENSMODEL_STEREOGRAPHIC"
 _POSE_KEYS = ("rt_cam_ref", "extrinsics")  # from 2.5 on, and before
-_LINEAR = ("fx", "fy", "cx", "cy")
 _MOST_CHARACTERS = 1_000_000
 _INPUTS = re.compile(r"(?<='optimization_inputs':)\s*b'[^'\n]*'")
 
@@ -27,7 +27,7 @@ def is_model(text: str) -> bool:
     return re.search(r"""['"]lensmodel['"]\s*:""", text) is not None
 
 
-def parsed(path: Path, text: str) -> ParsedFile:
+def parsed(path: Path, text: str) -> YamlFile:
     text = _INPUTS.sub("None", text)  # the calibration's own data, which can be far larger than the rest
     if len(text) > _MOST_CHARACTERS:
         raise InputError(str(path), "is far longer than a camera model. Check that it is the right file.")
@@ -37,7 +37,7 @@ def parsed(path: Path, text: str) -> ParsedFile:
         line = f", line {error.lineno}" if isinstance(error, SyntaxError) else ""
         problem = "is not a valid mrcal model. Check its brackets, quotes, commas and numbers."
         raise InputError(f"{path}{line}", problem) from None
-    file = ParsedFile(path, content)
+    file = YamlFile(path, Parsed(content, {}))
     file.read(dict[object, object])
     return file
 
@@ -60,7 +60,7 @@ def _camera(file: YamlFile) -> Camera:
             "lensmodel",
         )
     model = _READ_AS.get(stated, "pinhole")
-    names = (*_LINEAR, *common.distortion_names(model))
+    names = (*FOCAL_AND_CENTRE, *common.distortion_names(model))
     terms = dict(zip(names, numbers_at(file, "intrinsics", counts=(len(names),)).tolist(), strict=True))
     if stated == _STEREOGRAPHIC:  # 2 tan(θ/2) = 2 sin θ / (cos θ + 1)
         model, terms = "unified", terms | {"xi": 1.0, "fx": 2 * terms["fx"], "fy": 2 * terms["fy"]}
@@ -90,11 +90,11 @@ def _text(rig: Rig, index: int) -> str:
         problem = "has no pose, which an mrcal model needs. Calibrate the rig, or pick a camera as FILE:NAME."
         raise InputError(rig.names[index], problem)
     model = "opencv4" if camera.model == "radial" else camera.model
-    rvec_and_translation = tuple(float(value) for part in pose.to_opencv() for value in part)
+    rvec_and_translation = [float(value) for part in pose.to_opencv() for value in part]
     content = {
         "lensmodel": f"LENSMODEL_{model.upper()}",
-        "intrinsics": common.values_of(camera, (*_LINEAR, *common.distortion_names(model))),
-        **{key: list(rvec_and_translation) for key in _POSE_KEYS},
+        "intrinsics": common.values_of(camera, (*FOCAL_AND_CENTRE, *common.distortion_names(model))),
+        **dict.fromkeys(_POSE_KEYS, rvec_and_translation),
         "imagersize": list(size_of(camera)),
     }
     lines = "".join(f"    {key!r}: {value!r},\n" for key, value in content.items())

@@ -4,18 +4,17 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from posefit.errors import suggestion
 from posefit.formats.camera_files.common import Files
 from posefit.formats.camera_files.yaml_text import yaml_text
-from posefit.formats.yaml_file import Key, NotNegative, Number, Pair, YamlFile
-from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
+from posefit.formats.camera_keys import camera_at, keys_of
+from posefit.formats.yaml_file import NotNegative, Number, YamlFile
+from posefit.formats.yaml_values import Key
 from posefit.geometry.lenses import models
 from posefit.geometry.pose import SEVEN, Pose
 from posefit.scene.rig import Rig
 
 MODELS = tuple(models.MODELS)
 VERSION_KEY, VERSION = "posefit_cameras", 1
-CAMERA_KEYS = ("model", "size", "f", "focal_35mm", *models.TERMS)
 _HEADER = (
     "# The first pixel's centre is (0, 0). A pose is cam_from_rig. std and rms_px are only information.\n"
 )
@@ -27,7 +26,7 @@ def read(file: YamlFile) -> Rig:
         return Rig.of_one(camera_at(file, ()))
     if file.read(int, VERSION_KEY) > VERSION:
         raise file.error("is from a later release of posefit. Upgrade posefit to read it.", VERSION_KEY)
-    _check_keys(file, (), (VERSION_KEY, "in_metres", "rms_px", "cameras"), "a camera file")
+    file.keys_at(known=(VERSION_KEY, "in_metres", "rms_px", "cameras"), part_of="a camera file")
     names = list(file.read(dict[str, object], "cameras"))
     if not names:
         raise file.error("is empty. Give a camera's name, and its terms under it.", "cameras")
@@ -41,33 +40,13 @@ def read(file: YamlFile) -> Rig:
     return replace(rig, std=std, rms_px=file.read(NotNegative | None, "rms_px"))
 
 
-def camera_at(
-    file: YamlFile, keys: tuple[Key, ...], size: tuple[int, int] | None = None, others: tuple[str, ...] = ()
-) -> Camera:
-    """A mapping of model, size and terms. `size` is the default, and `others` are keys to pass over."""
-    given = _check_keys(file, keys, CAMERA_KEYS + others, "a camera")
-    model = file.read(str, *keys, "model").lower() if "model" in given else None
-    size = file.read(Pair[Number], *keys, "size") if "size" in given else size
-    terms = {name: file.read(Number, *keys, name) for name in given if name not in ("model", "size", *others)}
-    with file.placing(*keys):
-        return Camera(model, size, **terms)
-
-
 def _pose_at(file: YamlFile, keys: tuple[Key, ...]) -> Pose | None:
     if file.at(*keys) is None:
         return None
-    _check_keys(file, keys, SEVEN, "a pose")
+    file.keys_at(*keys, known=SEVEN, part_of="a pose")
     seven = [file.read(Number, *keys, name) for name in SEVEN]
     with file.placing(*keys):
         return Pose(*seven)
-
-
-def _check_keys(file: YamlFile, keys: tuple[Key, ...], known: tuple[str, ...], what: str) -> list[str]:
-    given = list(file.read(dict[str, object], *keys))
-    for name in given:
-        if name not in known:
-            raise file.error(f"is not part of {what}. {suggestion(name, known)}", *keys, name)
-    return given
 
 
 def write(rig: Rig, path: Path) -> Files:
@@ -81,15 +60,7 @@ def write(rig: Rig, path: Path) -> Files:
 
 
 def _entry(rig: Rig, index: int) -> dict[str, object]:
-    camera, pose = rig.cameras[index], rig.poses[index]
-    entry: dict[str, object] = {"model": camera.model, **({"size": camera.size} if camera.size else {})}
-    if camera.focal == "nominal" and camera.size:
-        entry["focal_35mm"] = camera.fx * FILM_DIAGONAL_MM / math.hypot(*camera.size)
-    elif camera.square:
-        entry["f"] = camera.fx
-    entry |= {
-        name: value for name, value in camera.terms.items() if not (camera.square and name in ("fx", "fy"))
-    }
+    entry, pose = keys_of(rig.cameras[index]), rig.poses[index]
     if pose and rig.has_lengths:
         entry["pose"] = pose.to_dict()
     if std := rig.std.get(rig.names[index]):

@@ -15,8 +15,9 @@ import numpy as np
 
 from posefit.errors import InputError
 from posefit.formats.camera_files import common
-from posefit.formats.camera_files.common import Files, ParsedFile, numbers_at
+from posefit.formats.camera_files.common import Files, numbers_at
 from posefit.formats.yaml_file import Number, YamlFile
+from posefit.formats.yaml_values import Parsed
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.rig import Rig
@@ -37,11 +38,11 @@ _FISHEYE_WORDS = ("fisheye", "equidistant")
 _DEEPEST_XML = 3
 
 
-def parsed_xml(path: Path, text: str) -> ParsedFile:
+def parsed_xml(path: Path, text: str) -> YamlFile:
     if "<!DOCTYPE" in text:
         raise InputError(str(path), "is XML, but not OpenCV's. Give a file that FileStorage wrote.")
     try:
-        return ParsedFile(path, _xml_value(ElementTree.fromstring(text.strip()), 0))
+        return YamlFile(path, Parsed(_xml_value(ElementTree.fromstring(text.strip()), 0), {}))
     except ElementTree.ParseError as error:
         raise InputError(str(path), f"is not valid XML: {error}. Check that the file is whole.") from None
 

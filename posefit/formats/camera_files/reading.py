@@ -7,9 +7,10 @@ from pathlib import Path
 
 from posefit.errors import InputError
 from posefit.formats.camera_files import colmap, kalibr, mrcal, native, opencv, ros
-from posefit.formats.camera_files.common import ParsedFile, parsed_yaml
+from posefit.formats.camera_files.common import parsed_yaml
 from posefit.formats.text import MEGABYTE, checked_size, read_text, shortened
 from posefit.formats.yaml_file import YamlFile
+from posefit.formats.yaml_values import Parsed
 from posefit.geometry.camera import Camera
 from posefit.scene.rig import Rig
 
@@ -100,7 +101,7 @@ def _parsed(path: Path, text: str) -> YamlFile:
     if not re.match(r'\s*\{\s*"', bare := _JSON_COMMENT.sub("", text)):
         return parsed_yaml(path)
     try:
-        return ParsedFile(path, json.loads(bare))
+        return YamlFile(path, Parsed(json.loads(bare), {}))
     except (ValueError, RecursionError) as error:
         raise InputError(str(path), f"is not valid JSON: {error}. Check that the file is whole.") from None
 

@@ -1,4 +1,4 @@
-"""YAML that every reader takes alike: ruamel, yaml-cpp and PyYAML, for which 1e-05 and no are not 1.0e-05 and "no"."""
+"""YAML that every reader takes alike: yaml-cpp, and PyYAML, for which 1e-05 and no are not 1.0e-05 and "no"."""
 
 import json
 import re

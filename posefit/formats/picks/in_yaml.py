@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
+import yaml
+from yaml import MappingNode, ScalarNode, SequenceNode
 
 from posefit.errors import InputError
 from posefit.formats.text import read_text
@@ -22,7 +22,7 @@ _PLAIN_NAME = re.compile(r"[^\W\d][\w.-]*|[1-9]\d*|0")
 def edited(path: Path, point_names: Sequence[str], picks: Typed) -> str:
     text = read_text(path)
     text += "" if text.endswith("\n") else "\n"
-    documents = YAML(typ="base", pure=True).compose_all(text.replace("\xa0", " "))
+    documents = yaml.compose_all(text.replace("\xa0", " "), yaml.CBaseLoader)
     root = next(node for node in documents if isinstance(node, MappingNode))
     pieces, done = [], 0
     for start, end, new in sorted(_edits(text, root, point_names, picks), key=lambda edit: edit[0]):

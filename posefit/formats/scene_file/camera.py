@@ -5,21 +5,20 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from posefit.errors import InputError, suggestion
+from posefit.errors import InputError
+from posefit.formats.camera_keys import camera_at
 from posefit.formats.scene_file.poses import read_whole_pose
 from posefit.formats.scene_file.source import SceneFile
 from posefit.formats.scene_file.turning import SIDEWAYS, turned_upright
-from posefit.formats.yaml_file import Key, Number, Pair
+from posefit.formats.yaml_values import Key
 from posefit.geometry.camera import Camera
-from posefit.geometry.lenses.models import MODELS, TERMS
+from posefit.geometry.lenses.models import MODELS
 from posefit.geometry.pose import Pose
 from posefit.scene.scene import CAMERA_NAME, Frame, SceneCamera
 
 if TYPE_CHECKING:
     from posefit.formats.photo import PhotoInfo
 
-_NOT_TERMS = ("model", "size", "pose")
-_KEYS = (*_NOT_TERMS, "f", "focal_35mm", *TERMS)
 _EXAMPLE = "{size: [1280, 720], f: 800}"
 _UPSIDE_DOWN = 3
 
@@ -56,7 +55,7 @@ def read_camera(
     """The camera for pixels in the upright photos."""
     infos = _photo_infos(file, photos)
     if not isinstance(file.at(*keys), str):
-        camera = _from_mapping(file, keys, next((info.size for info in infos.values()), size))
+        camera = camera_at(file, keys, next((info.size for info in infos.values()), size), others=("pose",))
     elif file.at(*keys).lower() == "exif":
         camera = _from_exif(file, keys, infos)
     else:
@@ -95,18 +94,6 @@ def _photo_infos(file: SceneFile, photos: Sequence[Path]) -> dict[Path, "PhotoIn
 
     with file.placing("image" if file.at("image") else "images"):
         return {path: photo_info(path) for path in dict.fromkeys(photos)}
-
-
-def _from_mapping(file: SceneFile, keys: tuple[Key, ...], photo_size: tuple[int, int] | None) -> Camera:
-    given = file.read(dict[str, object], *keys)
-    for name in given:
-        if name not in _KEYS:
-            raise file.error(f"is not part of a camera. {suggestion(name, _KEYS)}", *keys, name)
-    model = file.read(str, *keys, "model").lower() if "model" in given else None
-    size = file.read(Pair[Number], *keys, "size") if "size" in given else photo_size
-    terms = {name: file.read(Number, *keys, name) for name in given if name not in _NOT_TERMS}
-    with file.placing(*keys):
-        return Camera(None if model == "auto" else model, size, **terms)
 
 
 def _from_file(file: SceneFile, keys: tuple[Key, ...]) -> Camera:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from posefit.formats.scene_file.source import SceneFile, mend_for_name
-from posefit.formats.yaml_file import Key
+from posefit.formats.yaml_values import Key
 from posefit.scene.scene import Frame
 
 

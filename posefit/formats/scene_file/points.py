@@ -10,7 +10,8 @@ from pydantic import Field
 from posefit.engine.arrays import Floats
 from posefit.formats.scene_file.source import SceneFile, mend_for_name
 from posefit.formats.table import Table
-from posefit.formats.yaml_file import Key, NotNegative, Number, Pair, Triple
+from posefit.formats.yaml_file import NotNegative, Number, Pair, Triple
+from posefit.formats.yaml_values import Key
 from posefit.scene.geodesy import Origin
 
 GEODETIC = ("lat", "lon", "height")

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from posefit.errors import InputError, suggestion
+from posefit.errors import InputError
 from posefit.formats.scene_file.points import DEGREE_RANGES, GEODETIC, Points, not_degrees
 from posefit.formats.scene_file.source import SceneFile, some_of
 from posefit.formats.table import Table
-from posefit.formats.yaml_file import Key, Number, Positive, Section, Triple
+from posefit.formats.yaml_file import Number, Positive, Section, Triple
+from posefit.formats.yaml_values import Key
 from posefit.geometry.pose import PLACE, SEVEN, Pose
 from posefit.geometry.rotation import quaternion_from_rvec
 from posefit.scene.geodesy import Origin
@@ -77,9 +78,7 @@ def read_whole_pose(file: SceneFile, keys: tuple[Key, ...]) -> Pose:
 
 def _from_yaml(file: SceneFile, points: Points, keys: tuple[Key, ...]) -> Start:
     values: Start = {}
-    for key in file.read(dict[str, object], *keys):
-        if key not in _KEYS:
-            raise file.error(f"is not part of a pose. {suggestion(key, _KEYS)}", *keys, key)
+    for key in file.keys_at(*keys, known=_KEYS, part_of="a pose"):
         if key in _VECTORS:
             vector = file.read(Triple[Number], *keys, key)
             values.update(zip(_VECTORS[key], vector, strict=True))

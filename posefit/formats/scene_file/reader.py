@@ -1,9 +1,7 @@
 """The scene file's keys, put together as a `Scene`."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field
 
@@ -15,10 +13,8 @@ from posefit.formats.scene_file.observations import read_frames
 from posefit.formats.scene_file.points import read_edges, read_points
 from posefit.formats.scene_file.poses import local_names, read_priors, read_starts
 from posefit.formats.scene_file.source import SceneFile
-from posefit.formats.yaml_file import Positive, Section, described
+from posefit.formats.yaml_file import Positive, Section, Setting, described
 from posefit.scene.scene import Scene
-
-_Setting = Annotated[int | float | bool | str, Field(union_mode="left_to_right")]
 
 
 class _Keys(Section):
@@ -42,16 +38,8 @@ class _Keys(Section):
     solver: dict[str, Any] = Field(default_factory=dict)
 
 
-def load(path: str | os.PathLike[str], need_observations: bool = True) -> Scene:
-    """Read a scene file.
-
-    With `need_observations=False`, a scene that has none yet, or whose table of them is still to be
-    written, comes with one empty frame.
-    """
-    return read_scene(SceneFile(Path(path)), need_observations)
-
-
 def read_scene(file: SceneFile, need_observations: bool = True) -> Scene:
+    """Unless observations are needed, a scene that has none yet, or no table of them yet, gets one empty frame."""
     if not isinstance(file.content, dict):
         raise file.error("is not a scene. Give a YAML file with the keys camera, points and observations.")
     keys = file.read(_Keys)
@@ -104,6 +92,6 @@ def _read_options(file: SceneFile, given: dict[str, Any]) -> Options:
         if isinstance(value, list | dict):
             raise file.error(f"is {described(value)}. Give one value.", "solver", name)
         if value is not None and (name, value.lower()) != ("max_error", "none"):
-            settings[name] = file.read(_Setting, "solver", name)
+            settings[name] = file.read(Setting, "solver", name)
     with file.placing("solver"):
         return Options().updated(settings)

@@ -6,6 +6,7 @@ from pathlib import Path
 from posefit.errors import suggestion
 from posefit.formats.text import shortened
 from posefit.formats.yaml_file import YamlFile
+from posefit.formats.yaml_values import Parsed
 
 _FEW_NAMES = 5
 _MOST_SUGGESTED_FROM = 30
@@ -14,8 +15,8 @@ _MOST_SUGGESTED_FROM = 30
 class SceneFile(YamlFile):
     """Gathers what the reader had to leave out or doubt, for the result to tell."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, parsed: Parsed | None = None) -> None:
+        super().__init__(path, parsed)
         self.warnings: list[tuple[str, str]] = []  # (code, message)
         self.skipped: list[tuple[str, str]] = []  # (input, reason)
 

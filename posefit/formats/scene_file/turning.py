@@ -1,12 +1,13 @@
 """The camera of a photo that its EXIF tag turns on its side."""
 
-import math
+from typing import Any
 
 import numpy as np
 
 from posefit.engine.arrays import Floats
 from posefit.errors import InputError
-from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
+from posefit.formats.camera_keys import keys_of
+from posefit.geometry.camera import Camera
 
 SIDEWAYS = {5: (1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
 """EXIF orientation → (a, b), where the upright photo's axes are x' = a·y and y' = b·x."""
@@ -40,9 +41,7 @@ def turned_upright(camera: Camera, orientation: int) -> Camera:
         "s2": a * camera.s4,
         "s3": b * camera.s1,
         "s4": b * camera.s2,
+        "size": (height, width),
     }
-    terms = {name: turned.get(name, value) for name, value in camera.terms.items()}
-    if camera.focal == "nominal":
-        del terms["fx"], terms["fy"]
-        terms["focal_35mm"] = camera.fx * FILM_DIAGONAL_MM / math.hypot(width, height)
-    return Camera(camera.model, (height, width), **terms)
+    keys: dict[str, Any] = {name: turned.get(name, value) for name, value in keys_of(camera).items()}
+    return Camera(**keys)

@@ -1,0 +1,34 @@
+"""One camera as a mapping of model, size and terms: the form that scenes and camera.yaml share."""
+
+import math
+from typing import Any
+
+from posefit.formats.yaml_file import Number, Pair, YamlFile
+from posefit.formats.yaml_values import Key
+from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
+from posefit.geometry.lenses.models import TERMS
+
+_TERMS = ("f", "focal_35mm", *TERMS)
+
+
+def camera_at(
+    file: YamlFile, keys: tuple[Key, ...], size: tuple[int, int] | None = None, others: tuple[str, ...] = ()
+) -> Camera:
+    """`size` is the default, and `others` are keys to pass over."""
+    given = file.keys_at(*keys, known=("model", "size", *others, *_TERMS), part_of="a camera")
+    model = file.read(str, *keys, "model").lower() if "model" in given else "auto"
+    size = file.read(Pair[Number], *keys, "size") if "size" in given else size
+    terms = {name: file.read(Number, *keys, name) for name in given if name in _TERMS}
+    with file.placing(*keys):
+        return Camera(None if model == "auto" else model, size, **terms)
+
+
+def keys_of(camera: Camera) -> dict[str, Any]:
+    """What `camera_at` reads as the same camera. Its focal length keeps the form in which it was given."""
+    keys: dict[str, Any] = {"model": camera.model, **({"size": camera.size} if camera.size else {})}
+    terms = camera.terms
+    if camera.focal == "nominal" and camera.size:
+        keys["focal_35mm"] = camera.fx * FILM_DIAGONAL_MM / math.hypot(*camera.size)
+    elif camera.square:
+        keys["f"] = camera.fx
+    return keys | {name: terms[name] for name in terms if not (camera.square and name in ("fx", "fy"))}
