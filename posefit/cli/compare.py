@@ -30,7 +30,7 @@ def compare(
     from posefit.formats.camera_files import files_behind
     from posefit.formats.text import shortened
     from posefit.viewer.comparison import comparison_words
-    from posefit.viewer.outputs import save_figure
+    from posefit.viewer.saving import save_figure
 
     a, b = read_sized(first, size), read_sized(second, size)
     if len(a.names) != len(b.names):

@@ -8,6 +8,7 @@ import typer
 from posefit.cli.camera_flags import Size, read_sized, tell
 from posefit.cli.terminal import printable
 from posefit.errors import InputError
+from posefit.viewer.look import counted
 
 
 def convert(
@@ -40,5 +41,4 @@ def convert(
     except InputError as error:
         raise InputError(str(source), str(error)) from None
     tell([*rig.notes, *notes])
-    count = f"{len(rig.names):,} camera{'' if len(rig.names) == 1 else 's'}"
-    typer.echo(printable(f"Wrote {count} to {target}"))
+    typer.echo(printable(f"Wrote {counted(len(rig.names), 'camera')} to {target}"))

@@ -1,7 +1,7 @@
 """`posefit experiment`"""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +9,8 @@ import typer
 
 from posefit.cli.flags import NoReport, Out
 from posefit.cli.folder import OutputFolder
-from posefit.cli.terminal import columns, printable
+from posefit.cli.terminal import columns, printable, progress_bar
+from posefit.viewer.look import counted
 
 if TYPE_CHECKING:
     from posefit.experiments.table import Table
@@ -44,8 +45,10 @@ def experiment(
         folder = out or _numbered_folder()
         results = ResultsFile(folder, plan.inputs)
         try:
-            with _progress(len(plan.cells) * plan.trials) as advance:
-                fill(table, plan, executor, results, advance)
+            chunks = fill(table, plan, executor, results)
+            with progress_bar("Running the trials") as show, closing(chunks):
+                for done in accumulate(chunks):
+                    show(done, len(plan.cells) * plan.trials)
         finally:
             if table:
                 _deliver(table, folder, [results.path] if no_report else table.save(folder))
@@ -56,21 +59,10 @@ def _numbered_folder() -> Path:
         return output.publish()
 
 
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], None]]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    shown = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*shown, console=Console(stderr=True), refresh_per_second=4) as progress:
-        task = progress.add_task("Trials", total=total)
-        yield lambda count: progress.advance(task, count)
-
-
 def _deliver(table: "Table", folder: Path, written: list[Path]) -> None:
     lines = table.digest()
-    count = len(table) if len(table) == table.cell_count else f"the first {len(table)} of {table.cell_count}"
-    cells = f"{count} cell{'' if table.cell_count == 1 else 's'} of {table[0].trials:,} trials"
+    part = f"the first {len(table)} of " if len(table) < table.cell_count else ""
+    cells = f"{part}{counted(table.cell_count, 'cell')} of {table[0].trials:,} trials"
     typer.echo(printable(f"{table.title}: {cells}") + "\n")
     typer.echo(columns(lines[: _MOST_ROWS + 1], ">" * len(lines[0])))
     if len(table) > _MOST_ROWS:

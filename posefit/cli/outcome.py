@@ -3,7 +3,7 @@
 import shutil
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
@@ -11,10 +11,12 @@ from posefit.cli.folder import OutputFolder
 from posefit.cli.summary import summary
 from posefit.cli.terminal import printable
 from posefit.errors import InputError
-from posefit.formats.bundle_files import BundleFile, write_bundle
 from posefit.formats.result_file import save_result
 from posefit.geometry.pose import Pose
 from posefit.scene.result import Result
+
+if TYPE_CHECKING:
+    from posefit.formats.bundle_files import BundleFile
 
 NOT_GOOD = 3
 _CAMERA_FILES = {"colmap": "cameras.txt", "mrcal": "camera.cameramodel"}
@@ -27,10 +29,12 @@ def deliver(
     as_json: bool,
     no_report: bool,
     camera_format: str = "posefit",
-    source: BundleFile | None = None,
+    source: "BundleFile | None" = None,
 ) -> NoReturn:
     written = [save_result(result, output.draft)]
     if "bundle" in result.document:
+        from posefit.formats.bundle_files import write_bundle
+
         written += write_bundle(result, source, output.draft)
     if _has_fitted_cameras(result):
         written += _write_cameras(result, output.draft, camera_format)

@@ -35,12 +35,9 @@ class RigFlags(NamedTuple):
 
         lens = self.lenses.get(name)
         if lens and lens.size and lens.size != size:
-            sizes = "is for images of {} x {}, but those of".format(*lens.size) + " {} are {} x {}".format(
-                name, *size
-            )
-            raise InputError(
-                str(self.lens_files[name]), f"{sizes}. Give a lens that was calibrated at this size."
-            )
+            sizes = "is for images of {} x {}, but those of {} are {} x {}".format(*lens.size, name, *size)
+            problem = f"{sizes}. Give a lens that was calibrated at this size."
+            raise InputError(str(self.lens_files[name]), problem)
         return Camera(lens.model, size, **lens.terms) if lens and not lens.size else lens
 
 

@@ -1,6 +1,5 @@
 """The few lines that a fitting command prints. result.json has the rest."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
@@ -11,6 +10,7 @@ from posefit.cli.terminal import columns, paragraph
 from posefit.engine.record import Record
 from posefit.geometry.pose import PLACE, SEVEN
 from posefit.scene.result import Result, pose_of
+from posefit.viewer.look import counted, decimals_for
 
 _MOST_ROWS = 12
 _MOST_NAMES = 8
@@ -34,7 +34,7 @@ def summary(result: Result) -> str:
 def track_summary(whole: Record) -> str:
     track = whole.track
     tally = [f"{count:,} {verdict}" for verdict, count in track.verdicts.items()]
-    lines = [f"{_count(track.frames, 'frame')}: {', '.join(tally)}."]
+    lines = [f"{counted(track.frames, 'frame')}: {', '.join(tally)}."]
     if missing := track.frames - sum(track.verdicts.values()):
         more = (
             f" and {track.gaps - len(track.first_gaps):,} more gaps"
@@ -49,11 +49,11 @@ def track_summary(whole: Record) -> str:
 
 def _heading(result: Result) -> str:
     scene = result.scene
-    counts = [_count(len(scene.points), "point"), _count(_observation_count(result), "observation")]
+    counts = [counted(len(scene.points), "point"), counted(_observation_count(result), "observation")]
     if len(scene.pose_idx) > 1:
-        counts.append(_count(len(scene.pose_idx), "frame"))
+        counts.append(counted(len(scene.pose_idx), "frame"))
     counts.append(
-        _count(len(scene.cameras), "camera") if scene.cameras[1:] else f"{result.camera.model} lens"
+        counted(len(scene.cameras), "camera") if scene.cameras[1:] else f"{result.camera.model} lens"
     )
     name = f"{scene.path.name}: " if scene.path else ""
     return paragraph(f"{name}{', '.join(counts)}")
@@ -73,7 +73,7 @@ def _iterations(result: Result) -> str:
 def _dropped(names: Sequence[str]) -> str:
     """A bundle's points are only counted."""
     others = [name for name in names if not name.startswith("point.")]
-    points = [_count(len(names) - len(others), "point")] if len(others) < len(names) else []
+    points = [counted(len(names) - len(others), "point")] if len(others) < len(names) else []
     return _listed([*points, *others])
 
 
@@ -192,7 +192,7 @@ def _baselines(rig: Record) -> str:
 def _with_std(value: float, std: float | None) -> str:
     if not std or std < 1e-9:
         return f"{value:z.6g}"
-    decimals = max(1 - math.floor(math.log10(std)), 0)
+    decimals = decimals_for(std)
     return f"{_fixed(value, decimals)} ± {_fixed(std, decimals)}"
 
 
@@ -201,15 +201,7 @@ def _notes(result: Result) -> str:
     if calibration := result.document.get("calibration"):
         notes.append(_calibration(calibration, len(result.cameras)))
     if result.outliers:
-        many_frames = len(result.poses) > 1
-        names = [
-            f"point {entry.point} in {entry.camera}/{entry.frame}"
-            if result.cameras[1:]
-            else f"point {entry.point} in {entry.frame}"
-            if many_frames
-            else entry.point
-            for entry in result.outliers
-        ]
+        names = [_observation_name(result, entry) for entry in result.outliers]
         notes.append(
             f"Outliers set aside, {len(names):,} of {_observation_count(result):,}: {_listed(names)}."
         )
@@ -224,6 +216,12 @@ def _notes(result: Result) -> str:
     if result.exact:
         notes.append(f"Taken as exact: {'; '.join(result.exact)}.")
     return "\n".join(map(paragraph, notes))
+
+
+def _observation_name(result: Result, entry: Record) -> str:
+    if len(result.cameras) > 1:
+        return f"point {entry.point} in {entry.camera}/{entry.frame}"
+    return f"point {entry.point} in {entry.frame}" if len(result.poses) > 1 else str(entry.point)
 
 
 def _calibration(calibration: Record, camera_count: int) -> str:
@@ -260,7 +258,7 @@ def _estimate(result: Result, name: str, value: float, deviations: Record) -> li
         return [name, _fixed(value, 5), "open"]
     if std is None or std < 1e-9:
         return [name, _fixed(value, 5), "-" if std is None else "<1e-9"]
-    decimals = max(1 - math.floor(math.log10(std)), 0)
+    decimals = decimals_for(std)
     return [name, _fixed(value, decimals), _fixed(std, decimals)]
 
 
@@ -289,10 +287,6 @@ def _short(value: float | None) -> str:
 def _listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + more
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _observation_count(result: Result) -> int:

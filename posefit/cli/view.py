@@ -53,7 +53,7 @@ def _shot(source: Path, frame: str | None) -> "Shot":
 
 def _save(shot: "Shot", path: Path) -> None:
     from posefit.viewer.animation import save_animation
-    from posefit.viewer.outputs import save_figure
+    from posefit.viewer.saving import save_figure
     from posefit.viewer.sheet import contact_sheet
 
     if shot.photo and path.exists() and path.samefile(shot.photo):

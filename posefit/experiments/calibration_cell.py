@@ -9,11 +9,9 @@ import numpy as np
 from posefit.engine.arrays import Floats
 from posefit.errors import InputError
 from posefit.experiments.cell import Trials
-from posefit.experiments.noise import Sensor
-from posefit.experiments.pose_cell import FAR, USUAL_SIGMA
-from posefit.experiments.pose_truth import NEARLY_EXACT
+from posefit.experiments.noise import NEARLY_EXACT, Sensor
 from posefit.experiments.settings import Settings
-from posefit.experiments.summary import Z95, error_columns, mean_of, verdict_shares
+from posefit.experiments.summary import FAR, Z95, error_columns, mean_of, verdict_shares
 from posefit.fitting.solve import solve
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
@@ -35,7 +33,6 @@ class CalibrationCell:
     """Errors are those of the last camera's lens, and of its place in the rig or, alone, in the first frame."""
 
     chunk_size = 10
-    is_compiled = False
 
     def __init__(self, truth: Result | Camera, settings: Settings, seed: int) -> None:
         """`truth` is a fitted scene, or a camera for which views of a chessboard are made up."""
@@ -54,8 +51,7 @@ class CalibrationCell:
             if isinstance(truth, Camera)
             else _fitted(truth, layout.views, rng)
         )
-        sigma = next(each for each in (noise.sigma, scene.sigma, USUAL_SIGMA) if each is not None)
-        self._sensors = [Sensor(view, noise, sigma, None, layout.repeats, rng) for view in views]
+        self._sensors = [Sensor(view, noise, scene.sigma, None, layout.repeats, rng) for view in views]
         shape = "flat" if settings.options.board_shape == "auto" else settings.options.board_shape
         scene = replace(
             scene,
@@ -88,11 +84,8 @@ class CalibrationCell:
         }
 
     def row(self, trials: Trials) -> dict[str, Any]:
-        errors, std, seen = (
-            trials["errors"],
-            trials["std"],
-            sum(len(frame.pixels) for frame in self._scene.frames),
-        )
+        errors, std = trials["errors"], trials["std"]
+        seen = sum(len(frame.pixels) for frame in self._scene.frames)
         row: dict[str, Any] = {"trials": len(errors), "seen": seen}
         for name, part in _QUANTITIES.items():
             has_value = np.isfinite(errors[:, part]).all(axis=1)
@@ -127,9 +120,8 @@ def _measured(result: Result, truth: Result) -> Floats:
         for name in (*_LENS_TERMS, *"xyz", "qw", "qx", "qy", "qz")
     }
     *lengths, qw, qx, qy, qz = std.values()
-    angle = math.degrees(2 * math.hypot(qw, qx, qy, qz)) / math.sqrt(
-        3
-    )  # a turn by θ moves a quaternion by θ / 2
+    # A turn by θ moves a quaternion by θ / 2. It is shared evenly among the three axes.
+    angle = math.degrees(2 * math.hypot(qw, qx, qy, qz)) / math.sqrt(3)
     return np.array(
         [[*(lens[name] - true_lens[name] for name in _LENS_TERMS), *shift, *turn], [*lengths, *[angle] * 3]]
     )

@@ -8,6 +8,10 @@ from posefit.engine.arrays import Floats
 from posefit.experiments.settings import Noise
 from posefit.scene.synthetic import View, random_directions
 
+NEARLY_EXACT = 1e-3
+"""In pixels. A fit cannot be told that there is no noise."""
+_USUAL_SIGMA = 0.5
+
 
 class Sensor:
     """Draws a view's pixels. Errors of the points and lens are drawn for each trial, and the bias once."""
@@ -16,12 +20,13 @@ class Sensor:
         self,
         view: View,
         noise: Noise,
-        sigma: float,
+        scene_sigma: float | None,
         point_sigma: Floats | None,  # (n, 3)
         repeats: int,
         rng: np.random.Generator,
     ) -> None:
-        self._view, self._noise, self._sigma, self._repeats = view, noise, sigma, repeats
+        self._view, self._noise, self._repeats = view, noise, repeats
+        self._sigma = next(each for each in (noise.sigma, scene_sigma, _USUAL_SIGMA) if each is not None)
         self._point_sigma = point_sigma
         self._bias = np.array(noise.bias)
         if len(noise.bias) == 1:

@@ -9,10 +9,10 @@ import numpy as np
 from posefit.engine.arrays import Floats, Mask
 from posefit.experiments import arrangement
 from posefit.experiments.cell import Trials, joined
-from posefit.experiments.noise import Sensor
-from posefit.experiments.pose_truth import MEASURED, NEARLY_EXACT, bounds_of, exact_job, rms_lengths
+from posefit.experiments.noise import NEARLY_EXACT, Sensor
+from posefit.experiments.pose_truth import MEASURED, bounds_of, exact_job, rms_lengths
 from posefit.experiments.settings import Settings
-from posefit.experiments.summary import Z95, error_columns, mean_of, verdict_shares
+from posefit.experiments.summary import FAR, Z95, error_columns, mean_of, verdict_shares
 from posefit.fitting.batch import PoseFits
 from posefit.fitting.job import Job
 from posefit.fitting.knowledge import QUATERNION
@@ -21,9 +21,6 @@ from posefit.geometry.pose import Pose
 from posefit.scene.scene import Scene
 from posefit.scene.synthetic import View, shaken_sevens
 
-USUAL_SIGMA = 0.5
-FAR = 5.0
-"""An error past this many standard deviations is no noise."""
 LEAST_FLIP = 5.0
 """In degrees. A smaller error is no flip, however near the mirror pose lies."""
 
@@ -35,11 +32,10 @@ class PoseCell:
         noise, layout = settings.noise, settings.layout
         point_rng, bias_rng = np.random.default_rng(seed).spawn(2)  # the same in every cell
         job, truth = exact_job(scene, settings, point_rng)
-        sigma = next(each for each in (noise.sigma, scene.sigma, USUAL_SIGMA) if each is not None)
         # Points that the fit holds can be off all the same.
         point_sigma = np.full(job.points.shape, noise.point_sigma) if noise.point_sigma else job.point_sigma
         view = View(job.points, job.pixels, job.camera, truth)
-        self._sensor = Sensor(view, noise, sigma, point_sigma, layout.repeats, bias_rng)
+        self._sensor = Sensor(view, noise, scene.sigma, point_sigma, layout.repeats, bias_rng)
         self._bounds = bounds_of(replace(job, point_sigma=point_sigma), noise, self._sensor.informative_sigma)
         self._truth, self._noise, self._start_error = truth, noise, layout.start_error
         self._centre_in_cam = truth.apply(job.points).mean(axis=0)

@@ -8,6 +8,7 @@ from posefit.engine.arrays import Floats, Mask
 from posefit.engine.options import Options
 from posefit.errors import InputError
 from posefit.experiments import arrangement
+from posefit.experiments.noise import NEARLY_EXACT
 from posefit.experiments.settings import Layout, Noise, Settings
 from posefit.fitting.fit import PoseFit
 from posefit.fitting.frame import fit_frame
@@ -20,8 +21,6 @@ from posefit.geometry.pose import PLACE, SEVEN, Pose
 from posefit.scene.scene import Frame, Scene
 
 MEASURED = QUATERNION + POSITION
-NEARLY_EXACT = 1e-3
-"""In pixels. A fit cannot be told that there is no noise."""
 
 _AT_THE_TRUTH = Options(outliers="keep", restarts=0)
 

@@ -46,7 +46,10 @@ def run_experiment(
     table = empty_table(experiment)
     results = None if out is None else ResultsFile(Path(out), experiment.inputs)
     try:
-        fill(table, experiment, executor, results, progress)
+        with closing(fill(table, experiment, executor, results)) as sizes:
+            for size in sizes:
+                if progress:
+                    progress(size)
     except KeyboardInterrupt as interrupt:
         vars(interrupt)["table"] = table
         interrupt.add_note(f"Finished cells: {len(table)}. In a notebook, they are in sys.last_value.table.")
@@ -61,13 +64,9 @@ def empty_table(experiment: Experiment) -> Table:
 
 
 def fill(
-    table: Table,
-    experiment: Experiment,
-    executor: Executor | None,
-    results: ResultsFile | None,
-    progress: Callable[[int], None] | None,
-) -> None:
-    """Add each cell's row as it is finished, so that the caller has those before an interruption."""
+    table: Table, experiment: Experiment, executor: Executor | None, results: ResultsFile | None
+) -> Generator[int, None, None]:
+    """Add each cell's row once it is finished, so that an interruption keeps it. Yields each chunk's size."""
     chunks = (
         _Chunk(cell, (experiment.seed, fingerprint, index), size)
         for _, fingerprint, cell in experiment.cells
@@ -78,8 +77,7 @@ def fill(
             parts = []
             for size in _sizes(cell, experiment.trials):
                 parts.append(next(finished))
-                if progress:
-                    progress(size)
+                yield size
             table.add(swept | cell.row(joined(parts)))
             if results:
                 results.write(table)

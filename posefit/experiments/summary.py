@@ -10,6 +10,8 @@ from posefit.engine.statistics import VERDICTS
 
 Z95 = 1.959964
 """95% of a normal variable lies within this many standard deviations."""
+FAR = 5.0
+"""An error past this many standard deviations is no noise."""
 MEASURES = ("rms", "spread", "bias")
 
 

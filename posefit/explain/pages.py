@@ -1,6 +1,5 @@
 """Topics as files: a picture for each, and one page that holds them all with their text."""
 
-import base64
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import matplotlib
 from posefit.explain import TOPICS, lesson_on
 from posefit.explain.lesson import STYLE
 from posefit.viewer.page import Panel, render_page
+from posefit.viewer.saving import png_address, save_figure
 
 PAGE = "explain.html"
 
@@ -20,8 +20,8 @@ def write_lessons(topics: Iterable[str], folder: Path) -> dict[str, list[str]]:
         path = folder / f"{topic}.png"
         with matplotlib.rc_context(STYLE):
             figure, texts[topic] = lesson_on(topic)
-            figure.savefig(path)
-        picture = base64.b64encode(path.read_bytes()).decode()
+            save_figure(figure, path)
+        picture = png_address(path)
         entries.append({"name": topic, "title": TOPICS[topic][1], "picture": picture, "text": texts[topic]})
     page = render_page("Least squares in pictures", [Panel("lessons", "", {"lessons": entries})])
     (folder / PAGE).write_text(page, "utf-8")

@@ -21,7 +21,7 @@ from posefit.engine.arrays import Floats
 from posefit.formats.photo import photo_info, read_photo
 from posefit.formats.text import shortened
 from posefit.viewer import look
-from posefit.viewer.shot import Box
+from posefit.viewer.box import Box
 
 # For names in scripts that Matplotlib's own font lacks.
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode MS", "Droid Sans Fallback")

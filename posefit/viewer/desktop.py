@@ -14,8 +14,8 @@ from matplotlib.widgets import Button
 from posefit.engine.arrays import Floats
 from posefit.errors import InputError
 from posefit.viewer import look
+from posefit.viewer.box import Box
 from posefit.viewer.canvas import Stage, add_axes
-from posefit.viewer.shot import Box
 
 _ZOOM_STEP, _LEAST_ZOOM, _MOST_ZOOM = 1.3, 0.05, 2000
 _CLICK_SLACK = 4  # screen pixels that a hand may move during a click

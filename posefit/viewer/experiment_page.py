@@ -1,14 +1,13 @@
 """The files that an experiment leaves: results.csv, its plots and report.html."""
 
-import base64
 from pathlib import Path
 
 from posefit.experiments.folder import PLOTS, REPORT, ResultsFile
 from posefit.experiments.table import Table
 from posefit.formats.text import write_atomically
 from posefit.viewer.experiment_plots import error_figure, trust_figure, verdict_figure
-from posefit.viewer.outputs import save_figure
 from posefit.viewer.page import Panel, render_page
+from posefit.viewer.saving import png_address, save_figure
 
 _FIGURES = error_figure, trust_figure, verdict_figure
 
@@ -19,7 +18,7 @@ def write_experiment(table: Table, folder: Path) -> list[Path]:
     plots = [folder / name for name in PLOTS]
     for draw, path in zip(_FIGURES, plots, strict=True):
         save_figure(draw(table), path)
-    pictures = {path.stem: base64.b64encode(path.read_bytes()).decode() for path in plots}
+    pictures = {path.stem: png_address(path) for path in plots}
     values = {"table": table, "pictures": pictures}
     panels = [
         Panel("experiment", "", values),

@@ -1,9 +1,10 @@
-"""Colours and words that the window, the pictures and the page share.
+"""Colours and words that the terminal, the window, the pictures and the page share.
 
 The marks' colours follow Okabe and Ito's palette for colour-blind readers, lightened to stand out on
 a darkened photo. Each kind of mark also has a shape of its own.
 """
 
+import math
 from typing import NamedTuple
 
 INK, FAINT, RULE, PAPER, ACCENT = "#1b2430", "#5d6877", "#dde2e9", "#ffffff", "#0072b2"
@@ -45,6 +46,11 @@ def pixels_text(value: float) -> str:
 
 def rms_text(rms_px: float | None) -> str:
     return "points behind the camera" if rms_px is None else f"RMS {pixels_text(rms_px)}"
+
+
+def decimals_for(std: float) -> int:
+    """Enough for two digits of a standard deviation."""
+    return max(1 - math.floor(math.log10(std)), 0)
 
 
 def step_ms(count: int) -> int:

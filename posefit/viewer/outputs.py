@@ -1,14 +1,11 @@
 """The pictures and the page that a fit leaves behind."""
 
 from pathlib import Path
-from typing import Any
 
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-
-from posefit.formats.text import replacing, write_atomically
+from posefit.formats.text import write_atomically
 from posefit.scene.result import Result
 from posefit.viewer.report import report_html
+from posefit.viewer.saving import save_figure
 from posefit.viewer.sheet import contact_sheet
 from posefit.viewer.shot import Shot, Story
 
@@ -20,10 +17,3 @@ def write_pictures(result: Result, folder: Path) -> list[Path]:
     save_figure(contact_sheet(Shot(story, story.frame_index(None))), overlay)
     write_atomically(report, report_html(story))
     return [overlay, report]
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    """As PNG or SVG, whatever the user's own Matplotlib settings for saving."""
-    quickly: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if path.suffix.lower() == ".png" else {}
-    with replacing(path) as draft, rc_context({"savefig.bbox": None, "savefig.transparent": False}):
-        figure.savefig(draft, dpi="figure", facecolor=figure.get_facecolor(), **quickly)

@@ -1,10 +1,11 @@
 """A frame's parameters as text: value, standard deviation, and whether frozen or dropped."""
 
-import math
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from posefit.geometry.pose import PLACE, SEVEN
 from posefit.scene.result import pose_of
+from posefit.viewer.look import decimals_for
 from posefit.viewer.shot import Shot
 
 _ANGLES = PLACE[3:]
@@ -19,14 +20,13 @@ class Parameter(NamedTuple):
 
 def parameters_at(shot: Shot, iteration: int) -> list[Parameter]:
     """The seven, the place and the fitted lens terms. Only the last iteration has standard deviations."""
-    result, entry = shot.story.result, shot.iterations[iteration]
+    story, entry = shot.story, shot.iterations[iteration]
     is_last = iteration == len(shot.iterations) - 1
     pose = pose_of(entry)
-    values = dict(zip(SEVEN + PLACE, pose.seven + pose.place, strict=True)) | shot.own_part(entry).get(
-        "lens", {}
-    )
-    states = {"frozen": result.frozen, "dropped": entry.dropped}
-    states |= {"undetermined": result.undetermined} if is_last else {}
+    values = dict(zip(SEVEN + PLACE, pose.seven + pose.place, strict=True))
+    values |= shot.own_part(entry).get("lens", {})
+    states = {"frozen": story.frozen, "dropped": entry.dropped}
+    states |= {"undetermined": story.undetermined} if is_last else {}
     stds = {"f": shot.camera_entry.std.get("fx"), **shot.camera_entry.std, **shot.answer.std}
     return [
         _parameter(name, value, stds.get(name), _state(name, f"frame.{shot.answer.frame}.", states), is_last)
@@ -35,8 +35,8 @@ def parameters_at(shot: Shot, iteration: int) -> list[Parameter]:
 
 
 def lens_parameters(shot: Shot) -> list[Parameter]:
-    result, entry = shot.story.result, shot.camera_entry
-    states = {"frozen": result.frozen, "undetermined": result.undetermined}
+    story, entry = shot.story, shot.camera_entry
+    states = {"frozen": story.frozen, "undetermined": story.undetermined}
     return [
         _parameter(name, value, entry.std.get(name), _state(name, f"{entry.name}.", states), True)
         for name, value in shot.camera.terms.items()
@@ -49,7 +49,7 @@ def estimate(value: float, std: float | None) -> str:
     return f"{shown.value} {shown.std}".strip()
 
 
-def _state(name: str, prefix: str, states: dict[str, list[str]]) -> str:
+def _state(name: str, prefix: str, states: Mapping[str, Collection[str]]) -> str:
     return next((state for state, names in states.items() if name in names or prefix + name in names), "")
 
 
@@ -68,7 +68,7 @@ def _decimals(value: float, std: float | None) -> int:
     """Enough for two digits of the standard deviation, short of rounding noise."""
     if std is None or std < 1e-9 * max(abs(value), 1.0):
         return 3 if abs(value) >= 1000 else 5
-    return min(max(1 - math.floor(math.log10(std)), 0), 9)
+    return min(decimals_for(std), 9)
 
 
 def _typeset(number: str) -> str:

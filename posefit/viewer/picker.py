@@ -11,6 +11,7 @@ from posefit.engine.arrays import Floats
 from posefit.errors import InputError
 from posefit.formats.text import shortened
 from posefit.viewer import look
+from posefit.viewer.box import Box
 from posefit.viewer.canvas import (
     Photo,
     Stage,
@@ -25,7 +26,6 @@ from posefit.viewer.canvas import (
 from posefit.viewer.desktop import Navigator, add_button, close_window, listen, pixel_at
 from posefit.viewer.header import MARGIN
 from posefit.viewer.picking import LEAST_POINTS, Picking
-from posefit.viewer.shot import Box
 
 SIZE = (12.0, 7.4)  # inches
 _TOP, _BOTTOM, _SIDE, _SIDE_WIDTH = 1.2, 6.72, 9.35, 2.4

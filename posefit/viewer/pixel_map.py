@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from posefit.engine.arrays import Floats
 from posefit.viewer import look
+from posefit.viewer.box import Box
 from posefit.viewer.canvas import add_axes, wrapped, write_at
 
 _STEPS = np.array([float(f"{step}e{power}") for power in range(-3, 7) for step in (1, 2, 5)])
@@ -29,33 +30,40 @@ def pixel_map_figure(
     FigureCanvasAgg(figure)
     write_at(figure, _LEFT, 0.22, title, size=12, weight="bold")
     write_at(figure, _LEFT, 0.55, "\n".join(lines), size=9.5, color=look.FAINT, linespacing=1.4)
-    axes = add_axes(figure, _LEFT, top, width, height)
     draw_pixel_map(
-        axes, add_axes(figure, _LEFT + width + 0.2, top, 0.18, height), pixels, values, size, label
+        *add_map_axes(figure, _LEFT, top, width, height, Box.of_image(size)), pixels, values, label
     )
     return figure
 
 
-def draw_pixel_map(
-    axes: Axes, key: Axes, pixels: Floats, values: Floats, size: tuple[int, int], label: str
-) -> None:
-    """`values` (rows, columns) at the grid `pixels` (rows, columns, 2), in bands of 1, 2, 5, 10.
-
-    NaN is hatched. The key to the colours is drawn in `key`, and headed `label`.
-    """
-    (u, v), levels = np.moveaxis(pixels, -1, 0), _levels(values)
-    shown, colours = np.ma.masked_invalid(values), colormaps["viridis"]
-    axes.fill(
-        [0, size[0], size[0], 0], [0, 0, size[1], size[1]], fc=look.STRIPE, ec=look.RULE, hatch="//", zorder=0
+def add_map_axes(
+    figure: Figure, left: float, top: float, width: float, height: float, box: Box
+) -> tuple[Axes, Axes]:
+    """Axes that show `box`, placed in inches; and beside them, axes for the key to its colours."""
+    axes, key = (
+        add_axes(figure, left, top, width, height),
+        add_axes(figure, left + width + 0.2, top, 0.18, height),
     )
-    bands = axes.contourf(u, v, shown, levels, cmap=colours, norm=BoundaryNorm(levels, colours.N))
-    axes.contour(u, v, shown, levels[1:], colors="white", linewidths=0.5)
-    axes.set(xlim=(-0.5, size[0] - 0.5), ylim=(size[1] - 0.5, -0.5), aspect="equal")
-    bar = axes.figure.colorbar(bands, cax=key, ticks=levels, format="%g")
-    bar.set_label(label, color=look.INK, parse_math=False)
+    axes.set(
+        xlim=(box.left, box.right), ylim=(box.bottom, box.top), autoscale_on=False, facecolor=look.STRIPE
+    )
     for one in (axes, key):
         one.tick_params(colors=look.FAINT, labelsize=8.5)
         one.spines[:].set_color(look.RULE)
+    return axes, key
+
+
+def draw_pixel_map(axes: Axes, key: Axes, pixels: Floats, values: Floats, label: str) -> None:
+    """`values` (rows, columns) at the grid `pixels` (rows, columns, 2), in bands of 1, 2, 5, 10. NaN is hatched."""
+    (u, v), levels = np.moveaxis(pixels, -1, 0), _levels(values)
+    shown, colours = np.ma.masked_invalid(values), colormaps["viridis"]
+    axes.fill(
+        [0, 1, 1, 0], [0, 0, 1, 1], fill=False, ec=look.RULE, hatch="//", zorder=0, transform=axes.transAxes
+    )
+    bands = axes.contourf(u, v, shown, levels, cmap=colours, norm=BoundaryNorm(levels, colours.N))
+    axes.contour(u, v, shown, levels[1:], colors="white", linewidths=0.5)
+    bar = axes.figure.colorbar(bands, cax=key, ticks=levels, format="%g")
+    bar.set_label(label, color=look.INK, parse_math=False)
 
 
 def _levels(values: Floats) -> Floats:

@@ -7,7 +7,6 @@ rival or the answer.
 
 import math
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,64 +18,13 @@ from posefit.formats.text import shortened
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.result import Result, camera_of, pose_of
+from posefit.viewer.box import Box
 from posefit.viewer.look import VERDICTS, counted, rms_text
 
 MAGNIFICATIONS = (1, 5, 10, 20, 50, 100)
 # More than these in one picture would hide one another.
 MOST_DRAWN, MOST_NAMED, MOST_OUTLIER_LINES = 3000, 16, 30
 _PIECES = 8  # of a line, so that it bends with the lens and ends where it passes behind the camera
-
-
-class Box(NamedTuple):
-    """A rectangle in pixels."""
-
-    left: float
-    top: float
-    right: float
-    bottom: float
-
-    @classmethod
-    def around(cls, pixels: Floats) -> "Box":
-        return cls(*pixels.min(axis=0).tolist(), *pixels.max(axis=0).tolist())
-
-    @classmethod
-    def of_image(cls, size: tuple[int, int]) -> "Box":
-        return cls(-0.5, -0.5, size[0] - 0.5, size[1] - 0.5)
-
-    @property
-    def width(self) -> float:
-        return self.right - self.left
-
-    @property
-    def height(self) -> float:
-        return self.bottom - self.top
-
-    @property
-    def span(self) -> float:
-        return max(self.width, self.height)
-
-    def padded(self, across: float, down: float) -> "Box":
-        return Box(self.left - across, self.top - down, self.right + across, self.bottom + down)
-
-    def moved(self, across: float, down: float) -> "Box":
-        return Box(self.left + across, self.top + down, self.right + across, self.bottom + down)
-
-    def widened_to(self, aspect: float) -> "Box":
-        """The smallest box around this one whose width / height is `aspect`."""
-        width = max(self.width, self.height * aspect)
-        return self.padded((width - self.width) / 2, (width / aspect - self.height) / 2)
-
-    def slid_into(self, outer: "Box") -> "Box":
-        """Moved so that it lies in `outer`; along a side where it is too large, centred on it."""
-
-        def shift(before: float, after: float) -> float:
-            return (before + after) / 2 if before > after else min(max(0.0, before), after)
-
-        across = shift(outer.left - self.left, outer.right - self.right)
-        return self.moved(across, shift(outer.top - self.top, outer.bottom - self.bottom))
-
-    def holds(self, pixels: Floats) -> np.ndarray:
-        return np.asarray(((pixels >= self[:2]) & (pixels <= self[2:])).all(axis=-1))
 
 
 def _job_of(result: Result) -> str:
@@ -93,6 +41,7 @@ class Story:
         self.is_calibrated_rig = "rig" in result.document.get("calibration", ())
         self.verdict = VERDICTS[result.verdict]
         self.advice: list[str] = [warning.message for warning in result.warnings]
+        self.frozen, self.undetermined = set(result.frozen), set(result.undetermined)
 
     @cached_property
     def points(self) -> Floats:

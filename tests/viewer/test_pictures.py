@@ -14,10 +14,11 @@ from PIL import Image
 import posefit
 from posefit.cli.main import main
 from posefit.formats.result_file import save_result
+from posefit.viewer.box import Box
 from posefit.viewer.canvas import Photo
 from posefit.viewer.outputs import write_pictures
 from posefit.viewer.sheet import contact_sheet
-from posefit.viewer.shot import Box, Shot, Story, chosen_iterations
+from posefit.viewer.shot import Shot, Story, chosen_iterations
 
 
 def status_of(*arguments):

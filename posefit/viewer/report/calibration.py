@@ -1,23 +1,21 @@
 """The report's panel on a calibration: where the lens can be trusted, and why its model was chosen."""
 
-import base64
-import io
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from posefit.engine.arrays import Floats
 from posefit.engine.record import Record
 from posefit.viewer import look
+from posefit.viewer.box import Box
 from posefit.viewer.page import Panel
+from posefit.viewer.pixel_map import add_map_axes, draw_pixel_map
+from posefit.viewer.saving import png_address
 from posefit.viewer.shot import Shot, Story
 
 _MOST_CAMERAS = 16
 _MOST_DOTS = 6000
+_MAP_WIDTH = 4.6  # inches
 
 
 def calibration(story: Story, shots: list[Shot]) -> Panel | None:
@@ -37,56 +35,57 @@ def calibration(story: Story, shots: list[Shot]) -> Panel | None:
     )
 
 
-def _canvas(entry: Record) -> tuple[Axes, tuple[float, float, float, float]]:
-    (left, top), (right, bottom) = entry.box
-    shape = min(max((bottom - top) / (right - left), 0.4), 1.3)
-    axes = Figure((6, 4.8 * shape + 0.35), layout="constrained").subplots()
-    axes.set(xlim=(left, right), ylim=(bottom, top), facecolor=look.STRIPE)
-    axes.tick_params(labelsize=9, colors=look.FAINT)
-    return axes, (left, right, bottom, top)
+def _canvas(entry: Record) -> tuple[Figure, Axes, Axes]:
+    """A figure in the image's shape, with axes for the map and for its key."""
+    box = Box(*entry.box[0], *entry.box[1])
+    scale = min(_MAP_WIDTH / box.width, 1.3 * _MAP_WIDTH / box.height)
+    width, height = box.width * scale, box.height * scale
+    figure = Figure((_MAP_WIDTH + 1.5, height + 0.65), dpi=130, facecolor=look.PAPER)
+    axes, key = add_map_axes(figure, 0.5, 0.3, width, height, box)
+    return figure, axes, key
 
 
-def encoded(axes: Axes) -> str:
-    buffer = io.BytesIO()
-    figure: Any = axes.figure
-    figure.savefig(buffer, format="png", dpi=130)
-    return base64.b64encode(buffer.getvalue()).decode()
-
-
-def _uncertainty_map(entry: Record, pixels: Floats) -> str:
-    axes, extent = _canvas(entry)
-    spread = np.maximum(np.array(entry.uncertainty_px, dtype=float), 1e-3)
-    known = spread[np.isfinite(spread)] if np.isfinite(spread).any() else np.ones(1)
-    low = float(known.min())
-    image = axes.imshow(
-        spread, "cividis", LogNorm(low, max(known.max(), 10 * low)), extent=extent, interpolation="bilinear"
+def _uncertainty_map(entry: Record, corners: Floats) -> str:
+    figure, axes, key = _canvas(entry)
+    spread = np.array(entry.uncertainty_px, dtype=float)
+    # The outer cells are continued to the image's edge.
+    lines = (
+        [first, *centres, last]
+        for first, last, centres in zip(*entry.box, _cell_centres(entry, spread.shape), strict=True)
     )
-    axes.plot(*pixels[:: len(pixels) // _MOST_DOTS + 1].T, ".", color="white", markersize=1.5, alpha=0.8)
-    bar = axes.figure.colorbar(
-        image, label="px", ticks=LogLocator(subs=(1, 3)), format=FuncFormatter(lambda value, _: f"{value:g}")
-    )
-    bar.ax.yaxis.set_minor_formatter(NullFormatter())
-    return encoded(axes)
+    draw_pixel_map(axes, key, np.stack(np.meshgrid(*lines), axis=-1), np.pad(spread, 1, "edge"), "px")
+    axes.plot(*corners[:: len(corners) // _MOST_DOTS + 1].T, ".", color="white", markersize=1.5, alpha=0.8)
+    return png_address(figure)
 
 
 def _pattern_map(entry: Record) -> str:
-    axes, extent = _canvas(entry)
+    figure, axes, key = _canvas(entry)
     counts, means = np.array(entry.counts), np.array(entry.mean_residual_px, dtype=float)
-    image = axes.imshow(
-        np.where(counts, counts, np.nan), "Blues", extent=extent, vmin=0, vmax=1.6 * counts.max()
+    across, down = _cell_centres(entry, counts.shape)
+    cells = axes.pcolormesh(
+        across, down, np.ma.masked_equal(counts, 0), cmap="Blues", vmin=0, vmax=1.6 * counts.max()
     )
-    axes.figure.colorbar(image, label="corners in the cell").ax.set_ylim(0, counts.max())
+    figure.colorbar(cells, cax=key, label="corners in the cell")
+    key.set_ylim(0, counts.max())
     rows, columns = np.nonzero(counts)
-    cell = np.diff(entry.box, axis=0)[0] / counts.shape[::-1]
-    centres = np.array(entry.box[0]) + cell * (np.column_stack([columns, rows]) + 0.5)
-    key = float(f"{max(np.percentile(np.hypot(*means[rows, columns].T), 90), 1e-3):.1g}")
-    style: dict[str, Any] = {
-        "angles": "xy",
-        "scale_units": "xy",
-        "scale": key / (0.6 * cell[0]),
-        "width": 0.004,
-    }
-    arrows = axes.quiver(*centres.T, *means[rows, columns].T, color=look.STATES["dropped"], **style)
-    axes.set_title(" ", fontsize=9)
-    axes.quiverkey(arrows, 0.08, 1.03, key, f"{key:g} px", labelpos="E")
-    return encoded(axes)
+    length = float(f"{max(np.percentile(np.hypot(*means[rows, columns].T), 90), 1e-3):.1g}")
+    arrows = axes.quiver(
+        across[columns],
+        down[rows],
+        *means[rows, columns].T,
+        color=look.STATES["dropped"],
+        angles="xy",
+        scale_units="xy",
+        scale=length / (0.6 * (across[1] - across[0])),
+        width=0.004,
+    )
+    axes.quiverkey(arrows, 0.08, 1.04, length, f"{length:g} px", labelpos="E")
+    return png_address(figure)
+
+
+def _cell_centres(entry: Record, shape: tuple[int, ...]) -> list[Floats]:
+    """Across and down, for so many rows and columns of cells."""
+    return [
+        first + (last - first) * (np.arange(count) + 0.5) / count
+        for first, last, count in zip(*entry.box, shape[::-1], strict=True)
+    ]

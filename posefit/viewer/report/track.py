@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from posefit.viewer import look
 from posefit.viewer.page import Panel
-from posefit.viewer.report.calibration import encoded
+from posefit.viewer.saving import png_address
 from posefit.viewer.shot import Shot, Story
 
 
@@ -14,7 +14,8 @@ def track(story: Story, shots: list[Shot]) -> Panel | None:
     if not whole or "plotted" not in whole:
         return None
     frames, *position, turn, rms, is_good = np.array(whole.plotted, dtype=float).T
-    rows = Figure((10, 5.2), layout="constrained").subplots(3, sharex=True, height_ratios=(2, 1, 1))
+    figure = Figure((10, 5.2), dpi=130, layout="constrained")
+    rows = figure.subplots(3, sharex=True, height_ratios=(2, 1, 1))
     for name, values in zip("xyz", position, strict=True):
         rows[0].plot(frames, values, ".-", color=look.AXES[name], label=name, markersize=2, linewidth=1)
     rows[0].legend(ncols=3, frameon=False, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
@@ -32,4 +33,4 @@ def track(story: Story, shots: list[Shot]) -> Panel | None:
         axes.set_ylabel(title)
         axes.margins(x=0)
     rows[-1].set_xlabel("frame")
-    return Panel("track", "Track", {"track": whole, "plot": encoded(rows[0]), "shown": len(shots)})
+    return Panel("track", "Track", {"track": whole, "plot": png_address(figure), "shown": len(shots)})
