@@ -1,5 +1,6 @@
 """Array types, and the one door through which users' arrays come in."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -41,3 +42,13 @@ def as_rows(place: str, values: Any, width: int) -> Floats:
     if array.size == 0 or (shape[-1:] == (width,) and array.squeeze().ndim <= 2):
         return array.reshape(-1, width)
     raise InputError(place, f"has shape {shape}. Give one row of {width} numbers for each point.")
+
+
+def blank(dtype: np.dtype[Any], *shape: int) -> Any:
+    """A structured array of zeros. `np.zeros` searches the type for objects first, which is slow."""
+    return np.ndarray(shape, dtype, bytearray(math.prod(shape) * dtype.itemsize))
+
+
+def copied(records: Any) -> Any:
+    """A structured array, copied as bytes. NumPy goes field by field, which takes as long as a small fit."""
+    return np.ndarray(records.shape, records.dtype, bytearray(np.ascontiguousarray(records).view(np.uint8)))

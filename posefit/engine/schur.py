@@ -8,18 +8,14 @@ follows from them. The residual rides along as one more kept column, so g and h 
 """
 
 import math
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
+from posefit.engine import lapack
 from posefit.engine.arrays import Floats, Mask
-from posefit.engine.compiled import formula, kernel
-
-LEAST_PIVOT = 1e-6
-"""A column is dependent when less than this share of its scale is left after those before it.
-Normal equations can resolve no less."""
+from posefit.engine.cholesky import LEAST_PIVOT, PivotedCholesky, factorise, solve_rows
+from posefit.engine.compiled import formula, kernel, routine, sweep
 
 
 class Arrow(NamedTuple):
@@ -60,100 +56,81 @@ def fill_root(
             root[k, j] *= shrink
 
 
-class PivotedCholesky:
-    """A symmetric matrix, factored without its dependent columns. `scales` are their squared lengths."""
+@sweep
+def _whiten(root: Floats, coupling: Floats, whitened: Floats) -> None:
+    """Z = Wᵀ B, into zeros."""
+    for j in range(len(root)):
+        for i in range(j + 1):
+            for k in range(coupling.shape[1]):
+                whitened[j, k] += root[i, j] * coupling[i, k]
 
-    def __init__(self, matrix: Floats, scales: Floats, least_pivot: float = LEAST_PIVOT) -> None:
-        self._shrink = 1 / np.sqrt(scales + 1e-300)
-        scaled = matrix * self._shrink * self._shrink[:, None]
-        self._factor, self._order, self.rank = scaled, np.zeros(0, dtype=np.int64), 0
-        if len(matrix):
-            self._factor, order, self.rank, _ = lapack.dpstrf(scaled, tol=least_pivot**2)
-            self._order = order - 1
 
-    @property
-    def dropped(self) -> list[int]:
-        return sorted(self._order[self.rank :].tolist())
-
-    def solve(self, right: Floats) -> Floats:
-        """For one right-hand side or a matrix of them; 0 in the dropped rows."""
-        kept, solution = self._order[: self.rank], np.zeros(right.shape)
-        if self.rank:
-            shrink = self._shrink[kept] if right.ndim == 1 else self._shrink[kept, None]
-            solution[kept] = (
-                shrink * lapack.dpotrs(self._factor[: self.rank, : self.rank], shrink * right[kept])[0]
-            )
-        return solution
-
-    @cached_property
-    def inverse(self) -> Floats:
-        return self.solve(np.eye(len(self._order)))
-
-    @cached_property
-    def null_space(self) -> Floats:
-        """(K, K − rank): the directions that change nothing, each of about unit scaled length."""
-        rank, size = self.rank, len(self._order)
-        directions = np.zeros((size, size - rank))
-        directions[self._order[rank:]] = np.eye(size - rank)
-        if 0 < rank < size:
-            directions[self._order[:rank]] = -lapack.dtrtrs(
-                self._factor[:rank, :rank], self._factor[:rank, rank:]
-            )[0]
-        return np.asarray(directions * self._shrink[:, None])
-
-    @property
-    def open(self) -> Mask:
-        """Which parameters move along the null space, dropped or not."""
-        return np.asarray((np.abs(self.null_space) > 1e-4 * self._shrink[:, None]).any(axis=1))
+@routine
+def _follow(root: Floats, whitened: Floats, kept_step: Floats, step: Floats) -> float:
+    """A block's step, W (Wᵀg − Z y), into zeros. Returns |Wᵀg|², twice what the block would gain alone."""
+    gain = 0.0
+    for j in range(len(root)):
+        left = whitened[j, len(kept_step)]
+        gain += left * left
+        for k in range(len(kept_step)):
+            left -= whitened[j, k] * kept_step[k]
+        for i in range(j + 1):
+            step[i] += root[i, j] * left
+    return gain
 
 
 @kernel
-def _follow(roots: Floats, whitened: Floats, kept_step: Floats) -> tuple[Floats, float]:
-    """Each block's step, W (Wᵀg − Z y); and |Wᵀg|², which is twice what the blocks would gain alone."""
-    steps, gain = np.zeros(roots.shape[:2]), 0.0
-    for index in range(len(roots)):
-        for j in range(roots.shape[1]):
-            left = whitened[index, j, len(kept_step)]
-            gain += left * left
-            for k in range(len(kept_step)):
-                left -= whitened[index, j, k] * kept_step[k]
-            for i in range(j + 1):
-                steps[index, i] += roots[index, i, j] * left
-    return steps, gain
+def _reduce(blocks: Floats, coupling: Floats, kept: Floats, block_scales: Floats, damping: float) -> Any:
+    """What `Reduction` holds, in its order."""
+    (count, side, width), size = coupling.shape, len(kept) - 1
+    roots, whitened, reduced = (
+        block_roots(blocks, block_scales, damping),
+        np.zeros(coupling.shape),
+        kept.copy(),
+    )
+    for index in range(count):
+        _whiten(roots[index], coupling[index], whitened[index])
+    lapack.dsyrk(
+        (lapack.LOWER, lapack.PLAIN, width, count * side, -1.0, whitened, width, 1.0, reduced, width)
+    )
+    scales = np.empty(size)
+    for j in range(size):
+        scales[j] = kept[j, j]
+        for k in range(j + 1, width):
+            reduced[k, j] = reduced[j, k]
+
+    factor = factorise(reduced, scales, damping, LEAST_PIVOT)
+    kept_step, gain, rank = solve_rows(factor, reduced[size:])[0], 0.0, factor[3]
+    for j in range(size):
+        gain += kept_step[j] * (reduced[size, j] + damping * scales[j] * kept_step[j])
+    steps, is_dropped = np.zeros((count, side)), np.empty((count, side), np.bool_)
+    for index in range(count):
+        gain += _follow(roots[index], whitened[index], kept_step, steps[index])
+        for j in range(side):
+            gain += damping * block_scales[index, j] * steps[index, j] * steps[index, j]
+            rank += roots[index, j, j] != 0.0
+            is_dropped[index, j] = roots[index, j, j] == 0.0 and block_scales[index, j] > 0.0
+    return factor, (roots, whitened, reduced), (kept_step, steps, 0.5 * gain), (rank, is_dropped)
 
 
 class Reduction:
     """An arrow with its blocks eliminated, and the step that it gives."""
 
+    roots: Floats  # W, (E, e, e)
+    whitened: Floats  # Z, (E, e, K + 1)
+    reduced: Floats  # (K + 1, K + 1), undamped
+    kept_step: Floats
+    block_steps: Floats
+    promised: float  # the fall in cost
+    rank: int
+    dropped_in_blocks: Mask  # (E, e)
+
     def __init__(self, arrow: Arrow, damping: float = 0.0) -> None:
-        self.arrow, size = arrow, len(arrow.kept) - 1
-        self.roots = block_roots(arrow.blocks, arrow.block_scales, damping)
-        self.whitened = self.roots.mT @ arrow.coupling  # Z
-        rows = self.whitened.reshape(-1, size + 1)
-        self.reduced = arrow.kept - rows.T @ rows
-        scales = arrow.kept.diagonal()[:size]
-        matrix = (
-            self.reduced[:size, :size] + np.diag(damping * scales) if damping else self.reduced[:size, :size]
-        )
-        self.factor = PivotedCholesky(matrix, scales)
-
-        self.kept_step = self.factor.solve(self.reduced[:size, size])
-        self.block_steps, gain = _follow(self.roots, self.whitened, self.kept_step)
-        gain += float(self.kept_step @ self.reduced[:size, size])
-        if damping:
-            gain += damping * float(
-                scales @ self.kept_step**2 + np.vdot(arrow.block_scales, self.block_steps**2)
-            )
-        self.promised = 0.5 * float(gain)
-
-    @property
-    def dropped_in_blocks(self) -> Mask:
-        """(E, e)"""
-        return np.asarray((self.roots.diagonal(axis1=1, axis2=2) == 0) & (self.arrow.block_scales > 0))
-
-    @property
-    def rank(self) -> int:
-        return self.factor.rank + int(np.count_nonzero(self.roots.diagonal(axis1=1, axis2=2)))
+        factor, matrices, step, ranks = _reduce(*arrow, damping)
+        self.arrow, self.factor = arrow, PivotedCholesky(factor)
+        self.roots, self.whitened, self.reduced = matrices
+        self.kept_step, self.block_steps, self.promised = step
+        self.rank, self.dropped_in_blocks = ranks
 
     def block_covariances(self, kept_covariance: Floats | None = None) -> Floats:
         """(E, e, e), for unit noise, with the kept parameters' uncertainty carried in."""

@@ -17,8 +17,9 @@ from scipy.linalg import lapack
 from posefit.engine import sparse_map
 from posefit.engine import tracks as kernels
 from posefit.engine.arrays import Floats, Ints, Mask
+from posefit.engine.cholesky import PivotedCholesky
 from posefit.engine.lanes import aligned_zeros, padded
-from posefit.engine.schur import PivotedCholesky, block_roots
+from posefit.engine.schur import block_roots
 from posefit.engine.sparse_map import ColumnMap
 from posefit.engine.threads import share_out
 from posefit.engine.tracks import Pattern, Tracks
@@ -247,7 +248,7 @@ class SparseReduction:
         matrix.ravel()[:: len(matrix) + 1] += ~self.arrow.is_kept
         factor, failure = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
         if failure:
-            return PivotedCholesky(self.matrix(), self.arrow.scales).solve(right)
+            return PivotedCholesky.of(self.matrix(), self.arrow.scales).solve(right)
         return np.asarray(lapack.dpotrs(factor, right, lower=True)[0])
 
     def _times(self, kept: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 
 from posefit.engine import dense, iteration
-from posefit.engine.arrays import Floats, Mask, Struct
+from posefit.engine.arrays import Floats, Mask, Struct, blank, copied
 from posefit.engine.losses import LOSSES
 from posefit.engine.options import Options
 from posefit.fitting.knowledge import ANGLES, NOTHING, POSITION, QUATERNION, Knowledge
@@ -103,11 +103,6 @@ def _refines_plainly(options: Options) -> bool:
     return options.loss == "squared" and options.method == "auto" and options.max_iterations is None
 
 
-def copied(records: Any) -> Any:
-    """A structured array, copied as bytes. NumPy goes field by field, which takes as long as a small fit."""
-    return np.ndarray(records.shape, records.dtype, bytearray(np.ascontiguousarray(records).view(np.uint8)))
-
-
 class Start(NamedTuple):
     source: int
     seven: Any
@@ -159,7 +154,7 @@ def plain_setups(camera: Camera) -> Any:
 
 @lru_cache(maxsize=64)
 def setups_for(camera: Camera, knowledge: Knowledge, options: Options, sigma: float | None) -> Any:
-    setups = np.zeros(2, SETUP)
+    setups = blank(SETUP, 2)
     setups["lens"] = camera.lens
     setups["image_diagonal"] = math.hypot(*camera.size) if camera.size else 0.0
     setups["noise"], setups["noise_is_known"] = sigma or 1.0, sigma is not None
@@ -215,14 +210,9 @@ def _set_frozen(setups: Any, frozen: dict[str, float]) -> None:
         setups["turn_chart"] = layout.HELD_ANGLES
 
 
-def _zeros(dtype: np.dtype[Any], *shape: int) -> Any:
-    """`np.zeros` searches a structured type for objects first, which is slow."""
-    return np.ndarray(shape, dtype, bytearray(math.prod(shape) * dtype.itemsize))
-
-
 def attempts_from(*starts: Start, frames: int = 1, room: int = 0) -> Any:
     """Attempts (frames, k) that begin with `starts`, and have `room` for more."""
-    attempts = _zeros(ATTEMPT, frames, len(starts) + room)
+    attempts = blank(ATTEMPT, frames, len(starts) + room)
     for k, (source, seven, lens) in enumerate(starts):
         attempts["source"][:, k], attempts["start"][:, k], attempts["start_lens"][:, k] = source, seven, lens
     return attempts
@@ -290,7 +280,7 @@ def search_frames(
 ) -> tuple[Any, Floats, Floats]:
     """Refine `attempts` in place. Returns every frame's summary, and the last frame's spread and misfits."""
     terms = len(job.knowledge.fitted_terms)
-    summaries = _zeros(SUMMARY, len(pixels))
+    summaries = blank(SUMMARY, len(pixels))
     spread, misfits = np.zeros((POSE_VALUES + terms, 6 + terms)), np.zeros((2, len(job.points)))
     search_minima(setups, job.points, pixels, aside, whitening, attempts, summaries, spread, misfits, history)
     return summaries, spread, misfits
@@ -322,7 +312,7 @@ def replay(outcome: Outcome, index: int) -> Any:
         outcome.job,
         outcome.attempts[index],
     )
-    history = _zeros(ITERATION, ended["steps"] + 1)
+    history = blank(ITERATION, ended["steps"] + 1)
     if not ended["source"] or ended["stop"] == iteration.INVALID_START:
         history["cost"] = history["squares"] = math.inf
         history["seven"] = ended["values"][:7] if ended["source"] else Pose().seven

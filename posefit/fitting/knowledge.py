@@ -10,6 +10,7 @@ from posefit.geometry.lenses.models import LINEAR, TERMS
 from posefit.geometry.pose import PLACE, SEVEN, Pose
 
 QUATERNION, TRANSLATION, POSITION, ANGLES = SEVEN[:4], SEVEN[4:], PLACE[:3], PLACE[3:]
+_FOCAL_PARTS = {"f": ("f", "fx", "fy"), "fx": ("f", "fx"), "fy": ("f", "fy")}
 NOMINAL_FOCAL_SIGMA = 0.05
 """How far a focal length from EXIF may be off, as a share of it."""
 
@@ -77,9 +78,9 @@ def resolve(
         raise InputError("free", "the points of a pose cannot be freed. Give point_sigma to let them move.")
     if priors and not isinstance(priors, Mapping):
         raise InputError("priors", "is not a mapping. Give one such as {'z': {'value': 1.5, 'sigma': 0.1}}.")
-    frozen = _frozen_values([name for name in SEVEN + PLACE if name in held], start)
+    frozen = _frozen_values([name for name in SEVEN + PLACE if name in held], start) if held else {}
     stated = [_read_prior(name, prior, camera) for name, prior in (priors or {}).items()]
-    stated = [prior for prior in stated if not held & set(_parts(prior.name))]
+    stated = [prior for prior in stated if held.isdisjoint(_parts(prior.name))]
     terms = _fitted_terms(camera, held, freed | {prior.name for prior in stated})
     named = {prior.name for prior in stated}
     if "f" in named and named & {"fx", "fy"}:
@@ -104,7 +105,8 @@ def as_names(place: str, names: Iterable[str] | None) -> list[str]:
 def expand_groups(
     place: str, names: Iterable[str], camera: Camera, start: Pose | Mapping[str, float]
 ) -> set[str]:
-    listed = as_names(place, names)
+    if not (listed := as_names(place, names)):
+        return set()
     given = () if isinstance(start, Pose) else start
     # Of a group's two forms, take the one that the other names or the partial start use.
     turn = ANGLES if any(name in ANGLES for name in (*listed, *given)) else QUATERNION
@@ -132,13 +134,13 @@ def expand_groups(
 def _check_name(place: str, name: str, camera: Camera, groups: Iterable[str] = ()) -> None:
     if name in TERMS and name not in camera.names:
         raise InputError(place, f"the {camera.model} model has no '{name}'. Choose a model that has it.")
-    if name not in (known := (*SEVEN, *PLACE, "f", *camera.names, *groups)):
+    if name not in camera.slots and name not in (known := (*SEVEN, *PLACE, "f", *camera.names, *groups)):
         raise InputError(place, f"'{name}' is not a parameter. {suggestion(name, known)}")
 
 
 def _parts(name: str) -> tuple[str, ...]:
     """The names that freeze `name`."""
-    return {"f": ("f", "fx", "fy"), "fx": ("f", "fx"), "fy": ("f", "fy")}.get(name, (name,))
+    return _FOCAL_PARTS.get(name, (name,))
 
 
 def _fitted_terms(camera: Camera, held: set[str], freed: set[str]) -> tuple[str, ...]:
@@ -150,7 +152,7 @@ def _fitted_terms(camera: Camera, held: set[str], freed: set[str]) -> tuple[str,
         freed = freed | {"fx", "fy"}
     elif camera.focal != "known" and not freed & {"fx", "fy"}:
         freed = freed | {"f"}
-    terms = [name for name in ("f", *camera.names) if name in freed and not held & set(_parts(name))]
+    terms = [name for name in ("f", *camera.names) if name in freed and held.isdisjoint(_parts(name))]
     return tuple(name for name in terms if "f" not in terms or name not in ("fx", "fy"))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from posefit.engine.arrays import copied
 from posefit.engine.threads import on_all_cores
 from posefit.errors import InputError, suggestion
 from posefit.fitting import inputs
@@ -13,7 +14,7 @@ from posefit.fitting.calibration.task import is_calibration
 from posefit.fitting.circles import with_true_centres
 from posefit.fitting.fit import PoseFit
 from posefit.fitting.frame import fit_frame
-from posefit.fitting.job import Job, copied
+from posefit.fitting.job import Job
 from posefit.fitting.knowledge import as_names, read_start, resolve
 from posefit.fitting.results import assemble
 from posefit.fitting.warm_up import warm_up

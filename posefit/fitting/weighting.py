@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, Mask
+from posefit.engine.arrays import Floats, Mask, copied
 from posefit.engine.statistics import student_quantile
-from posefit.fitting.job import NONE_ASIDE, Job, Outcome, attempt, copied, find_starts
+from posefit.fitting.job import NONE_ASIDE, Job, Outcome, attempt, find_starts
 from posefit.fitting.pose.judging import FINEST_NOISE
 from posefit.fitting.pose.uncertainty import SQUARE
 from posefit.geometry.camera import project_with_slopes

@@ -16,6 +16,7 @@ from posefit.geometry.lenses.models import LINEAR, MODELS, OPENCV_TERMS, TERMS
 from posefit.geometry.vectors import store_vector, vector_at
 
 FILM_DIAGONAL_MM = math.hypot(36, 24)
+_KEYWORDS = (*TERMS, "f", "focal_35mm")
 _LARGEST_TERM = 1e100  # past this, products of terms overflow
 _NO_SLOPES = np.empty((0, 2, 3))
 
@@ -39,8 +40,8 @@ class Camera:
 
     def __init__(self, model: str | None = None, size: ArrayLike | None = None, **terms: float) -> None:
         for name in terms:
-            if name not in (known := (*TERMS, "f", "focal_35mm")):
-                raise InputError(name, f"is not a lens term. {suggestion(name, known)}")
+            if name not in _KEYWORDS:
+                raise InputError(name, f"is not a lens term. {suggestion(name, _KEYWORDS)}")
         values = {name: finite_number(name, value) for name, value in terms.items()}
         for name, value in values.items():
             if abs(value) > _LARGEST_TERM:
@@ -51,9 +52,13 @@ class Camera:
         model, lens = _model_for(model, values), np.zeros(models.LENS_SIZE)
         for name, slot in MODELS[model].slots.items():
             lens[slot] = values.get(name, 0.0)
+        self._settle(model, checked_size, focal, "f" in terms or "focal_35mm" in terms, lens)
+
+    def _settle(
+        self, model: str, size: tuple[int, int] | None, focal: str, square: bool, lens: Floats
+    ) -> None:
         lens[models.FAMILY], lens[models.FIELD] = MODELS[model].family, brown.widest_field(lens)
-        vars(self).update(model=model, size=checked_size, focal=focal, lens=lens)
-        vars(self).update(square="f" in terms or "focal_35mm" in terms)
+        vars(self).update(model=model, size=size, focal=focal, square=square, lens=lens)
 
     @classmethod
     def from_opencv(
@@ -102,11 +107,12 @@ class Camera:
 
     def with_lens(self, lens: Floats) -> "Camera":
         """A camera of this model and size with a fitted `lens` array."""
-        terms = {name: lens[slot] for name, slot in self.slots.items()}
-        if self.square and terms["fx"] == terms["fy"]:
-            terms["f"] = terms.pop("fx")
-            del terms["fy"]
-        return Camera(self.model, self.size, **terms)
+        fx, fy, *rest = lens[: models.FAMILY].tolist()
+        if not (fx > 0 and fy > 0 and math.hypot(fx, fy, *rest) < _LARGEST_TERM):
+            raise InputError("camera", "the fitted terms are no lens's. Check the observations.")
+        camera = object.__new__(Camera)
+        camera._settle(self.model, self.size, "known", self.square and fx == fy, lens.copy())
+        return camera
 
     @property
     def slots(self) -> dict[str, int]:
@@ -116,8 +122,8 @@ class Camera:
     @property
     def terms(self) -> dict[str, float]:
         """The model's terms by name. An unknown focal length is left out."""
-        pairs = ((name, float(self.lens[slot])) for name, slot in self.slots.items())
-        return {name: value for name, value in pairs if not math.isnan(value)}
+        values = self.lens.tolist()
+        return {name: values[slot] for name, slot in self.slots.items() if not math.isnan(values[slot])}
 
     def replace(self, **terms: float) -> "Camera":
         """A copy with some terms changed."""

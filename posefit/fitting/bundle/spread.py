@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
+from posefit.engine.cholesky import LEAST_PIVOT, PivotedCholesky
 from posefit.engine.options import Options
-from posefit.engine.schur import LEAST_PIVOT, PivotedCholesky
 from posefit.engine.sparse_schur import MOST_FACTORED, SparseReduction
 from posefit.engine.tracks import LEAST_BLOCK_PIVOT
 from posefit.fitting.bundle.gauge import Gauge
@@ -64,7 +64,7 @@ class _Anchored:
     def __init__(self, matrix: Floats, scales: Floats, motions: Floats, least_pivot: float) -> None:
         roots = np.sqrt(scales)[:, None]
         self._conditions = roots * np.linalg.qr(roots * motions)[0] if motions.size else motions
-        self.factor = PivotedCholesky(matrix + self._conditions @ self._conditions.T, scales, least_pivot)
+        self.factor = PivotedCholesky.of(matrix + self._conditions @ self._conditions.T, scales, least_pivot)
 
     def covariance(self) -> Floats:
         along = self.factor.inverse @ self._conditions

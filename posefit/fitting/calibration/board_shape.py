@@ -11,6 +11,7 @@ from posefit.errors import InputError
 from posefit.fitting.joint.evidence import held_out_rms
 from posefit.fitting.joint.model import Shape
 from posefit.fitting.joint.problem import JointFit, adjust
+from posefit.geometry.axes import axes_of
 
 MOST_FREE_POINTS = 1000
 _MOST_TRIED_FREE = 250
@@ -22,8 +23,7 @@ _BOW, _MISPRINT = 0.05, 0.005  # prior sigmas, as shares of the board's RMS radi
 
 def _plane_of(points: Floats) -> tuple[Floats, Floats] | None:
     """The points along their two main axes, scaled to ±1, and the normal; None unless they lie in a plane."""
-    offsets = points - points.mean(axis=0)
-    spreads, axes = np.linalg.eigh(offsets.T @ offsets)
+    _, offsets, spreads, axes = axes_of(points)
     if spreads[0] > 1e-10 * spreads[2] or spreads[1] < 1e-6 * spreads[2]:
         return None
     within = offsets @ axes[:, 1:]

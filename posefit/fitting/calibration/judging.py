@@ -1,5 +1,6 @@
 """How far one camera's fitted lens can be trusted. `docs/calibration.md` explains each rule."""
 
+import itertools
 import math
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from posefit.fitting.calibration.unfolding import fold
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.problem import JointFit
 from posefit.fitting.joint.starts import rotation_matrices
+from posefit.geometry.axes import axes_of
 from posefit.geometry.lenses.models import LINEAR
 
 WIDEST_SCALE_ERROR = 0.015
@@ -24,6 +26,8 @@ LEAST_TILT = 8.0
 SANE_NOISE = 0.002
 """A calibration whose noise is over this share of the image's diagonal, and over 2 px, fits poorly."""
 
+_SAMPLE = np.arange(48) * 0.6180339887 % 1  # which observations stand for all
+
 Warnings = list[tuple[str, str]]  # code, message
 
 
@@ -34,18 +38,21 @@ def sane_noise(diagonal: float) -> float:
 class LensJudgement:
     def __init__(self, fit: JointFit, index: int, box: Floats, noise: float) -> None:
         """`noise` scales the covariance; `box` is the camera's image."""
-        self._fit, self._index, self._box, self._noise = fit, index, box, noise
+        self._fit, self._index, self._box = fit, index, box
         self.camera = fit.model.cameras[index].with_lens(fit.state.lenses[index])
         self._terms, columns = fit.model.terms[index], fit.model.lens_columns(index)
         factor = fit.reduction.factor
-        self.covariance = noise**2 * factor.inverse[np.ix_(columns, columns)]
-        self._null_space = factor.null_space[columns]
-        self._open = [
-            term for term, is_open in zip(self._terms, factor.open[columns], strict=True) if is_open
-        ]
-        self._rows = np.flatnonzero(fit.views.camera[fit.views.view_idx] == index)
-        self._pixels = fit.views.pixels[self._rows]
-        self._diagonal = math.dist(*box)
+        self.covariance = noise**2 * factor.inverse.take(columns, axis=0).take(columns, axis=1)
+        self._open, self._wide_covariance = [], self.covariance
+        if factor.dropped:
+            self._open = list(itertools.compress(self._terms, factor.open[columns]))
+            # An open direction counts as a very wide one. Most, as between redundant terms, move no pixel.
+            wide = 1e5 * noise * factor.null_space[columns]
+            self._wide_covariance = self.covariance + wide @ wide.T
+        self._rows = (fit.views.camera == index).repeat(fit.views.counts).nonzero()[0]
+        self._pixels = fit.views.pixels.take(self._rows, axis=0)
+        self._sample = self._pixels.take((_SAMPLE * len(self._pixels)).astype(int), axis=0)
+        self._diagonal = maps.diagonal_of(box)
 
     @cached_property
     def std(self) -> dict[str, float]:
@@ -57,17 +64,11 @@ class LensJudgement:
 
     def _uncertainty_at(self, pixels: Floats) -> tuple[Floats, Floats]:
         """At a sample of the observations, and at `pixels`."""
-        # An open direction counts as a very wide one. Most, as between redundant terms, move no pixel.
-        covariance = self.covariance + (1e5 * self._noise) ** 2 * self._null_space @ self._null_space.T
         both, count = np.concatenate([self._sample, pixels]), len(self._sample)
         spread = maps.projection_uncertainty(
-            self._fit.model, self._index, self.camera, covariance, both, count
+            self._fit.model, self._index, self.camera, self._wide_covariance, both, count
         )
         return spread[:count], spread[count:]
-
-    @cached_property
-    def _sample(self) -> Floats:
-        return self._pixels.take((np.arange(48) * 0.6180339887 % 1 * len(self._pixels)).astype(int), axis=0)
 
     @cached_property
     def _errors(self) -> tuple[float, float]:
@@ -76,25 +77,21 @@ class LensJudgement:
         at_sample, over_image = (part[~np.isnan(part)] for part in parts)
         if not len(at_sample) or not len(over_image):
             return math.inf, math.inf
-        return math.sqrt(np.mean(at_sample**2) / self._sample.var(axis=0).sum()), float(
-            np.sort(over_image)[len(over_image) // 2]
-        )
+        offsets = self._sample - np.add.reduce(self._sample) / len(_SAMPLE)
+        share = (at_sample @ at_sample / len(at_sample)) / (np.vdot(offsets, offsets) / len(_SAMPLE))
+        return math.sqrt(share), sorted(over_image.tolist())[len(over_image) // 2]
 
     @cached_property
     def _are_boards_parallel(self) -> bool:
         """Parallel planes tell no more of a lens than one does, though noise can make them seem to."""
         fit = self._fit
-        points = fit.model.shape.nominal if fit.model.shape else fit.state.points
-        offsets = points - points.mean(axis=0)
-        spreads, axes = np.linalg.eigh(offsets.T @ offsets)
-        if spreads[0] > 1e-4 * spreads[2]:
+        axes = axes_of(fit.model.shape.nominal if fit.model.shape else fit.state.points)
+        if axes.spreads[0] > 1e-4 * axes.spreads[2]:
             return False
         frames = fit.views.frame[(fit.views.camera == self._index) & (fit.views.counts > 0)]
-        normals = rotation_matrices(fit.state.poses[frames]) @ axes[:, 0]
-        return bool(
-            np.abs(normals @ normals[np.argmin(np.abs(normals @ normals[0]))]).min()
-            > math.cos(math.radians(LEAST_TILT))
-        )
+        normals = rotation_matrices(fit.state.poses.take(frames, axis=0)) @ axes.normal
+        furthest = normals[np.abs(normals @ normals[0]).argmin()]
+        return bool(np.abs(normals @ furthest).min() > math.cos(math.radians(LEAST_TILT)))
 
     @cached_property
     def is_undetermined(self) -> bool:

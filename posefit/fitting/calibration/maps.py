@@ -1,18 +1,36 @@
 """A fitted lens over its image: how uncertain it is, where it was observed, and where it is off."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints
-from posefit.fitting.job import copied
+from posefit.engine.compiled import kernel, routine
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.views import State, Views
 from posefit.geometry.camera import Camera
+from posefit.geometry.vectors import (
+    ZERO,
+    cofactors,
+    dot,
+    plus,
+    plus_identity,
+    plus_outer,
+    scaled,
+    store_vector,
+    times,
+    vector_at,
+)
 
-_IDENTITY = [1.0, 0, 0, 0, 0, 0, 0]
+_FIRST, _NOTHING = np.zeros(1, dtype=np.int64), np.zeros(0)
+_AT_ORIGIN, _NO_CENTRES = np.eye(1, 7).repeat(2, axis=0), np.zeros((2, 3))
+
+
+def diagonal_of(box: Floats) -> float:
+    return math.dist(*box.tolist())
 
 
 def grid_shape(box: Floats, cells: int) -> tuple[int, int]:
@@ -23,8 +41,13 @@ def grid_shape(box: Floats, cells: int) -> tuple[int, int]:
 
 def grid_pixels(box: Floats, shape: tuple[int, int]) -> Floats:
     """The cells' centres, row by row."""
+    return np.asarray(box[0] + (box[1] - box[0]) * _unit_grid(shape))
+
+
+@lru_cache(maxsize=8)
+def _unit_grid(shape: tuple[int, int]) -> Floats:
     rows, columns = np.divmod(np.arange(shape[0] * shape[1]), shape[1])
-    return np.asarray(box[0] + (box[1] - box[0]) * (np.column_stack([columns, rows]) + 0.5) / shape[::-1])
+    return np.asarray((np.column_stack([columns, rows]) + 0.5) / shape[::-1])
 
 
 def cell_of(pixels: Floats, box: Floats, shape: tuple[int, int]) -> Ints:
@@ -42,26 +65,44 @@ def projection_uncertainty(
     A change of lens that only turns the view, as a shifted centre mostly does, is absorbed by any pose
     fitted with it. So the turn that best matches the change over the first `observed` pixels is taken out.
     """
-    rays = camera.unproject(pixels)
-    has_ray = ~np.isnan(rays[:, 0])
-    count, one = int(has_ray.sum()), np.zeros(1, dtype=np.int64)
-    views = Views(one, one, np.array([0, count]), np.arange(count), np.zeros((count, 2)), np.zeros(0))
-    state = State(np.array([_IDENTITY, _IDENTITY]), camera.lens[None].copy(), rays[has_ray], np.zeros(0))
-    setups = copied(model.setups[index : index + 1])
-    setups["loss"] = 0
-    rows = linearise(views, state, np.zeros((2, 3)), setups, with_rows=True).rows
-    by_turn, by_term = rows[..., :3], rows[..., 6 : 6 + len(covariance)]
-    seen = np.count_nonzero(has_ray[:observed])
-    turns = by_turn[:seen].reshape(-1, 3)
-    absorbed = np.linalg.solve(
-        turns.T @ turns + 1e-12 * np.eye(3), turns.T @ by_term[:seen].reshape(2 * seen, len(covariance))
-    )
-    left = by_term.reshape(2 * count, len(covariance)) - by_turn.reshape(-1, 3) @ absorbed
-    spread = np.full(len(pixels), math.nan)
-    spread[has_ray] = np.sqrt(
-        np.maximum(((left @ covariance) * left).reshape(count, 2 * len(covariance)).sum(axis=1), 0)
-    )
+    count = len(pixels)
+    views = Views(_FIRST, _FIRST, np.array([0, count]), np.arange(count), pixels, _NOTHING)
+    state = State(_AT_ORIGIN, camera.lens[None], camera.unproject(pixels), _NOTHING)
+    rows = linearise(views, state, _NO_CENTRES, model.squared_setups[index : index + 1], with_rows=True).rows
+    return _spread(rows, covariance, observed)
+
+
+@kernel
+def _spread(rows: Floats, covariance: Floats, observed: int) -> Floats:
+    """`rows` are as `linearise` gives them, and NaN where there is no ray."""
+    size, spread = len(covariance), np.zeros(len(rows))
+    absorbed, left = np.zeros((size, 3)), np.empty(size)
+    _fit_turns(rows[:observed], absorbed)
+    for i in range(len(rows)):
+        for row in rows[i]:
+            for j in range(size):
+                left[j] = row[6 + j] - dot(vector_at(row, 0), vector_at(absorbed[j], 0))
+            for j in range(size):
+                for k in range(size):
+                    spread[i] += left[j] * covariance[j, k] * left[k]
+        spread[i] = math.nan if math.isnan(rows[i, 0, 0]) else math.sqrt(max(spread[i], 0.0))
     return spread
+
+
+@routine
+def _fit_turns(rows: Floats, turns: Floats) -> None:
+    """Into zeros: for each term, the turn that moves the pixels most like it."""
+    normal = plus_identity((ZERO, ZERO, ZERO), 1e-12)
+    for pair in rows:
+        for row in pair:
+            by_turn = vector_at(row, 0)
+            if not math.isnan(row[0]):
+                normal = plus_outer(normal, by_turn, by_turn)
+                for j in range(len(turns)):
+                    store_vector(turns[j], 0, plus(vector_at(turns[j], 0), row[6 + j], by_turn))
+    inverse = cofactors(normal)
+    for turn in turns:
+        store_vector(turn, 0, scaled(1.0 / dot(normal[0], inverse[0]), times(inverse, vector_at(turn, 0))))
 
 
 class Pattern(NamedTuple):

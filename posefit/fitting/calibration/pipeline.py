@@ -20,6 +20,7 @@ from posefit.fitting.joint.problem import JointFit, adjust
 from posefit.fitting.joint.screening import Screened, robust_fit, screen
 from posefit.fitting.joint.views import Views
 from posefit.fitting.warm_up import warm_up
+from posefit.geometry.axes import axes_of
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene
 
@@ -104,8 +105,7 @@ def _why_unusable(scene: Scene, frame: Frame) -> str | None:
     if count < FEWEST_IN_VIEW:
         return f"it sees {count} points, and a calibration needs {FEWEST_IN_VIEW}"
     if count < 2 * math.sqrt(len(scene.points)) + 4:  # more than a row or two of a board are not a line
-        points = scene.points[frame.point_idx]
-        length, width, _ = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
-        if width <= 1e-3 * length:
+        _, across, along = axes_of(scene.points[frame.point_idx]).spreads
+        if across <= 1e-6 * along:
             return "its points lie on a line"
     return None

@@ -1,5 +1,6 @@
 """A calibration as a `Result`. The verdict and the camera are made at once, and the rest on first use."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from posefit.engine.record import Record
 from posefit.engine.statistics import VERDICTS
 from posefit.fitting.calibration.choice import Candidate
 from posefit.fitting.calibration.judging import LensJudgement, Warnings, sane_noise
+from posefit.fitting.calibration.maps import diagonal_of
 from posefit.fitting.calibration.task import Task, frozen_terms
 from posefit.fitting.joint.evidence import effective_noise, held_out_rms
 from posefit.fitting.joint.problem import JointFit, Step
@@ -22,6 +24,7 @@ from posefit.fitting.pose.layout import POSE_NAMES
 from posefit.fitting.results import strict
 from posefit.geometry.pose import SEVEN
 from posefit.scene.result import FORMAT, Result
+from posefit.scene.scene import Scene
 
 _MISFIT = "it fits far worse than the other views: it may be blurred, misread or from another zoom"
 
@@ -38,14 +41,20 @@ class Account:
         self.task, self.fit, self.kept, self._lenses = task, fit, kept, lenses
         self.noise = effective_noise(fit, task.sigma)
         self.lenses = [LensJudgement(fit, index, lens.box, self.noise) for index, lens in enumerate(lenses)]
-        self.used = np.flatnonzero(fit.views.counts).tolist()
-        scene = task.scene
+        self.scene = self._without_empty_views(task.scene)
+
+    def _without_empty_views(self, scene: Scene) -> Scene:
+        counts = self.fit.views.counts.tolist()
+        if all(counts):
+            return scene
         lost = [
-            (f"frame {scene.photo_names[view]}", self.why_unused(view))
-            for view in np.flatnonzero(fit.views.counts == 0).tolist()
+            (f"frame {name}", self.why_unused(view))
+            for view, name in enumerate(scene.photo_names)
+            if not counts[view]
         ]
-        used_frames = tuple(scene.frames[view] for view in self.used)
-        self.scene = replace(scene, frames=used_frames, skipped=(*scene.skipped, *lost))
+        return replace(
+            scene, frames=tuple(itertools.compress(scene.frames, counts)), skipped=(*scene.skipped, *lost)
+        )
 
     def result(self) -> Result:
         return Result(self.scene, strict(self.headline), lambda: strict(self.document()))
@@ -62,10 +71,10 @@ class Account:
         if task.sigma and fit.scatter > 1.5 * task.sigma:
             message = f"The residuals show a noise of {fit.scatter:.3g} px, where sigma is {task.sigma:.3g}."
             yield "poor_fit", message
-        if not task.sigma and fit.scatter > max(sane_noise(math.dist(*lens.box)) for lens in self._lenses):
+        if not task.sigma and fit.scatter > max(sane_noise(diagonal_of(lens.box)) for lens in self._lenses):
             message = "The residuals are too large to be errors of measurement. Check the board's description"
             yield "poor_fit", f"{message}, that all photos have the same zoom, and the lens model."
-        if len(self.used) < len(task.scene.frames) * 2 / 3:
+        if len(self.scene.frames) < len(task.scene.frames) * 2 / 3:
             message = "A third of the views do not fit the rest."
             yield "poor_fit", f"{message} Check that each camera's photos have the same lens and zoom."
         for index in open_lenses:
@@ -90,7 +99,7 @@ class Account:
             "format": FORMAT,
             "verdict": self._faults[0][0] if self._faults else "good",
             "stop_reason": stop_reason(fit.stop, len(fit.history) - 1),
-            "rms_px": math.sqrt(fit.linearised.squares.sum() / len(fit.views.pixels)),
+            "rms_px": fit.history[-1].rms,
             "cost": fit.cost / (self.task.sigma or 1.0) ** 2,
             "cameras": [self.camera_entry(index) for index in range(len(self.lenses))],
         }
@@ -174,7 +183,7 @@ class Account:
                     "models": [
                         {
                             "model": name,
-                            "rms_px": self._rms(tried.history[-1]),
+                            "rms_px": tried.history[-1].rms,
                             "held_out_rms_px": error,
                             "folds": folds,
                         }
@@ -186,10 +195,6 @@ class Account:
                 if any(judgement.std.values())
             ],
         }
-
-    @staticmethod
-    def _rms(step: Step) -> float:
-        return math.sqrt(step.squares.sum() / step.counts.sum())
 
     def lens_at(self, step: Step, camera: int) -> Record:
         """Its fitted terms."""
@@ -212,7 +217,7 @@ class Account:
         ]
         return {
             "cost": step.cost / (self.task.sigma or 1.0) ** 2,
-            "rms_px": self._rms(step),
+            "rms_px": step.rms,
             "rank": step.rank,
             "dropped": dropped,
             "damping": step.damping,

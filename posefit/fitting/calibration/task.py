@@ -1,15 +1,15 @@
 """A calibration scene, as the views, models and starts of a joint fit."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from posefit.engine.arrays import Floats
+from posefit.engine.arrays import Floats, blank
 from posefit.engine.options import Options
 from posefit.errors import InputError, suggestion
+from posefit.fitting.calibration.maps import diagonal_of
 from posefit.fitting.job import setups_for
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import TOLERANCE
@@ -19,7 +19,7 @@ from posefit.fitting.pose.layout import SETUP
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.models import LINEAR, MODELS, PERSPECTIVE, TERMS
-from posefit.scene.scene import Scene
+from posefit.scene.scene import Frame, Scene
 
 LENS_NAMES = {"f", *TERMS, "intrinsics", "focal", "principal_point", "distortion"}
 _WHOLE_LENS = ("principal_point", "distortion")
@@ -54,7 +54,11 @@ def camera_alone(scene: Scene, index: int) -> Scene:
     return replace(
         scene,
         cameras=(own,),
-        frames=tuple(replace(frame, camera_idx=0) for frame in scene.frames if frame.camera_idx == index),
+        frames=tuple(
+            Frame(photo.name, photo.point_idx, photo.pixels, photo.sigma, photo.start, photo.image)
+            for photo in scene.frames
+            if photo.camera_idx == index
+        ),
         freeze=for_it(scene.freeze),
         free=for_it(scene.free),
         priors={name: scene.priors[name] for name in for_it(scene.priors)},
@@ -105,13 +109,13 @@ class Task:
         """The image's first and last pixel; without a size, those of a box that holds the observations."""
         camera = self.scene.camera
         if camera.size:
-            return np.array([[0.0, 0.0], np.subtract(camera.size, 1)])
+            return np.array([[0.0, 0.0], [camera.size[0] - 1, camera.size[1] - 1]])
         reach = np.abs(self.views.pixels - [camera.cx, camera.cy]).max(axis=0)
         return np.asarray(np.add([-reach, reach], [camera.cx, camera.cy]))
 
-    @property
+    @cached_property
     def diagonal(self) -> float:
-        return math.dist(*self.box)
+        return diagonal_of(self.box)
 
     @cached_property
     def frame_knowledge(self) -> list[Knowledge]:
@@ -122,10 +126,8 @@ class Task:
         priors = {name: prior for name, prior in scene.priors.items() if _bare(name) not in LENS_NAMES}
         if not (freeze or free or priors):
             return []
-        held, knowledge = (
-            Camera("opencv14", f=1, cx=0, cy=0),
-            [],
-        )  # its terms are suggested for a misspelt name
+        held = Camera("opencv14", f=1, cx=0, cy=0)  # its terms are suggested for a misspelt name
+        knowledge = []
         for frame in {frame.name: frame for frame in scene.frames}.values():
             own = ("", scene.camera_name, f"frame.{frame.name}")
             names = [
@@ -141,18 +143,20 @@ class Task:
     @cached_property
     def charts(self) -> Charts:
         views, count, cameras = self.views, len(self.scene.pose_idx), len(self.scene.cameras)
-        first = views.first[np.searchsorted(views.frame, np.arange(count + 1))]
-        centres = np.add.reduceat(self.points[views.point_idx], first[:-1]) / np.diff(first)[:, None]
+        first, centres = (
+            views.first[views.frame.searchsorted(np.arange(count + 1))],
+            np.zeros((count + cameras, 3)),
+        )
+        sums = np.add.reduceat(self.points.take(views.point_idx, axis=0), first[:-1])
+        centres[:count] = sums / (first[1:] - first[:-1])[:, None]
         setups, setup_idx = (
-            np.zeros(1 + len(self.frame_knowledge), SETUP),
-            np.zeros(count + cameras, dtype=np.int64),
+            blank(SETUP, 1 + len(self.frame_knowledge)),
+            np.zeros(len(centres), dtype=np.int64),
         )
         for frame, knowledge in enumerate(self.frame_knowledge):
-            setups[1 + frame], setup_idx[frame] = (
-                setups_for(self.scene.camera, knowledge, Options(), None)[0],
-                1 + frame,
-            )
-        return Charts(np.vstack([centres, np.zeros((cameras, 3))]), setups, setup_idx)
+            setups[1 + frame] = setups_for(self.scene.camera, knowledge, Options(), None)[0]
+            setup_idx[frame] = 1 + frame
+        return Charts(centres, setups, setup_idx)
 
     @cached_property
     def candidates(self) -> list[str]:

@@ -19,6 +19,7 @@ from posefit.geometry.lenses.brown import widest_field
 
 _TOP = np.array([models.K1, models.K2, models.K3, models.QUARTIC])  # the radial gain's numerator
 _BOTTOM = np.array([models.K4, models.K5, models.K6])
+_RADIAL = {"k1", "k2", "k3", "k4", "k5", "k6"}
 _POWERS = np.arange(1, 5)
 _PINNED_GROWTH, _PINNED_BOTTOM = 0.15, 0.7
 _STIFFNESS = 100.0  # 1 / the pins' sigma
@@ -83,12 +84,12 @@ def unfolded(fit: JointFit, boxes: dict[int, Floats], options: Options) -> Joint
     Where the observations themselves call for the fold, the model is at fault, and the fit stays as it is.
     """
     model, pinned = fit.model, fit
-    pins: dict[int, dict[str, float]] = {c: {} for c in boxes if set(model.slots[c]) & {*_TOP, *_BOTTOM}}
+    pins: dict[int, dict[str, float]] = {c: {} for c in boxes if _RADIAL.intersection(model.terms[c])}
     for _ in range(8):
         lenses = pinned.state.lenses
         folds = {camera: q for camera in pins if (q := fold(lenses[camera], boxes[camera]))}
         if not folds:
-            return pinned if pinned.scatter <= 1.25 * fit.scatter or not fit.freedom > 0 else fit
+            return fit if pinned is fit or pinned.scatter > 1.25 * fit.scatter else pinned
         for camera, q in folds.items():
             pins[camera] = _repinned(pins[camera], lenses[camera], q, boxes[camera])
         priors = [

@@ -33,7 +33,7 @@ def assemble(
 ) -> None:
     width, size = normals.shape[1], normals.shape[1] + 6
     view_map, column, places = np.empty((12, 6)), np.empty(width), np.empty(size, np.int64)
-    half, whole, pair = np.empty((width, size)), np.empty((size, size)), np.empty((2, size))
+    half, whole, pair = np.empty((6, size)), np.empty((size, size)), np.empty((2, size))
     for view in range(len(view_frame)):
         frame, camera = view_frame[view], view_camera[view]
         camera_pose, sums = poses[len(blocks) + camera], kept[frame_group[frame]]
@@ -42,11 +42,11 @@ def assemble(
         size = width - 6 + moving
         for j in range(6, size):
             places[j] = camera_columns[camera, j + 6 - moving] if j < size - 1 else len(sums) - 1
-        for j in range(width):
-            _map_row(view_map, moving, normals[view, j], half[j])
-        for j in range(size):
+        for j in range(width):  # the rows of the terms and the residual are finished by this
+            _map_row(view_map, moving, normals[view, j], whole[moving - 6 + j] if j >= 6 else half[j])
+        for j in range(moving):
             for k in range(width):
-                column[k] = half[k, j]
+                column[k] = whole[moving - 6 + k, j] if k >= 6 else half[k, j]
             _map_row(view_map, moving, column, whole[j])
         _add_view(whole, places[:size], blocks[frame], coupling[frame], sums)
         _add_scales(normals[view], bases[frame], scales[frame])

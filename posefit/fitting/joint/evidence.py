@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints
-from posefit.engine.schur import PivotedCholesky
+from posefit.engine.cholesky import PivotedCholesky
 from posefit.engine.statistics import student_quantile
 from posefit.fitting.joint.problem import JointFit
 
@@ -35,7 +35,7 @@ def _pulls(fit: JointFit) -> Floats:
     """The last column of each fold's share, without the rest."""
     (fold_of, count), whitened = _folds(fit), fit.reduction.whitened
     absorbed = np.add.reduceat(
-        (whitened[..., -1:].mT @ whitened)[:, 0], np.searchsorted(fold_of, range(count))
+        (whitened[..., -1:].mT @ whitened)[:, 0], fold_of.searchsorted(np.arange(count))
     )
     return np.asarray(fit.shares(fold_of, count)[2][:, :-1, -1] - absorbed[:, :-1])
 
@@ -49,7 +49,7 @@ def held_out_squares(fit: JointFit) -> Floats:
     squares = []
     for share in _reduced_by_fold(fit):
         rest = whole - share
-        step = np.append(PivotedCholesky(rest[:-1, :-1], scales).solve(rest[:-1, -1]), -1.0)
+        step = np.append(PivotedCholesky.of(rest[:-1, :-1], scales).solve(rest[:-1, -1]), -1.0)
         squares.append(max(float(step @ share @ step), 0.0))
     return np.array(squares)
 
@@ -69,9 +69,9 @@ def effective_noise(fit: JointFit, sigma: float | None) -> float:
     size, factor = len(fit.model.column_names), fit.reduction.factor
     if fit.frame_count < 4 or not size or not noise > 0:
         return noise
-    effects = factor.inverse[:size] @ _pulls(fit).T  # (size, folds)
+    effects = _pulls(fit) @ factor.inverse[:, :size]  # (folds, size)
     covariance = factor.inverse[:size, :size]
-    cameras = PivotedCholesky(covariance, covariance.diagonal())
+    cameras = PivotedCholesky.of(covariance, covariance.diagonal())
     excess = float(np.vdot(effects, cameras.solve(effects))) / (max(cameras.rank, 1) * noise**2)
-    chance_limit = 1 + 4.5 * math.sqrt(2 / (max(cameras.rank, 1) * effects.shape[1]))
+    chance_limit = 1 + 4.5 * math.sqrt(2 / (max(cameras.rank, 1) * len(effects)))
     return noise * math.sqrt(excess) if excess > chance_limit else noise

@@ -1,6 +1,7 @@
 """Each view's residuals and normal equations, over its own columns: turn, shift, lens terms, residual."""
 
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ def linearise(
 
     With `room`, the rows are written there.
     """
-    count, total, width = len(views.frame), len(views.pixels), 7 + int(setups[0]["term_count"])
+    count, total, width = len(views.frame), len(views.pixels), 7 + setups["term_count"].item(0)
     result = Linearisation(
         np.empty(count),
         np.empty(count),
@@ -65,14 +66,11 @@ def linearise(
     observed = *views.runs, views.pixels, views.weights
     arguments: Any = setups, *observed, state.poses, centres, state.lenses, state.points, *result
 
-    def fill(span: tuple[int, int]) -> None:
-        _linearise(*span, *arguments)
-
     if total <= 3 * _CHUNK:  # waking a thread would cost more than it saves
-        fill((0, count))
+        _linearise(0, count, *arguments)
     else:
         edges = [*np.searchsorted(views.first, range(0, total, _CHUNK)).tolist(), count]
-        share_out(fill, list(itertools.pairwise(edges)))
+        share_out(lambda span: _linearise(*span, *arguments), list(itertools.pairwise(edges)))
     return result
 
 
@@ -108,7 +106,8 @@ def _linearise(
         store_vector(state.c, 0, c)
         copy_lens(state.lens, lenses[camera])
         _clear(scratch.sums, width + 2, width + 2)
-        squares[view] = losses[view] = 0.0
+        has_focal_length = min(state.lens[models.FX], state.lens[models.FY]) > 0.0
+        squares[view], losses[view] = 0.0, 0.0 if has_focal_length else math.inf
         for first in range(view_first[view], view_first[view + 1], BLOCK):
             count = min(BLOCK, view_first[view + 1] - first)
             for i in range(count):

@@ -1,14 +1,14 @@
 """`Model`: what is free in a joint fit, and what is known beside the observations."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, Ints
-from posefit.engine.compiled import kernel
+from posefit.engine.arrays import Floats, Ints, blank
+from posefit.engine.compiled import kernel, routine
 from posefit.engine.losses import LOSSES
 from posefit.fitting.joint.views import Charts, State
 from posefit.fitting.pose.layout import SETUP
@@ -72,21 +72,21 @@ class Model:
     @cached_property
     def slots(self) -> Ints:
         """(C, K): the slot of each fitted term. A camera with fewer than K repeats slot 0."""
-        slots = np.zeros((len(self.cameras), max(map(len, self.terms))), dtype=np.int64)
-        for row, camera, terms in zip(slots, self.cameras, self.terms, strict=True):
-            row[: len(terms)] = [models.FOCAL if term == "f" else camera.slots[term] for term in terms]
-        return slots
+        width, rows = max(map(len, self.terms)), []
+        for camera, terms in zip(self.cameras, self.terms, strict=True):
+            slots = camera.slots | {"f": models.FOCAL}
+            rows.append([slots[term] for term in terms] + [0] * (width - len(terms)))
+        return np.array(rows, dtype=np.int64)
 
     @cached_property
     def camera_columns(self) -> Ints:
         """(C, 6 + K): the place of each camera's rig pose and terms among the free ones; −1 where held."""
-        is_free = np.array(
-            [
-                [is_mounted] * 6 + [k < len(terms) for k in range(self.slots.shape[1])]
-                for is_mounted, terms in zip(self.is_mounted_freely, self.terms, strict=True)
-            ]
-        )
-        return np.where(is_free, np.cumsum(is_free).reshape(is_free.shape) - 1, -1)
+        columns, first = np.full((len(self.cameras), 6 + self.slots.shape[1]), -1), 0
+        for camera, terms in enumerate(self.terms):
+            free = range(0 if self.is_mounted_freely[camera] else 6, 6 + len(terms))
+            columns[camera, free.start : free.stop] = range(first, first + len(free))
+            first += len(free)
+        return columns
 
     @cached_property
     def column_names(self) -> list[tuple[int, str]]:
@@ -102,32 +102,49 @@ class Model:
 
     @cached_property
     def setups(self) -> Any:
-        setups = np.zeros(len(self.cameras), SETUP)
-        setups["term_count"], setups["fitted_terms"][:, : self.slots.shape[1]] = (
-            self.slots.shape[1],
-            self.slots,
-        )
+        setups, width = blank(SETUP, len(self.cameras)), self.slots.shape[1]
+        setups["term_count"], setups["fitted_terms"][:, :width] = width, self.slots
         setups["loss"], setups["loss_scale"] = LOSSES[self.loss], self.loss_scale
         return setups
+
+    @property
+    def squared_setups(self) -> Any:
+        """Those under which no row is weighed down by a loss."""
+        return (self if self.loss == "squared" else replace(self, loss="squared")).setups
 
 
 _FOCAL_POWERS = (2.0, 4.0, 1.0, 1.0, 6.0, 2.0, 4.0, 6.0)  # of k1 k2 p1 p2 k3 k4 k5 k6
 
 
 @kernel
-def stepped_lenses(lenses: Floats, slots: Ints, steps: Floats) -> Floats:
-    """`steps` is (C, 6 + K), as `camera_columns`, and 0 where a term is held."""
-    stepped = lenses.copy()
-    for camera, lens in enumerate(stepped):
-        for k, slot in enumerate(slots[camera]):
-            if slot == models.FOCAL:
-                lens[models.FY] += steps[camera, 6 + k] * (lens[models.FY] / lens[models.FX])
-            lens[lens_slot(slot)] += steps[camera, 6 + k]
-        # The same bending in pixels takes k1 ∝ f², k2 ∝ f⁴ and so on. Following that curve agrees with the
-        # straight step to first order, and spares a wide lens hundreds of iterations.
-        zoom = lens[models.FX] / lenses[camera, models.FX]
-        for slot in slots[camera]:
-            if models.K1 <= slot <= models.K6 and lens[models.FAMILY] == models.PERSPECTIVE and zoom > 0.0:
-                power = _FOCAL_POWERS[slot - models.K1]
-                lens[slot] = (lens[slot] - power * lenses[camera, slot] * (zoom - 1.0)) * zoom**power
-    return stepped
+def spread_step(
+    lenses: Floats, slots: Ints, camera_columns: Ints, frame_steps: Floats, camera_steps: Floats
+) -> tuple[Floats, Floats]:
+    """The stepped lenses, and the steps (F + C, 6) of a state's poses."""
+    frames, own = len(frame_steps), np.empty(camera_columns.shape[1])
+    stepped, pose_steps = lenses.copy(), np.empty((frames + len(lenses), 6))
+    for frame in range(frames):
+        for k in range(6):
+            pose_steps[frame, k] = frame_steps[frame, k]
+    for camera, columns in enumerate(camera_columns):
+        for k, column in enumerate(columns):
+            own[k] = camera_steps[column] if column >= 0 else 0.0
+        for k in range(6):
+            pose_steps[frames + camera, k] = own[k]
+        _step_lens(lenses[camera], slots[camera], own[6:], stepped[camera])
+    return stepped, pose_steps
+
+
+@routine
+def _step_lens(before: Floats, slots: Ints, steps: Floats, lens: Floats) -> None:
+    for k, slot in enumerate(slots):
+        if slot == models.FOCAL:
+            lens[models.FY] += steps[k] * (lens[models.FY] / lens[models.FX])
+        lens[lens_slot(slot)] += steps[k]
+    # The same bending in pixels takes k1 ∝ f², k2 ∝ f⁴ and so on. Following that curve agrees with the
+    # straight step to first order, and spares a wide lens hundreds of iterations.
+    zoom = lens[models.FX] / before[models.FX]
+    for slot in slots:
+        if models.K1 <= slot <= models.K6 and lens[models.FAMILY] == models.PERSPECTIVE and zoom > 0.0:
+            power = _FOCAL_POWERS[slot - models.K1]
+            lens[slot] = (lens[slot] - power * before[slot] * (zoom - 1.0)) * zoom**power

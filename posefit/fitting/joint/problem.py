@@ -14,7 +14,7 @@ from posefit.engine.sparse_schur import SparseArrow, SparseReduction
 from posefit.fitting.joint.by_frames import assemble
 from posefit.fitting.joint.by_points import PointElimination
 from posefit.fitting.joint.linearise import Linearisation, linearise
-from posefit.fitting.joint.model import Model, stepped_lenses
+from posefit.fitting.joint.model import Model, spread_step
 from posefit.fitting.joint.poses import move_poses
 from posefit.fitting.joint.views import State, Views
 from posefit.fitting.pose.layout import HEADING, POSE_VALUES, ROLL
@@ -73,7 +73,9 @@ class JointFit:
         self.views, self.model, self._least_damping = views, model, least_damping
         self.frame_count = len(start.poses) - len(start.lenses)
         self.history: list[Step] = []
-        self._frames_with_priors = np.flatnonzero(model.charts.setups["prior_count"][model.charts.setup_idx])
+        self._frames_with_priors = (
+            model.charts.setups["prior_count"][model.charts.setup_idx].nonzero()[0].tolist()
+        )
         self._trial = self.now = self.described(start, everything=False)
 
     @property
@@ -105,14 +107,10 @@ class JointFit:
 
     def trial_cost(self) -> float:
         model, state = self.model, self._trial.state
-        if not state.lenses[:, : models.FY + 1].min() > 0:
-            return math.inf
         self._tried = self._linearise(state)
-        total = float(self._tried.losses.sum())
-        total += sum(
-            float(rows[:, -1] @ rows[:, -1])
-            for _, rows in (*self._lens_priors(state), *self._pose_priors(self._trial))
-        )
+        total = float(np.add.reduce(self._tried.losses))
+        for _, rows in (*self._lens_priors(state), *self._pose_priors(self._trial)):
+            total += float(rows[:, -1] @ rows[:, -1])
         if model.shape:
             total += model.noise**2 * float(state.shape @ model.shape.precision @ state.shape)
         elif model.known and len(model.known.point_idx):
@@ -149,9 +147,9 @@ class JointFit:
 
     def _step_to(self, state: State, frame_steps: Floats, camera_steps: Floats) -> None:
         """Make the trial point. `state` has its points already."""
-        by_camera = np.concatenate([camera_steps, [0.0]])[self.model.camera_columns]  # −1 finds the 0
-        state = state._replace(lenses=stepped_lenses(state.lenses, self.model.slots, by_camera))
-        self._trial = self._moved(state, self.now.bases, np.concatenate([frame_steps, by_camera[:, :6]]))
+        model, (poses, lenses, points, shape) = self.model, state
+        lenses, steps = spread_step(lenses, model.slots, model.camera_columns, frame_steps, camera_steps)
+        self._trial = self._moved(State(poses, lenses, points, shape), self.now.bases, steps)
 
     def shares(self, frame_group: Ints, groups: int) -> tuple[Floats, Floats, Floats, Floats]:
         """The parts of the arrow that the observations give, with `kept` split by groups of frames."""
@@ -174,7 +172,8 @@ class JointFit:
 
     def _arrow(self) -> Arrow:
         model = self.model
-        blocks, coupling, (kept,), scales = self.shares(np.zeros(self.frame_count, dtype=np.int64), 1)
+        blocks, coupling, by_group, scales = self.shares(np.zeros(self.frame_count, dtype=np.int64), 1)
+        kept = by_group[0]
         for frame, rows in self._pose_priors(self.now):
             product = rows.T @ rows
             blocks[frame] += product[:6, :6]
@@ -189,8 +188,8 @@ class JointFit:
         return Arrow(blocks, coupling, kept, scales)
 
     def _moved(self, state: State, bases: Floats, steps: Floats, describe: bool = False) -> Point:
-        poses, *rest = move_poses(state.poses, *self.model.charts, bases, steps, describe)
-        return Point(state._replace(poses=poses), *rest)
+        poses, bases, values, slopes = move_poses(state.poses, *self.model.charts, bases, steps, describe)
+        return Point(State(poses, *state[1:]), bases, values, slopes)
 
     def _lens_priors(self, state: State) -> Iterator[tuple[int, Floats]]:
         """Each prior's rows [J | r] over its camera's fitted terms, in pixels."""
@@ -210,7 +209,7 @@ class JointFit:
             residuals[[HEADING, ROLL]] = (residuals[[HEADING, ROLL]] + 180) % 360 - 180
             rows = np.column_stack([point.slopes[frame] @ point.bases[frame].T, residuals])
             sigma = setup["prior_sigma"][:POSE_VALUES]
-            yield int(frame), rows[sigma > 0] * (self.model.noise / sigma[sigma > 0])[:, None]
+            yield frame, rows[sigma > 0] * (self.model.noise / sigma[sigma > 0])[:, None]
 
 
 class PointFit(JointFit):

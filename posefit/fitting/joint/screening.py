@@ -45,7 +45,8 @@ def residual_lengths(views: Views, model: Model, state: State) -> Floats:
 
 
 def typical_noise(lengths: Floats, state: State) -> float:
-    return max(float(np.median(lengths)) / MEDIAN_LENGTH, _FINEST_NOISE * float(state.lenses[:, 0].min()))
+    median = float(np.partition(lengths, len(lengths) // 2)[len(lengths) // 2])
+    return max(median / MEDIAN_LENGTH, _FINEST_NOISE * float(state.lenses[:, 0].min()))
 
 
 def robust_fit(
@@ -84,9 +85,12 @@ def inliers(views: Views, fit: JointFit, max_error: float | None, leniency: floa
     else:
         # The fit has absorbed some of each residual.
         noise = typical_noise(lengths, fit.state) * math.sqrt(2 * len(fit.views.pixels) / max(fit.freedom, 1))
+        reach = leniency * math.sqrt(2 * math.log(len(lengths) / _CLEAN_LOSS))
+        if not fit.model.known and lengths.max() <= reach * noise:
+            return np.ones(len(lengths), dtype=bool)
         own = _medians_by_view(views, lengths) / MEDIAN_LENGTH
         is_bad = own > max(_BAD_VIEW * leniency * noise, 1.0)
-        limit = leniency * math.sqrt(2 * math.log(len(lengths) / _CLEAN_LOSS)) * np.maximum(noise, own)
+        limit = reach * np.maximum(noise, own)
         if fit.model.known:
             limit *= _tail_weight(lengths, float(np.median(limit)))
         kept = lengths <= np.where(is_bad, -1.0, limit)[views.view_idx]

@@ -1,23 +1,25 @@
 """A pose for each view on its own, from which a joint fit can start."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, Ints, as_floats
+from posefit.engine.arrays import Floats, Ints, as_floats, copied
 from posefit.engine.compiled import kernel
 from posefit.engine.options import Options
 from posefit.engine.threads import on_all_cores
-from posefit.fitting.job import NO_WHITENING, NONE_ASIDE, Job, attempts_from, copied, search_frames
+from posefit.fitting.job import NO_WHITENING, NONE_ASIDE, Job, attempts_from, search_frames
 from posefit.fitting.joint.views import Views
 from posefit.fitting.knowledge import Knowledge
 from posefit.fitting.pose.layout import SUMMARY
+from posefit.fitting.pose.parameters import store_quaternion
 from posefit.fitting.starts.proposal import propose_starts
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.brown import widest_field
 from posefit.geometry.lenses.models import FIELD
 from posefit.geometry.rotation import matrix_from_quaternion, quaternion_at
-from posefit.geometry.vectors import store_vector
+from posefit.geometry.vectors import plus, store_vector, times, vector_at
 
 _CHUNK = 64
 _PLAIN = Knowledge(), Options(outliers="keep")
@@ -29,26 +31,19 @@ class LoneViews:
     def __init__(self, views: Views, points: Floats, camera: Camera, which: Ints) -> None:
         self._chunks = []
         for at in range(0, len(which), _CHUNK):
-            part = which[at : at + _CHUNK]
-            counts = views.counts[part]
-            rows = np.arange(counts.sum()) + np.repeat(views.first[part] - np.cumsum(counts) + counts, counts)
-            used, columns = np.arange(len(points)), views.point_idx[rows]
-            if len(points) > 2 * counts.max():
-                used, columns = np.unique(columns, return_inverse=True)
-            pixels = np.full((len(part), len(used), 2), np.nan)
-            pixels[np.repeat(np.arange(len(part)), counts), columns] = views.pixels[rows]
-            self._chunks.append((Job(camera, *_PLAIN, points[used], pixels[0], {}), pixels))
+            seen, pixels = _side_by_side(
+                views.first, views.point_idx, views.pixels, points, which[at : at + _CHUNK]
+            )
+            self._chunks.append((Job(camera, *_PLAIN, seen, pixels[0], {}), pixels))
 
     def proposed(self, lens: Floats) -> Floats:
         """(views, 7): the best start for each, unrefined. All 0 where there is none."""
-        lens = _with_field(lens)
         return np.concatenate(
             self._each(lambda job, pixels: _propose(job, pixels, lens, 1)[1]["start"][:, 0])
         )
 
     def fitted(self, lens: Floats) -> Any:
         """A SUMMARY record for each."""
-        lens = _with_field(lens)
 
         def fit(job: Job, pixels: Floats) -> Any:
             setups, attempts = _propose(job, pixels, lens, 2)
@@ -63,16 +58,31 @@ class LoneViews:
         return list(on_all_cores(lambda chunk: function(*chunk), self._chunks))
 
 
-def _with_field(lens: Floats) -> Floats:
-    return np.where(np.arange(len(lens)) == FIELD, widest_field(lens), lens)
+@kernel
+def _side_by_side(
+    first: Ints, point_idx: Ints, pixels: Floats, points: Floats, which: Ints
+) -> tuple[Floats, Floats]:
+    """The points that any of the views `which` sees, and each view's pixels of them; NaN where unseen."""
+    place, count = np.zeros(len(points), np.int64), 0  # from 1
+    for view in which:
+        for point in point_idx[first[view] : first[view + 1]]:
+            if not place[point]:
+                place[point] = count = count + 1
+    seen, laid_out = np.empty((count, 3)), np.empty((len(which), count, 2))
+    for row, view in enumerate(which):
+        for column in range(count):
+            laid_out[row, column, 0] = laid_out[row, column, 1] = math.nan
+        for i in range(first[view], first[view + 1]):
+            column = place[point_idx[i]] - 1
+            store_vector(seen[column], 0, vector_at(points[point_idx[i]], 0))
+            laid_out[row, column, 0], laid_out[row, column, 1] = pixels[i, 0], pixels[i, 1]
+    return seen, laid_out
 
 
 def _propose(job: Job, pixels: Floats, lens: Floats, most: int) -> tuple[Any, Any]:
-    setups, attempts = (
-        copied(job.setups),
-        attempts_from(frames=len(pixels), room=most),
-    )
+    setups, attempts = copied(job.setups), attempts_from(frames=len(pixels), room=most)
     setups["lens"] = lens
+    setups["lens"][:, FIELD] = widest_field(lens)
     propose_starts(setups, job.points, pixels, NONE_ASIDE, attempts, most, False)
     return setups, attempts
 
@@ -93,5 +103,17 @@ def _rotation_matrices(poses: Floats) -> Floats:
 
 def about_centres(sevens: Floats, centres: Floats) -> Floats:
     """(q, t) as (q, c), for which x_cam = R (x − centre) + c. With the centres negated, the reverse."""
-    shifts = sevens[:, 4:] + (rotation_matrices(sevens) @ centres[..., None])[..., 0]
-    return np.column_stack([sevens[:, :4], shifts])
+    return _about_centres(as_floats("poses", sevens), as_floats("centres", centres).reshape(-1, 3))
+
+
+@kernel
+def _about_centres(sevens: Floats, centres: Floats) -> Floats:
+    """One centre may serve all."""
+    poses = np.empty((len(sevens), 7))
+    for i in range(len(sevens)):
+        q, centre = quaternion_at(sevens[i]), vector_at(centres[i % len(centres)], 0)
+        store_quaternion(poses[i], q)
+        store_vector(
+            poses[i], 4, plus(vector_at(sevens[i], 4), 1.0, times(matrix_from_quaternion(q), centre))
+        )
+    return poses

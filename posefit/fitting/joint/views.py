@@ -23,12 +23,12 @@ class Views:
 
     @cached_property
     def counts(self) -> Ints:
-        return np.diff(self.first)
+        return self.first[1:] - self.first[:-1]
 
     @cached_property
     def view_idx(self) -> Ints:
         """(N,)"""
-        return np.repeat(np.arange(len(self.frame)), self.counts)
+        return np.arange(len(self.frame)).repeat(self.counts)
 
     @property
     def runs(self) -> tuple[Ints, Ints, Ints, Ints]:
@@ -36,9 +36,12 @@ class Views:
 
     def keeping(self, kept: Mask) -> Self:
         """The same views, some perhaps empty, with only these observations."""
-        first = np.concatenate([[0], np.cumsum(kept)])[self.first]
-        weights = self.weights[kept] if len(self.weights) else self.weights
-        return type(self)(self.frame, self.camera, first, self.point_idx[kept], self.pixels[kept], weights)
+        rows = kept.nonzero()[0]
+        if len(rows) == len(kept):
+            return self
+        weights = self.weights[rows] if len(self.weights) else self.weights
+        observed = self.point_idx[rows], self.pixels.take(rows, axis=0), weights
+        return type(self)(self.frame, self.camera, rows.searchsorted(self.first), *observed)
 
 
 def views_of(scene: Scene) -> tuple[Views, float | None]:
@@ -51,7 +54,7 @@ def views_of(scene: Scene) -> tuple[Views, float | None]:
     views = Views(
         np.array([scene.pose_idx[photo.name] for photo in photos]),
         np.array([photo.camera_idx for photo in photos]),
-        np.cumsum([0, *(len(photo.pixels) for photo in photos)]),
+        np.array([0, *[len(photo.pixels) for photo in photos]]).cumsum(),
         np.concatenate([photo.point_idx for photo in photos]),
         np.concatenate([photo.pixels for photo in photos]),
         weights,

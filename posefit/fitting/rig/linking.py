@@ -6,16 +6,19 @@ all the cameras. Then each frame takes its pose from the view that the others ag
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, Ints, Mask
+from posefit.engine.arrays import Floats, Ints, Mask, as_floats
+from posefit.engine.compiled import kernel, routine
 from posefit.errors import InputError
 from posefit.fitting.joint.views import Views
 from posefit.fitting.rig.matrices import aligning, inverted
 from posefit.fitting.rig.turns import Turns
+from posefit.geometry.vectors import ZERO, dot, plus, store_vector, times, unit, vector_at
 
 AGREEING = 0.4
 """The most that a view may be missed by, over the board's apparent radius, and still count as agreeing."""
@@ -31,21 +34,50 @@ class Sights:
     def __init__(self, views: Views, points: Floats, cam_from_world: Floats, turns: Turns) -> None:
         self.views, self.cam_from_world, self.turns = views, cam_from_world, turns
         rows = views.first[:-1, None] + (views.counts[:, None] * _PROBES).astype(np.int64)
-        probes = np.column_stack([points, np.ones(len(points))])[views.point_idx[rows]].mT
+        probes = np.ones((len(rows), 4, len(_PROBES)))
+        probes[:, :3] = points.take(views.point_idx[rows], axis=0).mT
         self.probes = turns.matrices @ probes[:, None]  # (V, S, 4, k)
         self.in_cam = cam_from_world[:, :3] @ probes  # (V, 3, k)
-        self._rays = _unit(self.in_cam)
-        self.radius = np.sqrt(self._rays.var(axis=2).sum(axis=1)) + 1e-12
 
     def misses(self, cam_from_world: Floats, which: Ints) -> Floats:
         """(..., n, S), for poses (..., n, 4, 4) of the views `which`, under each turn of the board."""
-        gaps = _unit(cam_from_world[..., None, :3, :] @ self.probes[which]) - self._rays[which, None]
-        squares = np.einsum("...ij,...ij->...", gaps, gaps)
-        return np.asarray(np.sqrt(squares / len(_PROBES)) / self.radius[which, None])
+        poses = as_floats("poses", cam_from_world).reshape(-1, len(which), 4, 4)
+        misses = _misses(poses, np.ascontiguousarray(which), self.probes, self.in_cam)
+        return misses.reshape(*cam_from_world.shape[:-2], -1)
 
 
-def _unit(columns: Floats) -> Floats:
-    return np.asarray(columns / np.sqrt(np.sum(columns * columns, axis=-2, keepdims=True) + 1e-300))
+@kernel
+def _misses(poses: Floats, which: Ints, probes: Floats, in_cam: Floats) -> Floats:
+    """The RMS angle between where each pose puts a view's probes and where it saw them, over their own."""
+    misses, rays = np.empty((len(poses), len(which), probes.shape[1])), np.empty((in_cam.shape[2], 3))
+    for at, view in enumerate(which):
+        scatter = _fill_rays(in_cam[view], rays) + 1e-24
+        for tried in range(len(poses)):
+            for turn in range(probes.shape[1]):
+                misses[tried, at, turn] = math.sqrt(
+                    _gaps(poses[tried, at], probes[view, turn], rays) / scatter
+                )
+    return misses
+
+
+@routine
+def _fill_rays(in_cam: Floats, rays: Floats) -> float:
+    """Returns the sum of their squared distances from their mean."""
+    total = ZERO
+    for k in range(len(rays)):
+        store_vector(rays[k], 0, unit(vector_at(in_cam[:, k], 0)))
+        total = plus(total, 1.0, vector_at(rays[k], 0))
+    return max(len(rays) - dot(total, total) / len(rays), 0.0)
+
+
+@routine
+def _gaps(pose: Floats, probes: Floats, rays: Floats) -> float:
+    rotation, total = (vector_at(pose[0], 0), vector_at(pose[1], 0), vector_at(pose[2], 0)), 0.0
+    for k in range(len(rays)):
+        moved = plus(times(rotation, vector_at(probes[:, k], 0)), 1.0, vector_at(pose[:, 3], 0))
+        gap = plus(vector_at(rays[k], 0), -1.0 / math.sqrt(dot(moved, moved) + 1e-300), moved)
+        total += dot(gap, gap)
+    return total
 
 
 class Link(NamedTuple):
@@ -62,19 +94,19 @@ def _link(sights: Sights, first: Ints, second: Ints) -> Link:
     proposals = ends @ inverted(first_from_world[tried])[:, None]  # (tried, S, 4, 4)
     misses = sights.misses(proposals[:, :, None] @ first_from_world[judges], second[judges])
     misses[..., 1:] += _COST_OF_TURNING
-    scores = np.minimum(misses.min(axis=3), AGREEING).mean(axis=2)
-    frame, turn = np.unravel_index(scores.argmin(), scores.shape)
+    scores = np.minimum(misses.min(axis=3), AGREEING).sum(axis=2) / len(judges)
+    frame, turn = divmod(int(scores.argmin()), scores.shape[1])
     is_ambiguous = (
         int(np.count_nonzero(scores[frame] < 1.25 * scores[frame, turn] + 3 * _COST_OF_TURNING)) > 1
     )
 
     misses = sights.misses(proposals[frame, turn] @ first_from_world, second)
     least = misses.min(axis=1)
-    agree = np.flatnonzero(least <= min(AGREEING, 3 * np.sort(least)[count // 2] + 1e-9))
+    agree = (least <= min(AGREEING, 3 * np.sort(least)[count // 2] + 1e-9)).nonzero()[0]
     in_first = first_from_world[agree, :3] @ sights.probes[second[agree], misses[agree].argmin(axis=1)]
     pose = aligning(in_first.mT.reshape(-1, 3), sights.in_cam[second[agree]].mT.reshape(-1, 3))
     return Link(
-        float(np.sum(1 - least[agree] / AGREEING)) * (0.01 if is_ambiguous else 1), pose, is_ambiguous
+        float(len(agree) - least[agree].sum() / AGREEING) * (0.01 if is_ambiguous else 1), pose, is_ambiguous
     )
 
 
@@ -87,8 +119,10 @@ def view_table(views: Views, cameras: int) -> Ints:
 
 def check_connected(table: Ints, is_placed: Mask, names: Sequence[str]) -> None:
     """Cameras whose poses are known are tied to each other already."""
-    is_seen = np.vstack([table >= 0, is_placed]).astype(np.float64)
-    reaches = np.linalg.matrix_power(is_seen.T @ is_seen + np.eye(len(names)), len(names)) > 0
+    is_seen = table >= 0
+    reaches = is_seen.T @ is_seen | (is_placed[:, None] & is_placed)
+    for _ in range((len(names) - 2).bit_length()):  # each squaring doubles the longest chain
+        reaches = reaches @ reaches
     if not reaches.all():
         groups = dict.fromkeys(", ".join(itertools.compress(names, row)) for row in reaches)
         raise InputError(
@@ -139,7 +173,7 @@ def place_frames(sights: Sights, table: Ints, cam_from_rig: Floats) -> Placing:
     miss[source[source >= 0]] = np.nan
     rig_from_world, rows = proposals[source], sights.turns.rows
 
-    for frame_idx in np.unique(views.frame[turn_of > 0]):
+    for frame_idx in set(views.frame[turn_of > 0].tolist()):
         own = table[frame_idx][table[frame_idx] >= 0]
         usual = max(turn_of[own].tolist(), key=turn_of[own].tolist().count)
         rig_from_world[frame_idx] = rig_from_world[frame_idx] @ sights.turns.matrices[usual]

@@ -1,11 +1,15 @@
 """Many poses at once, as 4×4 matrices."""
 
+import math
+
 import numpy as np
+from scipy.linalg.lapack import dgesvd
 
 from posefit.engine.arrays import Floats
 from posefit.fitting.joint.starts import rotation_matrices
 from posefit.geometry.pose import Pose
 from posefit.geometry.rotation import quaternion_from_matrix
+from posefit.geometry.vectors import cross, dot
 
 
 def as_matrices(sevens: Floats) -> Floats:
@@ -16,7 +20,9 @@ def as_matrices(sevens: Floats) -> Floats:
 
 
 def as_matrix(pose: Pose) -> Floats:
-    return np.vstack([np.column_stack([pose.rotation_matrix, pose.translation]), [0, 0, 0, 1]])
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = pose.rotation_matrix, pose.translation
+    return matrix
 
 
 def as_sevens(matrices: Floats) -> Floats:
@@ -33,9 +39,10 @@ def inverted(matrices: Floats) -> Floats:
 
 def aligning(source: Floats, target: Floats) -> Floats:
     """The pose that takes points (n, 3) nearest to others (Kabsch)."""
-    source_centre, target_centre = source.mean(axis=0), target.mean(axis=0)
-    left, _, right = np.linalg.svd((target - target_centre).T @ (source - source_centre))
-    left[:, 2] *= np.sign(np.linalg.det(left @ right))
+    source_centre, target_centre = np.add.reduce(source) / len(source), np.add.reduce(target) / len(target)
+    left, _, right, _ = dgesvd((target - target_centre).T @ (source - source_centre))
+    x, y, z = (left @ right).tolist()
+    left[:, 2] *= math.copysign(1, dot(x, cross(y, z)))
     matrix = np.eye(4)
     matrix[:3, :3] = left @ right
     matrix[:3, 3] = target_centre - matrix[:3, :3] @ source_centre

@@ -60,13 +60,14 @@ def fit_rig(scene: Scene) -> Result:
 def _calibrate(scene: Scene, is_free: list[bool]) -> Result:
     task, options = Task(scene), scene.options
     known = {index: as_matrix(each.pose) for index, each in enumerate(scene.cameras) if each.pose}
-    _connected(scene, task.views)
+    table = _connected(scene, task.views)
     alone = [_fit_alone(camera_alone(scene, index)) for index in range(len(is_free))]
     cam_from_world, kept = _gathered(task.views, alone)
 
     turns = turns_of(scene.points)
     sights = linking.Sights(task.views, scene.points, cam_from_world, turns)
-    table = _connected(scene, task.views.keeping(kept))
+    if not kept.all():
+        table = _connected(scene, task.views.keeping(kept))
     cam_from_rig, doubtful = linking.place_cameras(sights, table, known)
     rig_from_world, turn, miss = linking.place_frames(sights, table, cam_from_rig)
     if turn.any():

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
+from posefit.fitting.calibration.maps import diagonal_of
 from posefit.fitting.calibration.results import Account, Lens
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.joint.problem import JointFit, Step
@@ -37,7 +38,7 @@ class RigAccount(Account):
         self, task: Task, fit: JointFit, kept: Mask, lenses: Sequence[Lens], findings: Findings
     ) -> None:
         self.findings, self.names = findings, [each.name for each in task.scene.cameras]
-        self._diagonals = np.array([math.dist(*lens.box) for lens in lenses])
+        self._diagonals = np.array([diagonal_of(lens.box) for lens in lenses])
         super().__init__(task, fit, kept, lenses)
 
     def why_unused(self, view: int) -> str:

@@ -5,12 +5,12 @@ the RMS distance by which a pose of its own would move its points.
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.options import Options
+from posefit.engine.schur import block_roots
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.problem import JointFit, adjust
 from posefit.fitting.joint.screening import ROUGH, robust_fit
@@ -26,15 +26,11 @@ def slips(fit: JointFit) -> Floats:
     """(V,), in pixels; NaN for a view that is empty, or alone in its frame."""
     views, model, normals = fit.views, fit.model, fit.linearised.normals
     if model.loss != "squared":
-        normals = linearise(
-            views, fit.state, model.charts.centres, replace(model, loss="squared").setups
-        ).normals
-    is_shared = shared(views, views.counts > 0)
-    hessians, slopes = normals[is_shared, :6, :6] * (1 + 1e-10 * np.eye(6)), normals[is_shared, :6, -1:]
-    gains = (slopes.mT @ np.linalg.solve(hessians, slopes))[:, 0, 0]
-    each = np.full(len(is_shared), math.nan)
-    each[is_shared] = np.sqrt(np.abs(gains) / views.counts[is_shared])
-    return each
+        normals = linearise(views, fit.state, model.charts.centres, model.squared_setups).normals
+    hessians = normals[:, :6, :6].copy()
+    moves = normals[:, -1:, :6] @ block_roots(hessians, hessians.diagonal(0, 1, 2).copy(), 0.0)
+    counts = np.where(shared(views, views.counts > 0), views.counts, math.nan)
+    return np.asarray(np.sqrt(np.vecdot(moves, moves)[:, 0] / counts))
 
 
 def shared(views: Views, is_used: Mask) -> Mask:
@@ -56,10 +52,10 @@ def with_their_partners(views: Views, is_late: Mask) -> Mask:
 
 
 def _excess(fit: JointFit, noise: Floats, share: float = 1.0) -> Floats:
-    """Each view's slip over the most that it may be."""
+    """Each view's slip over the most that it may be; 0 where it has none."""
     each, views = slips(fit), fit.views
     by_chance = noise[views.camera] * np.sqrt(np.maximum(_BY_CHANCE / np.maximum(views.counts, 1), 2.0))
-    return np.nan_to_num(each / np.maximum(share * max(_UNUSUAL * usual(each), _HARMLESS), by_chance))
+    return np.fmax(each / np.maximum(share * max(_UNUSUAL * usual(each), _HARMLESS), by_chance), 0.0)
 
 
 def keep_in_step(fit: JointFit, noise: Floats, options: Options) -> tuple[JointFit, Mask]:

@@ -1,14 +1,18 @@
 """The turns that map a flat target onto itself, so that a view may have read it from another end."""
 
+import cmath
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints
+from posefit.geometry.axes import axes_of
 from posefit.scene.scene import Frame
 
 _ALIKE = 1e-4  # of the target's radius
+_SLANT = cmath.exp(1j)  # turned by this, no two points of a grid lie level
 
 
 class Turns(NamedTuple):
@@ -23,20 +27,18 @@ class Turns(NamedTuple):
 
 def turns_of(points: Floats) -> Turns:
     """Quarter and half turns about the normal."""
-    centre = points.mean(axis=0)
-    offsets = points - centre
-    spreads, axes = np.linalg.eigh(offsets.T @ offsets)
+    centre, offsets, spreads, axes = axes_of(points)
     rows, matrices = [np.arange(len(points))], [np.eye(4)]
-    if not spreads[0] < 1e-8 * spreads[1]:
-        return Turns(np.array(rows), np.array(matrices))
-    along, across = np.outer(axes[:, 0], axes[:, 0]), np.cross(np.eye(3), axes[:, 0])
-    slant = axes[:, 1:] @ [0.8414709848, 0.5403023059]  # no two points of a grid lie level along it
-    order, tolerance = np.argsort(offsets @ slant), _ALIKE * np.sqrt(spreads[2] / len(points))
-    for rotation in (2 * along - np.eye(3), along + across, along - across):
-        turned, partner = offsets @ rotation.T, np.empty_like(order)
-        partner[np.argsort(turned @ slant)] = order
-        if np.abs(turned - offsets[partner]).max() < tolerance:
+    if spreads[0] < 1e-8 * spreads[1]:
+        places = offsets @ (axes[:, 1] + 1j * axes[:, 2]) * _SLANT  # in the plane
+        order, tolerance = places.real.argsort(), _ALIKE * math.sqrt(spreads[2] / len(points))
+        for cos, sin in (-1, 0), (0, 1), (0, -1):  # each needs those before it
+            turned, partner = places * complex(cos, sin), np.empty_like(order)
+            partner[turned.real.argsort()] = order
+            if not np.abs(turned - places[partner]).max() < tolerance:
+                break
+            rotation = axes @ np.array([[1.0, 0, 0], [0, cos, -sin], [0, sin, cos]]) @ axes.T
             rows.append(partner)
             matrices.append(np.eye(4))
-            matrices[-1][:3] = np.column_stack([rotation, centre - rotation @ centre])
+            matrices[-1][:3, :3], matrices[-1][:3, 3] = rotation, centre - rotation @ centre
     return Turns(np.array(rows), np.array(matrices))

@@ -1,0 +1,43 @@
+"""SciPy's BLAS and LAPACK, for kernels. They are linked by name, so the kernels can still be cached.
+
+Each routine takes its Fortran arguments as one tuple. Arrays must be contiguous, those of integers `int32`.
+To Fortran, the upper triangle of a matrix in C order is the lower one.
+"""
+
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+
+LOWER, PLAIN, VECTORS, ALL = map(ord, "LNVA")
+
+
+def _pointer_to(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Array):
+        pointer = context.make_array(kind)(context, builder, value).data
+    else:  # a letter goes as an integer too: its lowest byte comes first
+        narrow = builder.trunc(value, ir.IntType(32)) if isinstance(kind, types.Integer) else value
+        pointer = cgutils.alloca_once_value(builder, narrow)
+    return builder.bitcast(pointer, cgutils.voidptr_t)
+
+
+def _routine(library: str, name: str) -> Any:
+    symbol = f"posefit_{name}"
+    llvm.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
+        pointers = [_pointer_to(context, builder, kind, value) for kind, value in arguments]
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
+        builder.call(cgutils.get_or_insert_function(builder.module, prototype, symbol), pointers)
+        return context.get_dummy_value()
+
+    return intrinsic(lambda typing_context, arguments: (types.none(arguments), emit))
+
+
+dsyrk = _routine("blas", "dsyrk")
+dpstrf = _routine("lapack", "dpstrf")
+dpotrs = _routine("lapack", "dpotrs")
