@@ -148,6 +148,10 @@ class SparseArrow:
         )
         return parts
 
+    def blocks_gain(self) -> float:
+        """The fall in cost that the blocks promise with the kept parameters held."""
+        return 0.5 * float(np.vdot(self.slopes, self.inverted(0.0)[1]))
+
     def spread(self, kept: Floats) -> Floats:
         """M y, as (V, w padded)."""
         runs, width = self.run_slopes.shape

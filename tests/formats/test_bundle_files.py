@@ -191,11 +191,35 @@ def test_a_model_that_is_cut_short_is_refused(tmp_path, name):
         posefit.load(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["colmap-crane-mast-txt", "colmap-lund-door-txt"])
-def test_a_real_model_loses_nothing_and_keeps_its_error(shared_data, tmp_path, name):
-    result = posefit.solve(posefit.load(shared_data / name))
-    before = pycolmap.Reconstruction(shared_data / name)
-    after = pycolmap.Reconstruction(posefit.save_bundle(result, tmp_path)[0])
+def error_ratio(folder, out):
+    """The result, and the ratio of pycolmap's mean errors after and before."""
+    result = posefit.solve(posefit.load(folder))
+    before, after = map(pycolmap.Reconstruction, (folder, posefit.save_bundle(result, out)[0]))
     assert result.verdict == "good" and unchanging(after) == unchanging(before)
-    # These models are at the least squares already, and pycolmap's measure is a mean of lengths.
-    assert after.compute_mean_reprojection_error() < 1.002 * before.compute_mean_reprojection_error()
+    for model in before, after:
+        model.update_point_3d_errors()
+    return result, after.compute_mean_reprojection_error() / before.compute_mean_reprojection_error()
+
+
+NO_LARGER = 1 + 1e-12  # but for rounding
+
+
+@pytest.mark.parametrize("name", ["colmap-crane-mast-txt", "colmap-lund-door-txt"])
+def test_a_real_model_loses_nothing_and_its_error_does_not_grow(shared_data, tmp_path, name):
+    assert error_ratio(shared_data / name, tmp_path)[1] <= NO_LARGER
+
+
+@pytest.mark.parametrize("noise", ["normal", "long tails", "coarse features"])
+def test_a_model_that_pycolmap_adjusted_comes_back_no_worse(tmp_path, noise):
+    pycolmap.set_random_seed(0)
+    options = pycolmap.SyntheticDatasetOptions(num_rigs=1, num_frames_per_rig=6, num_points3D=600)
+    model, rng = pycolmap.synthesize_dataset(options), np.random.default_rng(0)
+    for point in model.points3D.values():
+        size = rng.lognormal(0, 0.7) if noise == "coarse features" else 1.0
+        for each in point.track.elements:
+            miss = rng.standard_t(3, 2) if noise == "long tails" else rng.normal(0, size, 2)
+            model.image(each.image_id).points2D[each.point2D_idx].xy += 0.4 * miss
+    pycolmap.bundle_adjustment(model)
+    model.write(tmp_path)
+    result, ratio = error_ratio(tmp_path, tmp_path / "out")
+    assert ratio <= NO_LARGER and (len(result.iterations) > 1) == bool(result.outliers)

@@ -9,10 +9,11 @@ from posefit.engine.arrays import Floats, Ints, Mask
 from posefit.errors import InputError
 from posefit.fitting.bundle.stages import Stages
 from posefit.fitting.bundle.task import Layout, Task
+from posefit.fitting.joint.bundle_screening import supported
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.model import KnownPoints
 from posefit.fitting.joint.problem import JointFit
-from posefit.fitting.joint.screening import MEDIAN_LENGTH, residual_lengths, supported
+from posefit.fitting.joint.screening import MEDIAN_LENGTH, residual_lengths
 from posefit.fitting.joint.triangulation import triangulate
 from posefit.fitting.knowledge import POSITION, Prior
 from posefit.scene.similarity import Similarity

@@ -8,6 +8,7 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED
+from posefit.engine.options import Options
 from posefit.engine.sparse_schur import MOST_FACTORED
 from posefit.engine.threads import blas_on_one_thread
 from posefit.errors import InputError
@@ -20,11 +21,11 @@ from posefit.fitting.bundle.stages import Stages
 from posefit.fitting.bundle.starts import first_layout
 from posefit.fitting.bundle.task import Layout, Task
 from posefit.fitting.bundle.warm_up import warm_up
+from posefit.fitting.joint.bundle_screening import supported
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import JointFit
-from posefit.fitting.joint.screening import residual_lengths, supported
-from posefit.fitting.joint.triangulation import triangulate
+from posefit.fitting.joint.triangulation import refitted_points, triangulate
 from posefit.fitting.joint.views import State, Views
 from posefit.geometry.pose import Pose
 from posefit.scene.result import Result
@@ -80,10 +81,13 @@ def _adjusted(task: Task) -> Result:
     elif task.sigma is None and _has_priors(task, model):
         for _ in range(2):  # the priors' weight and the noise depend on each other
             fit = stages.refitted(fit.views, replace(model, noise=_noise(task, fit)), fit.state)
-    if not scene.survey and fit.stop == CONVERGED and Gauge(fit).freedoms == 7:
+    elif fit.stop == CONVERGED and not _has_priors(task, model) and _is_default_fit(scene.options):
+        fit = stages.undone_if_needless(fit, start)
+    has_moved = len(stages.history) > 1
+    if has_moved and not scene.survey and fit.stop == CONVERGED and Gauge(fit).freedoms == 7:
         fit = _in_the_starts_frame(task, stages, fit, layout)
     outcome = Outcome(task, fit, stages.history, placed & ~in_sight, usable, kept, control)
-    if (kept != usable).any():
+    if has_moved and (kept != usable).any():
         given = control.alignment.points(scene.points) if control and control.alignment else scene.points
         outcome.state = outcome.state._replace(
             points=_with_strays_placed(views, fit, usable, given, outcome.rms)
@@ -118,8 +122,8 @@ def _with_strays_placed(views: Views, fit: JointFit, usable: Mask, given: Floats
     is_stray[model.known.point_idx] = False
     strays = views.keeping(usable & is_stray[views.point_idx] & (fit.views.counts > 0)[views.view_idx])
     placed = triangulate(strays, fit.cameras(), Layout.of(fit).sevens, len(points))
-    misses = residual_lengths(strays, model, fit.state._replace(points=placed))
-    placed[strays.point_idx[misses > _NEARLY * rms]] = np.nan
+    placed, misses = refitted_points(strays, model, fit.state._replace(points=placed))
+    placed[strays.point_idx[~(misses <= _NEARLY * rms)]] = np.nan
     return np.where(is_stray[:, None], np.where(np.isnan(placed), given, placed), points)
 
 
@@ -130,6 +134,11 @@ def _keeping(views: Views, kept: Mask) -> Views:
 def _in_sight(views: Views, model: Model, state: State) -> Mask:
     residuals = linearise(views, state, model.charts.centres, model.setups, residuals_only=True).residuals
     return np.isfinite(residuals[:, 0])
+
+
+def _is_default_fit(options: Options) -> bool:
+    """`outliers: keep` asks for the minimum itself, however near the start."""
+    return (options.outliers, options.loss) == ("auto", "squared")
 
 
 def _has_priors(task: Task, model: Model) -> bool:

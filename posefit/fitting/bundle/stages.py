@@ -1,6 +1,7 @@
 """`Stages`: the fits of one bundle, one after another, under one limit of iterations and in one history."""
 
 import logging
+import math
 import time
 from dataclasses import replace
 
@@ -8,13 +9,15 @@ import numpy as np
 
 from posefit.engine.arrays import Mask
 from posefit.engine.options import Options
+from posefit.engine.statistics import RIVAL_ODDS
 from posefit.errors import InputError
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import JointFit, PointFit, Step, adjust
-from posefit.fitting.joint.screening import Screened, robust_fit, set_aside
+from posefit.fitting.joint.screening import Screened, residual_lengths, robust_fit, set_aside
 from posefit.fitting.joint.views import State, Views
 
 _ROUGHLY = 1e-4  # the tolerance of a fit that only serves to tell outliers
+_SAME_COST = 1e-3  # of the cost
 _REPORT_EVERY = 3.0  # seconds
 _FEWEST_REPORTED = 100_000  # observations; a smaller bundle only waits for compiling
 
@@ -60,6 +63,23 @@ class Stages:
         )
         moved.stop, self.history[-1] = fit.stop, self.history[-1]._replace(damping=last.damping)
         return moved
+
+    def undone_if_needless(self, fit: JointFit, start: State) -> JointFit:
+        """`start` in place of the latest fit, of plain least squares, if the data cannot tell the two apart.
+
+        Then the fit would only trade one error of rounding or of stopping for another. The cameras are
+        held to more than the points: no quantity of theirs may move by its standard deviation.
+        """
+        cost, variance = fit.history[-1].losses.sum() / 2, fit.scatter**2
+        gain = np.sum(residual_lengths(fit.views, fit.model, start) ** 2) / 2 - cost
+        if not gain <= min(math.log(RIVAL_ODDS) * variance, _SAME_COST * cost):
+            return fit
+        unmoved = adjust(fit.views, fit.model, start, replace(self.options, max_iterations=0))
+        by_points = unmoved.arrow.blocks_gain() if isinstance(unmoved, PointFit) else 0.0
+        if gain - by_points > variance / 2:
+            return fit
+        unmoved.stop, self.history, self._latest = fit.stop, unmoved.history, unmoved
+        return unmoved
 
     def screened(self, views: Views, model: Model, start: State) -> Screened:
         """A fit that treats outliers as the options say."""

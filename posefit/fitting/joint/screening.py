@@ -12,6 +12,7 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.options import Options
+from posefit.fitting.joint.bundle_screening import explained, supported
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import JointFit, adjust
@@ -24,7 +25,6 @@ ROUGH = 1e-3
 _CLEAN_LOSS = 0.01  # how often clean data may lose an observation
 _BAD_VIEW = 6.0  # times the typical noise, and over a pixel
 _FEWEST_IN_VIEW = 4
-_TAIL, _HEAVIEST_TAIL = 0.97, 3.0
 _FINEST_NOISE = 1e-5  # of the focal length; exact data are judged as if measured to this
 _SETTLED_SHARE = 5e-4  # of the observations: if fewer than this change sides, no further round is needed
 
@@ -90,34 +90,16 @@ def inliers(views: Views, fit: JointFit, max_error: float | None, leniency: floa
             return np.ones(len(lengths), dtype=bool)
         own = _medians_by_view(views, lengths) / MEDIAN_LENGTH
         is_bad = own > max(_BAD_VIEW * leniency * noise, 1.0)
-        limit = reach * np.maximum(noise, own)
+        limits = reach * np.maximum(noise, own)
         if fit.model.known:
-            limit *= _tail_weight(lengths, float(np.median(limit)))
-        kept = lengths <= np.where(is_bad, -1.0, limit)[views.view_idx]
+            kept = explained(views, fit, lengths, limits, reach / MEDIAN_LENGTH)
+        else:
+            kept = lengths <= limits[views.view_idx]
+        kept &= ~is_bad[views.view_idx]
     left = np.bincount(views.view_idx, kept, len(views.frame))
     is_thin = (left < np.minimum(_FEWEST_IN_VIEW, views.counts)) | (left < views.counts / 3)
     kept = kept & ~is_thin[views.view_idx]
     return supported(views, fit.model, kept) if fit.model.known else kept
-
-
-def _tail_weight(lengths: Floats, limit: float) -> float:
-    """How much further than normal noise the inliers' tail reaches. Features of many sizes make it long."""
-    ordered, weight = np.sort(lengths), 1.0
-    for _ in range(4):
-        count = int(np.searchsorted(ordered, weight * limit))
-        median, tail = ordered[count // 2], ordered[int(_TAIL * count)]
-        weight = float(
-            np.clip(tail / (median + 1e-100) / math.sqrt(-math.log2(1 - _TAIL)), 1.0, _HEAVIEST_TAIL)
-        )
-    return weight
-
-
-def supported(views: Views, model: Model, kept: Mask) -> Mask:
-    """`kept`, without what is left of a bundle's free points that it sees only once."""
-    assert model.known is not None
-    seen = np.bincount(views.point_idx[kept], minlength=views.point_idx.max(initial=0) + 1)
-    seen[model.known.point_idx[model.known.point_idx < len(seen)]] = 2
-    return kept & (seen > 1)[views.point_idx]
 
 
 def _medians_by_view(views: Views, lengths: Floats) -> Floats:

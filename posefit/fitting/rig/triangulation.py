@@ -17,6 +17,7 @@ from posefit.engine.statistics import (
     variance_ratio_quantile,
 )
 from posefit.fitting.calibration.judging import sane_noise
+from posefit.fitting.joint.triangulation import nearest_points, with_ridge
 from posefit.fitting.pose.judging import FINEST_NOISE, WIDEST_INTERVAL
 from posefit.geometry.camera import Camera, project_with_slopes
 from posefit.geometry.pose import Pose
@@ -58,11 +59,9 @@ class _Cameras:
 
     def nearest(self, pixels: Floats, used: Mask) -> Floats:
         """The point nearest to its rays."""
-        rays = np.where(used[..., None], self.rays(pixels), 0.0)
-        matrices = used.sum(axis=0)[:, None, None] * np.eye(3) - np.einsum("cni,cnj->nij", rays, rays)
-        along = np.einsum("cni,ci->cn", rays, self.positions)
-        right = used.T @ self.positions - np.einsum("cni,cn->ni", rays, along)
-        return np.asarray((_inverse(matrices) @ right[..., None])[..., 0])
+        camera_idx, point_idx = used.nonzero()
+        origins, rays = self.positions[camera_idx], self.rays(pixels)[used]
+        return nearest_points(point_idx, origins, rays, np.ones(len(rays)), used.shape[1])
 
     def normals(self, points: Floats, pixels: Floats, used: Mask) -> Floats:
         """[J | r]ᵀ[J | r], (n, 4, 4); NaN where a camera that saw the point cannot."""
@@ -96,11 +95,7 @@ class _Cameras:
 
 
 def _inverse(matrices: Floats) -> Floats:
-    """Of symmetric 3×3 matrices. An open direction comes out vast."""
-    ridge = 1e-14 * np.trace(matrices, axis1=1, axis2=2) + 1e-100
-    return np.linalg.inv(
-        np.nan_to_num(matrices + ridge[:, None, None] * np.eye(3), nan=0.0) + 1e-100 * np.eye(3)
-    )
+    return np.asarray(np.linalg.inv(with_ridge(np.nan_to_num(matrices, nan=0.0))), float)
 
 
 def _freedom(used: Mask) -> Floats:

@@ -145,7 +145,7 @@ class ColmapModel:
             model.transform(pycolmap.Sim3d(moved.scale, rigid.rotation, rigid.translation))
         fitted = {entry.frame: pose_of(entry) for entry in result.poses}
         for number, name in self._frame_names.items():
-            if name in fitted:
+            if name in fitted and _has_moved(model.frame(number).rig_from_world, fitted[name]):
                 model.frame(number).rig_from_world = _rigid(fitted[name])
         for entry in result.cameras:
             self._update_camera(model.camera(int(entry.name)), entry)
@@ -196,6 +196,13 @@ def _model_folder(folder: Path) -> Path:
 def _pose(rigid: Any) -> Pose:
     x, y, z, w = rigid.rotation.quat
     return Pose(w, x, y, z, *rigid.translation)
+
+
+def _has_moved(rigid: Any, pose: Pose) -> bool:
+    """By more than rounding. A pose that has not stays as it was read, to its last digit."""
+    before = np.array(_pose(rigid).seven)
+    before[:4] /= np.linalg.norm(before[:4])
+    return bool(np.abs(before - pose.seven).max() > 1e-14 * np.abs(before).max())
 
 
 def _rigid(pose: Pose) -> Any:

@@ -155,6 +155,49 @@ def test_wrong_matches_do_not_bend_the_model(options):
         assert posefit.solve(scene, **PLAIN).verdict != "good"
 
 
+def test_coarse_features_are_not_taken_for_wrong_matches():
+    scene = generated(points=1500, views=6, sigma=0.0)[1]
+    rng = np.random.default_rng(1)
+    sizes = 0.4 * rng.lognormal(0, 0.7, (1500, 1))
+    for frame in scene.frames:
+        frame.pixels[:] += rng.normal(0, sizes[frame.point_idx], frame.pixels.shape)
+    scene.frames[0].pixels[0] += 40
+    outliers = [(entry.frame, entry.point) for entry in posefit.solve(scene).outliers]
+    assert ("0000.jpg", scene.point_names[scene.frames[0].point_idx[0]]) in outliers and len(outliers) < 5
+
+
+def as_start(result):
+    poses = {entry.frame: pose_of(entry).to_dict() for entry in result.poses}
+    frames = tuple(replace(frame, start=poses[frame.name]) for frame in result.scene.frames)
+    lens = result.scene.camera.with_lens(result.camera.lens)
+    cameras = (replace(result.scene.cameras[0], camera=lens),)
+    return replace(result.scene, frames=frames, cameras=cameras)
+
+
+def test_a_start_is_returned_only_if_the_data_cannot_tell_it_from_the_fit():
+    best = posefit.solve(generated(points=3000)[1])
+    start = as_start(best)
+
+    def is_returned(scene, **options):
+        result = posefit.solve(scene, **options)
+        assert result.verdict == "good" and result.cost == pytest.approx(best.cost, rel=1e-3)
+        return np.array_equal(result.scene.points, scene.points)
+
+    def with_point_off(sigmas):
+        points = start.points.copy()
+        points[0, 2] += sigmas * best.points[0].std.z
+        return replace(start, points=points)
+
+    assert is_returned(with_point_off(0.3)) and not is_returned(with_point_off(4))
+    assert not is_returned(with_point_off(0.3), outliers="keep")
+
+    k2 = best.camera.k2 + 2 * best.cameras[0].std.k2
+    lens = replace(start.cameras[0], camera=posefit.Camera("radial", f=2400, cx=2999.5, cy=2499.5, k2=k2))
+    assert not is_returned(
+        replace(as_start(posefit.solve(replace(start, cameras=(lens,)), freeze=["k2"])), freeze=())
+    )
+
+
 def test_frozen_values_come_back_as_written():
     scene = generated(shares_lens=False)[1]
     result = posefit.solve(
