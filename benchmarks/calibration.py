@@ -14,6 +14,10 @@ BOARD = np.array([[x, y, 0] for y in range(6) for x in range(9)], dtype=np.float
 USUAL = posefit.Camera(
     "opencv5", SIZE, fx=800, fy=805, cx=650, cy=352, k1=-0.22, k2=0.07, p1=0.001, p2=-0.0005
 )
+OTHER_LENSES = {
+    "a wide lens": USUAL.replace(fx=520, fy=520, k1=-0.27),
+    "a long lens": USUAL.replace(fx=4000, fy=4000, k1=0.2, k2=0),
+}
 
 
 def views_of(rng, camera, count, sigma=0.2, tilt=45, points=BOARD):
@@ -23,12 +27,14 @@ def views_of(rng, camera, count, sigma=0.2, tilt=45, points=BOARD):
 def speed():
     """calibrate (opencv5, outliers kept, flat board) against cv2.calibrateCamera, on the same corners"""
     for count, sets in (15, 8), (50, 4), (200, 2), (1000, 1):
-        _speed_case(count, sets)
+        _speed_case(f"{count:,} views", USUAL, count, sets)
+    for name, camera in OTHER_LENSES.items():
+        _speed_case(f"15 views, {name}", camera, 15, 8)
 
 
-def _speed_case(count, sets):
+def _speed_case(case, camera, count, sets):
     rng, points = np.random.default_rng(count), [BOARD.astype(np.float32)] * count
-    cases = [list(views_of(rng, USUAL, count).astype(np.float32)) for _ in range(sets)]
+    cases = [list(views_of(rng, camera, count).astype(np.float32)) for _ in range(sets)]
 
     def ours():
         options = {"outliers": "keep", "board_shape": "flat"}
@@ -38,16 +44,16 @@ def _speed_case(count, sets):
         return [cv2.calibrateCamera(points, pixels, SIZE, None, None)[0] for pixels in cases]
 
     note = f"RMS over the peer's: {np.max(np.divide(ours(), peer())) - 1:+.0e}"
-    report(f"{count:,} views", *np.divide(race(ours, peer, rounds=3), sets), note)
+    report(case, *np.divide(race(ours, peer, rounds=3), sets), note)
 
 
-def coverage_by_term(trials):
+def coverage_by_term(trials, model="opencv5", truth=USUAL):
     rng, covered = np.random.default_rng(5), Counter()
     for _ in range(trials):
-        (fitted,) = posefit.calibrate([BOARD] * 12, views_of(rng, USUAL, 12), SIZE, "opencv5").cameras
-        for name, value in USUAL.terms.items():
-            covered[name] += abs(fitted[name] - value) <= 1.96 * fitted.std[name]
-    return {name: hits / trials for name, hits in covered.items() if name != "skew"}
+        (fitted,) = posefit.calibrate([BOARD] * 12, views_of(rng, truth, 12), SIZE, model).cameras
+        for name in ("fx", "fy", "cx", "cy") if model == "auto" else set(truth.names) - {"skew"}:
+            covered[name] += abs(fitted[name] - truth.terms[name]) <= 1.96 * fitted.std[name]
+    return {name: hits / trials for name, hits in covered.items()}
 
 
 def face_on_verdicts(sets):
@@ -61,4 +67,7 @@ def trust():
     """95% intervals over 1,000 sets of 12 views, and the verdicts on ten face-on sets"""
     shares = coverage_by_term(1000).values()
     print(f"  each term's coverage: {min(shares):.1%} to {max(shares):.1%}")
+    for decentring in 0, 0.0003, 0.001:  # none, barely detectable, plain
+        shares = coverage_by_term(1000, "auto", USUAL.replace(p1=decentring, p2=-decentring)).values()
+        print(f"  auto, with p1 = {decentring}: fx fy cx cy {min(shares):.1%} to {max(shares):.1%}")
     print(f"  face on: {dict(Counter(face_on_verdicts(10)))}")

@@ -1,12 +1,13 @@
 """Choosing the lens model by its error on views that were held out."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from posefit.engine.arrays import Floats
 from posefit.engine.options import Options
 from posefit.fitting.calibration.start import first_lens, fit_afresh
 from posefit.fitting.calibration.task import Task
@@ -23,6 +24,7 @@ noise's variance in their sum of squares. A term left out despite more evidence 
 # Most tools take only OpenCV's lenses, so another family must do so much better: where the board was seen
 # far off axis, and where it was not, in which case its further terms are only more freedom.
 _WIDE_GAIN, _NARROW_GAIN, _WIDE_ANGLE = 1.02, 1.2, math.radians(50)
+_FOCUS = ("f", *models.LINEAR)  # the terms that mean the same in every model of a family
 _ROUGH = 1e-5
 _MOST_ITERATIONS = 30
 
@@ -102,11 +104,8 @@ def best(candidates: list[Candidate]) -> Candidate:
     sound = [each for each in candidates if not each.folds] or candidates
     errors = np.array([each.error * _handicap(each) for each in sound])
     floor = 1e-6 * sound[0].fit.state.lenses[0, models.FX]  # below it, errors are rounding
-    tied = [
-        (each, error)
-        for each, error in zip(sound, errors, strict=True)
-        if error <= (1 + _tie(sound[errors.argmin()].fit)) * errors.min() + floor
-    ]
+    limit = (1 + _tie(sound[errors.argmin()].fit)) * errors.min() + floor
+    tied = [(each, error) for each, error in zip(sound, errors, strict=True) if error <= limit]
     return min(tied, key=lambda pair: (len(MODELS[pair[0].name].slots), pair[1]))[0]
 
 
@@ -120,3 +119,32 @@ def first_fit(task: Task, options: Options) -> JointFit:
     wide = [name for name in names if name not in narrow][:1]
     fits = [fit_afresh(task, task.views, task.model_for(name), Options()) for name in usual + wide]
     return min(fits, key=lambda fit: fit.cost * (1 if fit.model.cameras[0].model in usual else 1.5))
+
+
+def widening(candidates: Sequence[Candidate], chosen: str) -> dict[str, float]:
+    """How much less sure the focal lengths and the centre are, for not knowing that the chosen model is enough.
+
+    It and those that extend it each get a weight by their held-out error, as in Akaike's model averaging.
+    Each brings its own variance, and its distance from the chosen value.
+    """
+    own = next((each for each in candidates if each.name == chosen), None)
+    if own is None or not own.fit.scatter > 0:
+        return {}
+    family, slots = MODELS[chosen]
+    rivals = [
+        each
+        for each in candidates
+        if MODELS[each.name].family == family and slots.keys() <= MODELS[each.name].slots.keys()
+    ]
+    noise, terms = effective_noise(own.fit, None), [term for term in own.fit.model.terms[0] if term in _FOCUS]
+    deviances = np.array([each.error**2 for each in rivals]) * len(own.fit.views.pixels) / noise**2
+    weights = np.exp((deviances.min() - deviances) / 2)
+    places = [slots.get(term, models.FX) for term in terms]
+
+    def spread(fit: JointFit) -> Floats:
+        columns = [fit.model.terms[0].index(term) for term in terms]
+        shifts = fit.state.lenses[0, places] - own.fit.state.lenses[0, places]
+        return np.sqrt(noise**2 * fit.reduction.factor.inverse.diagonal()[columns] + shifts**2 + 1e-300)
+
+    averaged = np.average([spread(each.fit) for each in rivals], axis=0, weights=weights)
+    return dict(zip(terms, np.maximum(averaged / spread(own.fit), 1.0).tolist(), strict=True))

@@ -2,13 +2,15 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from posefit.engine.arrays import Floats
 from posefit.fitting.calibration import maps
+from posefit.fitting.calibration.choice import Candidate, widening
 from posefit.fitting.calibration.unfolding import fold
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.problem import JointFit
@@ -35,10 +37,15 @@ def sane_noise(diagonal: float) -> float:
     return max(2.0, SANE_NOISE * diagonal)
 
 
+class Lens(NamedTuple):
+    box: Floats  # its image
+    candidates: Sequence[Candidate]  # the models that it was chosen from
+
+
 class LensJudgement:
-    def __init__(self, fit: JointFit, index: int, box: Floats, noise: float) -> None:
-        """`noise` scales the covariance; `box` is the camera's image."""
-        self._fit, self._index, self._box = fit, index, box
+    def __init__(self, fit: JointFit, index: int, lens: Lens, noise: float) -> None:
+        """`noise` scales the covariance."""
+        self._fit, self._index, (self._box, self._candidates) = fit, index, lens
         self.camera = fit.model.cameras[index].with_lens(fit.state.lenses[index])
         self._terms, columns = fit.model.terms[index], fit.model.lens_columns(index)
         factor = fit.reduction.factor
@@ -52,11 +59,14 @@ class LensJudgement:
         self._rows = (fit.views.camera == index).repeat(fit.views.counts).nonzero()[0]
         self._pixels = fit.views.pixels.take(self._rows, axis=0)
         self._sample = self._pixels.take((_SAMPLE * len(self._pixels)).astype(int), axis=0)
-        self._diagonal = maps.diagonal_of(box)
+        self._diagonal = maps.diagonal_of(self._box)
 
     @cached_property
     def std(self) -> dict[str, float]:
         std = dict(zip(self._terms, np.sqrt(np.abs(self.covariance.diagonal())).tolist(), strict=True))
+        std |= {
+            term: std[term] * factor for term, factor in widening(self._candidates, self.camera.model).items()
+        }
         std |= dict.fromkeys(self._open, math.inf)
         if "f" in std:
             std |= {"fx": std["f"], "fy": std["f"] * self.camera.fy / self.camera.fx}

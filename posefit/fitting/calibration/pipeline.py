@@ -12,7 +12,8 @@ from posefit.errors import InputError
 from posefit.fitting.calibration import choice
 from posefit.fitting.calibration.board_shape import with_best_shape
 from posefit.fitting.calibration.choice import Candidate
-from posefit.fitting.calibration.results import Account, Lens
+from posefit.fitting.calibration.judging import Lens
+from posefit.fitting.calibration.results import Account
 from posefit.fitting.calibration.start import continued, fit_afresh
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.calibration.unfolding import unfolded

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED, stop_reason
 from posefit.engine.record import Record
 from posefit.engine.statistics import VERDICTS
-from posefit.fitting.calibration.choice import Candidate
-from posefit.fitting.calibration.judging import LensJudgement, Warnings, sane_noise
+from posefit.fitting.calibration.judging import Lens, LensJudgement, Warnings, sane_noise
 from posefit.fitting.calibration.maps import diagonal_of
 from posefit.fitting.calibration.task import Task, frozen_terms
 from posefit.fitting.joint.evidence import effective_noise, held_out_rms
@@ -29,18 +28,13 @@ from posefit.scene.scene import Scene
 _MISFIT = "it fits far worse than the other views: it may be blurred, misread or from another zoom"
 
 
-class Lens(NamedTuple):
-    box: Floats  # its image
-    candidates: Sequence[Candidate]  # the models that it was chosen from
-
-
 class Account:
     """A joint fit of a task's views, of which it used the observations `kept`."""
 
     def __init__(self, task: Task, fit: JointFit, kept: Mask, lenses: Sequence[Lens]) -> None:
         self.task, self.fit, self.kept, self._lenses = task, fit, kept, lenses
         self.noise = effective_noise(fit, task.sigma)
-        self.lenses = [LensJudgement(fit, index, lens.box, self.noise) for index, lens in enumerate(lenses)]
+        self.lenses = [LensJudgement(fit, index, lens, self.noise) for index, lens in enumerate(lenses)]
         self.scene = self._without_empty_views(task.scene)
 
     def _without_empty_views(self, scene: Scene) -> Scene:

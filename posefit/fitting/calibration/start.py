@@ -1,10 +1,11 @@
-"""A lens from no guess: pose each view under a likely focal length and fit; if that ends badly, try another.
+"""A lens from no guess: pose each view under a likely focal length, correct that length, and fit.
 
-That needs nothing of the lens but its rays, so it serves every model, and targets that are not flat.
+Where that ends badly, other lengths are tried. This needs nothing of the lens but its rays, so it serves
+every model, and targets that are not flat.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from posefit.engine.iteration import CONVERGED, ITERATION_LIMIT
 from posefit.engine.options import Options
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.joint.model import Model
-from posefit.fitting.joint.problem import JointFit, adjust
+from posefit.fitting.joint.problem import JointFit, adjust, begin, resume
 from posefit.fitting.joint.starts import LoneViews, about_centres
 from posefit.fitting.joint.views import State, Views
 from posefit.geometry.lenses import models
@@ -22,7 +23,12 @@ from posefit.geometry.lenses.models import FIELD, FX, FY, LINEAR
 
 # Focal lengths at the image's centre, in diagonals, the likeliest first.
 _LADDER, _WIDE_LADDER = (0.65, 2.0, 0.3, 6.0), (0.3, 0.65, 0.15, 2.0)
-_DIRECT, _QUICK = 6, 14  # iterations
+_DIRECT, _QUICK = 4, 10  # steps to settle
+_MOST_ZOOMS, _SLIGHT, _SURE = (
+    3,
+    0.25,
+    5.0,
+)  # a zoom must be this share of the focal length, and so many sigmas
 _SPHERE_STARTS = {"unified": {"xi": 1.0}, "double_sphere": {"xi": -0.2, "alpha": 0.6}}
 _IDENTITY = np.array([[1.0, 0, 0, 0, 0, 0, 0]])
 _SAME_POSE = math.cos(math.radians(4) / 2)
@@ -42,34 +48,71 @@ def first_lens(model: Model, focal: float | None = None) -> Floats:
     return lens
 
 
-def lens_starts(task: Task, model: Model) -> Iterable[Floats]:
-    (camera,) = model.cameras
-    if camera.focal != "unknown":
-        return [first_lens(model)]
-    ladder = _LADDER if camera.lens[models.FAMILY] == models.PERSPECTIVE else _WIDE_LADDER
-    return (first_lens(model, rung * task.diagonal) for rung in ladder)
-
-
-def fit_from(task: Task, views: Views, model: Model, lens: Floats, options: Options) -> JointFit:
-    """Find each view's pose under `lens`, and fit. Then look for views that settled on their mirror pose."""
-    seen = np.flatnonzero(views.counts)
-    lone, centres = LoneViews(views, task.points, model.cameras[0], seen), model.charts.centres
-    poses = np.repeat(_IDENTITY, len(centres), axis=0)
+def _posed(task: Task, lone: LoneViews, model: Model, lens: Floats, options: Options) -> JointFit:
+    """A fit at its start: each view at its own pose under `lens`. It has no history if a point is out of sight."""
+    views, seen, centres = lone.views, lone.which, model.charts.centres
+    poses = _IDENTITY.repeat(len(centres), axis=0)
     poses[seen] = about_centres(lone.proposed(lens), centres[seen])
     start = State(poses, lens[None], task.points, np.zeros(0))
-    fit = adjust(views, model, start, options, task.tolerance)
+    fit = begin(views, model, start, options)
     if not fit.history:  # a rough pose can leave a point out of sight
         poses[seen] = about_centres(lone.fitted(lens)["values"][:, :7], centres[seen])
-        fit = adjust(views, model, start, options, task.tolerance)
-    if not fit.history or (fit.stop == ITERATION_LIMIT and options.max_iterations is not None):
-        return fit
-    return fit if task.frame_knowledge else _unmirrored(task, fit, seen, options)
+        fit = begin(views, model, start, options)
+    return fit
+
+
+def _refocused(fit: JointFit) -> Floats | None:
+    """The lens after a step in the focal length and k1 alone, which is sound even far from the answer.
+
+    None if the focal length is near enough already, or if these views say too little of it.
+    """
+    (terms,), lens = fit.model.terms, np.array(fit.state.lenses[0])
+    basis = np.array([[term in ("f", "fx", "fy"), term == "k1", 0.0] for term in terms] + [[0, 0, 1]])
+    (ff, fk, fr), (_, kk, kr), _ = (basis.T @ fit.reduction.reduced @ basis).tolist()
+    bend_by_focal, bend = (fk / kk, kr / kk) if kk > 0 else (0.0, 0.0)
+    curvature, pull = ff - fk * bend_by_focal, fr - fk * bend
+    if not curvature > 0 or pull * pull < curvature * (_SURE * fit.history[0].rms) ** 2:
+        return None
+    step = pull / curvature
+    if abs(share := step / lens[FX]) < _SLIGHT:
+        return None
+    # A long lens shows in the fading of perspective, which is linear in 1 / f.
+    zoom = 1 / max(1 - share, 0.25) if share > 0 else math.exp(max(share, -0.8))
+    lens[[FX, FY]] *= zoom
+    if (
+        zoom < 1 and lens[models.FAMILY] == models.PERSPECTIVE
+    ):  # a short one bends so much that its poses need k1
+        lens[models.K1] = (lens[models.K1] + bend - bend_by_focal * step) * (zoom * zoom if kk > 0 else 1)
+    return lens
+
+
+def _starts(task: Task, lone: LoneViews, model: Model, options: Options) -> Iterator[JointFit]:
+    """From the likeliest focal length, brought near the answer; then from the others, the nearest to that first."""
+    (camera,) = model.cameras
+    if camera.focal != "unknown":
+        yield _posed(task, lone, model, first_lens(model), options)
+        return
+    ladder = _LADDER if camera.lens[models.FAMILY] == models.PERSPECTIVE else _WIDE_LADDER
+    first = fit = _posed(task, lone, model, first_lens(model, ladder[0] * task.diagonal), options)
+    for _ in range(_MOST_ZOOMS):
+        if not fit.history or (lens := _refocused(fit)) is None:
+            break
+        fit = _posed(task, lone, model, lens, options)
+    found = ladder[0] * fit.state.lenses[0, FX] / first.state.lenses[0, FX]
+    yield fit
+    for rung in sorted(ladder[fit is first :], key=lambda rung: abs(math.log(rung / found))):
+        yield _posed(task, lone, model, first_lens(model, rung * task.diagonal), options)
+
+
+def _steps_to_settle(fit: JointFit) -> int:
+    """After these, the steps were only among terms that the views hardly tell apart."""
+    return sum(step.cost > 1.05 * fit.cost for step in fit.history)
 
 
 def _unmirrored(task: Task, fit: JointFit, seen: Ints, options: Options) -> JointFit:
     """After a direct fit, only a view that fits worse than the rest can be mirrored; after a slow one, any can."""
     views, model, lens, doubtful = fit.views, fit.model, fit.state.lenses[0], seen
-    if len(fit.history) <= _DIRECT:
+    if _steps_to_settle(fit) <= _DIRECT:
         errors = fit.linearised.squares[seen] / views.counts[seen]
         doubtful = seen[errors > 1.5 * np.sort(errors)[len(seen) // 2]]
     if len(doubtful):
@@ -79,17 +122,12 @@ def _unmirrored(task: Task, fit: JointFit, seen: Ints, options: Options) -> Join
         ]
     if not len(doubtful):
         return fit
-    refitted, centres = (
-        LoneViews(views, task.points, model.cameras[0], doubtful).fitted(lens),
-        model.charts.centres,
-    )
+    refitted = LoneViews(views, task.points, model.cameras[0], doubtful).fitted(lens)
     is_better = 2 * refitted["cost"] < 0.99 * fit.linearised.squares[doubtful]
     if not is_better.any():
         return fit
-    poses = fit.state.poses.copy()
-    poses[doubtful[is_better]] = about_centres(
-        refitted["values"][is_better, :7], centres[doubtful[is_better]]
-    )
+    poses, mirrored = fit.state.poses.copy(), doubtful[is_better]
+    poses[mirrored] = about_centres(refitted["values"][is_better, :7], model.charts.centres[mirrored])
     return continued(fit, adjust(views, model, fit.state._replace(poses=poses), options))
 
 
@@ -108,15 +146,21 @@ def fit_afresh(task: Task, views: Views, model: Model, options: Options) -> Join
     if basic != terms and camera.focal == "unknown":  # the rational terms need a bent lens to start from
         first = fit_afresh(task, views, replace(model, terms=[basic]), options)
         return adjust(views, model, first.state, options, task.tolerance) if first.history else first
-    fits = []
-    for lens in lens_starts(task, model):
-        fits.append(fit := fit_from(task, views, model, lens, options))
-        # A start near the answer converges in a few steps. A slow one may have found a false minimum.
-        is_sound = (
-            fit.stop == CONVERGED and len(fit.history) < _QUICK and not fit.scatter > 0.001 * task.diagonal
-        )
-        is_confirmed = any(abs(earlier.cost / fit.cost - 1) < 1e-3 for earlier in fits[:-1] if fit.cost)
+    lone, fits = LoneViews(views, task.points, camera, views.counts.nonzero()[0]), list[JointFit]()
+    for start in _starts(task, lone, model, options):
+        fit = resume(start, options, task.tolerance)
         is_cut_short = fit.stop == ITERATION_LIMIT and options.max_iterations is not None
-        if is_sound or is_confirmed or is_cut_short or len(fits) - 1 == options.restarts:
+        if fit.history and not (is_cut_short or task.frame_knowledge):
+            fit = _unmirrored(task, fit, lone.which, options)
+        is_confirmed = fit.cost > 0 and any(abs(earlier.cost / fit.cost - 1) < 1e-3 for earlier in fits)
+        fits.append(fit)
+        if _is_sound(task, fit) or is_confirmed or is_cut_short or len(fits) - 1 == options.restarts:
             break
     return min(fits, key=lambda fit: fit.cost)
+
+
+def _is_sound(task: Task, fit: JointFit) -> bool:
+    """A start near the answer settles in a few steps. A slow one may have found a false minimum."""
+    return (
+        fit.stop == CONVERGED and _steps_to_settle(fit) <= _QUICK and not fit.scatter > 0.001 * task.diagonal
+    )

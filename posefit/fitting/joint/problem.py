@@ -105,7 +105,13 @@ class JointFit:
         count = len(state.poses)
         return self._moved(state, np.zeros((count, 6, 6)), np.zeros((count, 6)), everything)
 
+    @property
+    def _is_resumed(self) -> bool:
+        return self._trial is self.now and bool(self.history)
+
     def trial_cost(self) -> float:
+        if self._is_resumed:
+            return self.cost
         model, state = self.model, self._trial.state
         self._tried = self._linearise(state)
         total = float(np.add.reduce(self._tried.losses))
@@ -124,6 +130,8 @@ class JointFit:
         )
 
     def accept_trial(self, index: int, cost: float, damping: float) -> float:
+        if self._is_resumed:
+            return self.reduction.promised
         self.now, self.linearised = self._trial, self._tried
         self.reduction = reduction = Reduction(self._arrow())
         dropped = reduction.factor.dropped, reduction.dropped_in_blocks
@@ -286,11 +294,23 @@ def adjust(
     watch: Watch = lambda step: None,
 ) -> JointFit:
     """Iterate from `start`. If its `stop` is INVALID_START, the fit has no iterations to look at."""
-    damping, fit = first_damping(options), _problem(views, model, start, options, watch)
-    if model.known:
+    return resume(_problem(views, model, start, options, watch), options, tolerance)
+
+
+def begin(views: Views, model: Model, start: State, options: Options) -> JointFit:
+    """A calibration's iteration 0 alone, to look at before `resume`. It has none if the start is invalid."""
+    fit = _problem(views, model, start, options, lambda step: None)
+    if (cost := fit.trial_cost()) < math.inf:
+        fit.accept_trial(0, cost, 0.0)
+    return fit
+
+
+def resume(fit: JointFit, options: Options, tolerance: float) -> JointFit:
+    damping = first_damping(options)
+    if fit.model.known:
         damping = 0.0 if options.method == "gauss-newton" else _BUNDLE_DAMPING
         tolerance = max(tolerance, _BUNDLE_TOLERANCE)
-    rounding = len(views.pixels) * (1e-13 * start.lenses[:, : models.CY + 1].max()) ** 2
+    rounding = len(fit.views.pixels) * (1e-13 * fit.state.lenses[:, : models.CY + 1].max()) ** 2
     fit.stop = iterate(fit, Rules(iteration_limit(options), damping, tolerance, rounding))[0]
     return fit
 

@@ -29,7 +29,7 @@ class LoneViews:
     """Some of one camera's views, laid out as the pose kernels take them."""
 
     def __init__(self, views: Views, points: Floats, camera: Camera, which: Ints) -> None:
-        self._chunks = []
+        self.views, self.which, self._chunks = views, which, []
         for at in range(0, len(which), _CHUNK):
             seen, pixels = _side_by_side(
                 views.first, views.point_idx, views.pixels, points, which[at : at + _CHUNK]

@@ -18,8 +18,7 @@ from posefit.engine.iteration import CONVERGED
 from posefit.engine.options import Options
 from posefit.engine.statistics import RIVAL_ODDS, VERDICTS, student_quantile
 from posefit.errors import InputError
-from posefit.fitting.calibration.judging import sane_noise
-from posefit.fitting.calibration.results import Lens
+from posefit.fitting.calibration.judging import Lens, sane_noise
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.frame import fit_frame
 from posefit.fitting.job import Job

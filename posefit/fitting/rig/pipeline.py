@@ -10,8 +10,8 @@ from posefit.engine.threads import blas_on_one_thread
 from posefit.errors import InputError
 from posefit.fitting.calibration import choice
 from posefit.fitting.calibration.board_shape import with_best_shape
+from posefit.fitting.calibration.judging import Lens
 from posefit.fitting.calibration.pipeline import LENIENT, fit_lens, polished, without_thin_views
-from posefit.fitting.calibration.results import Lens
 from posefit.fitting.calibration.start import continued
 from posefit.fitting.calibration.task import Task, camera_alone, has_free_lens
 from posefit.fitting.joint.model import Model

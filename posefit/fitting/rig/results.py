@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
+from posefit.fitting.calibration.judging import Lens
 from posefit.fitting.calibration.maps import diagonal_of
-from posefit.fitting.calibration.results import Account, Lens
+from posefit.fitting.calibration.results import Account
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.joint.problem import JointFit, Step
 from posefit.fitting.pose.layout import POSE_NAMES, X, Z

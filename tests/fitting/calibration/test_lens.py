@@ -103,6 +103,24 @@ def test_auto_keeps_small_terms_whose_absence_would_bias_the_centre():
     assert np.mean([abs(camera.cx - truth.cx) < 1.96 * camera.std.cx for camera in cameras]) >= 0.85
 
 
+def test_a_model_that_lost_a_tie_still_widens_the_centres_interval():
+    truth, hits = USUAL.replace(p1=0.00025, p2=-0.00025), {"auto": [], "radial": []}
+    for seed in range(40):
+        for model, found in hits.items():
+            camera = calibrate(views(seed, camera=truth), model, **PLAIN).cameras[0]
+            found += [
+                abs(camera[name] - truth.terms[name]) < 1.96 * camera.std[name] for name in ("cx", "cy")
+            ]
+    assert np.mean(hits["radial"]) < 0.8 < 0.88 < np.mean(hits["auto"])
+
+
+@pytest.mark.parametrize("name", ["wide", "long", "fisheye", "unified"])
+def test_the_start_is_near_the_focal_length(name):
+    truth = LENSES[name]
+    start = calibrate(views(5, camera=truth), truth.model, truth.size, max_iterations=0, **PLAIN).camera
+    assert start.fx == pytest.approx(truth.fx, rel=0.3)
+
+
 def test_a_model_that_cannot_follow_the_lens_is_not_good():
     result = calibrate(views(camera=LENSES["fisheye"]), "pinhole", (1000, 1000))
     assert result.verdict != "good"
