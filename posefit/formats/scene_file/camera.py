@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING
 
 from posefit.errors import InputError
 from posefit.formats.camera_keys import camera_at
-from posefit.formats.scene_file.poses import read_whole_pose
 from posefit.formats.scene_file.source import SceneFile
 from posefit.formats.scene_file.turning import SIDEWAYS, turned_upright
 from posefit.formats.yaml_values import Key
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import MODELS
-from posefit.geometry.pose import Pose
 from posefit.scene.scene import CAMERA_NAME, Frame, SceneCamera
 
 if TYPE_CHECKING:
@@ -43,9 +41,7 @@ def read_cameras(
     for name, own, size in zip_longest(names, photos, sizes):
         keys = ("cameras", name) if file.at("cameras") else ("camera",)
         camera = read_camera(file, keys, own, size)
-        cameras.append(
-            SceneCamera(camera, name, _read_mount(file, keys, len(names)), _lens_choices(file, keys))
-        )
+        cameras.append(SceneCamera(camera, name, lens_choices=_lens_choices(file, keys)))
     return tuple(cameras)
 
 
@@ -77,14 +73,6 @@ def _lens_choices(file: SceneFile, keys: tuple[Key, ...]) -> tuple[str, ...]:
     return (
         tuple(MODELS) if isinstance(given, dict) and str(given.get("model", "auto")).lower() == "auto" else ()
     )
-
-
-def _read_mount(file: SceneFile, keys: tuple[Key, ...], camera_count: int) -> Pose | None:
-    if not isinstance(file.at(*keys), dict) or file.at(*keys, "pose") is None:
-        return None
-    if camera_count == 1:
-        raise file.error("belongs to a rig of several cameras. Give the scene's own pose.", *keys, "pose")
-    return read_whole_pose(file, (*keys, "pose"))
 
 
 def _photo_infos(file: SceneFile, photos: Sequence[Path]) -> dict[Path, "PhotoInfo"]:

@@ -9,6 +9,7 @@ from posefit.engine.options import Options
 from posefit.formats.scene_file.board import detect_board, is_to_be_detected, points_of, read_board
 from posefit.formats.scene_file.camera import read_camera_names, read_cameras
 from posefit.formats.scene_file.images import read_images
+from posefit.formats.scene_file.mounts import with_mounts
 from posefit.formats.scene_file.observations import read_frames
 from posefit.formats.scene_file.points import read_edges, read_points
 from posefit.formats.scene_file.poses import local_names, read_priors, read_starts
@@ -54,7 +55,7 @@ def read_scene(file: SceneFile, need_observations: bool = True) -> Scene:
         cameras = read_cameras(file, camera_names, frames)
     starts = read_starts(file, points, [frame.name for frame in frames])
     return Scene(
-        cameras=cameras,
+        cameras=with_mounts(file, cameras, frames, board),
         point_names=tuple(points.names),
         points=points.coordinates,
         point_sigma=points.sigma,

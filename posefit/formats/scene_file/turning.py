@@ -8,9 +8,12 @@ from posefit.engine.arrays import Floats
 from posefit.errors import InputError
 from posefit.formats.camera_keys import keys_of
 from posefit.geometry.camera import Camera
+from posefit.geometry.pose import Pose
 
 SIDEWAYS = {5: (1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
 """EXIF orientation → (a, b), where the upright photo's axes are x' = a·y and y' = b·x."""
+UPRIGHT_FROM_SENSOR = {6: Pose(qw=0.5**0.5, qz=0.5**0.5), 8: Pose(qw=0.5**0.5, qz=-(0.5**0.5))}
+"""Those that are rotations of the camera. The other two are mirrored."""
 
 
 def upright_pixels(pixels: Floats, size: tuple[int, int], orientation: int) -> Floats:

@@ -1,0 +1,90 @@
+"""Each camera's `cam_from_rig`: its own `pose` in the scene, or its place in a rig's file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from posefit.formats.scene_file.poses import read_whole_pose
+from posefit.formats.scene_file.source import SceneFile, some_of
+from posefit.formats.scene_file.turning import UPRIGHT_FROM_SENSOR
+from posefit.geometry.camera import Camera
+from posefit.geometry.pose import Pose
+from posefit.scene.boards import Board
+from posefit.scene.rig import Rig
+from posefit.scene.scene import Frame, SceneCamera
+
+
+def with_mounts(
+    file: SceneFile, cameras: Sequence[SceneCamera], frames: Sequence[Frame], board: Board | None
+) -> tuple[SceneCamera, ...]:
+    filed = _filed_mounts(file, cameras, frames, board) if len(cameras) > 1 else {}
+    return tuple(
+        replace(each, pose=filed.get(each.name) or _own_mount(file, each.name, len(cameras)))
+        for each in cameras
+    )
+
+
+def _own_mount(file: SceneFile, name: str, camera_count: int) -> Pose | None:
+    keys = ("cameras", name) if file.at("cameras") else ("camera",)
+    if not isinstance(file.at(*keys), dict) or file.at(*keys, "pose") is None:
+        return None
+    if camera_count == 1:
+        raise file.error("belongs to a rig of several cameras. Give the scene's own pose.", *keys, "pose")
+    return read_whole_pose(file, (*keys, "pose"))
+
+
+def _filed_mounts(
+    file: SceneFile, cameras: Sequence[SceneCamera], frames: Sequence[Frame], board: Board | None
+) -> dict[str, Pose]:
+    """A file's poses are relative to one another, and a scene's to its first camera, which must be among them."""
+    mounts, first = {}, cameras[0].name
+    for rig, taken in _rig_files(file, [each.name for each in cameras]):
+        placed = {name: pose for name, own in taken.items() if (pose := rig.poses[rig.names.index(own)])}
+        if len(placed) < 2:
+            continue
+        turns = {
+            each.name: _turn(each.camera, rig.camera(taken[each.name]), frames, index)
+            for index, each in enumerate(cameras)
+            if each.name in placed
+        }
+        upright = {name: turn @ placed[name] for name, turn in turns.items() if turn}
+        if first not in placed:
+            cause = f"poses are held relative to the first camera, {first}. List one of them first"
+        elif rig.in_metres and board and not board.has_unit:
+            cause = "the file is in metres, and the board has no size. Add it, as in chessboard:9x6:25mm"
+        elif len(upright) < len(placed):
+            cause = "a camera's photos are mirrored, or turned both ways. Remove their EXIF orientation"
+        else:
+            mounts = {
+                name: pose @ upright[first].inverse() for name, pose in upright.items() if name != first
+            }
+            continue
+        message = f"The poses of {some_of(list(placed))} are fitted, and not taken from their file: {cause}."
+        file.warnings.append(("rig_poses_unused", message))
+    return mounts
+
+
+def _rig_files(file: SceneFile, names: Sequence[str]) -> list[tuple[Rig, dict[str, str]]]:
+    """Each file's rig, and the cameras taken from it: the name in the scene → that in the file."""
+    from posefit.formats.camera_files.reading import read_cameras, source_and_name
+
+    by_file: dict[Path, dict[str, str]] = {}
+    for name in names:
+        if isinstance(given := file.at("cameras", name), str) and given.lower() != "exif":
+            source, own = source_and_name(file.resolve(given))
+            taken = by_file.setdefault(source.resolve(), {})
+            if (own or name) not in taken.values():  # a second use of a camera only borrows its lens
+                taken[name] = own or name
+    rigs = ((read_cameras(source), taken) for source, taken in by_file.items() if len(taken) > 1)
+    return [(rig, taken) for rig, taken in rigs if rig.has_lengths]
+
+
+def _turn(camera: Camera, filed: Camera, frames: Sequence[Frame], camera_idx: int) -> Pose | None:
+    """From the axes of the file's camera to those of its upright photos; None where no one rotation does that."""
+    if camera.size == filed.size:
+        return Pose()
+    from posefit.formats.photo import photo_info
+
+    photos = {frame.image for frame in frames if frame.camera_idx == camera_idx and frame.image}
+    orientation, *others = {photo_info(photo).orientation for photo in photos}
+    return None if others else UPRIGHT_FROM_SENSOR.get(orientation)
