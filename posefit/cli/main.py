@@ -1,5 +1,7 @@
 """The `posefit` command. Each command imports its heavy libraries only once it runs."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -60,6 +62,7 @@ def _posefit(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit with its status. What the user can mend gets a message, not a traceback."""
+    _spare_the_collector()
     logging.basicConfig(format="%(message)s")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every letter of a name
@@ -77,6 +80,12 @@ def main(arguments: list[str] | None = None) -> None:
         if leaving.code == INTERRUPTED:  # how Typer passes on Ctrl-C
             _stop(INTERRUPTED, "Interrupted.")
         raise
+
+
+def _spare_the_collector() -> None:
+    """Imports and results make many lasting objects. To search them for garbage took a quarter of a small run."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _stop(status: int, message: str) -> NoReturn:

@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from pydantic_core import to_json
 
 from posefit.engine.record import Record
 from posefit.errors import InputError
@@ -39,7 +41,7 @@ def save_result(result: Result, folder: str | os.PathLike[str]) -> Path:
 def result_json(result: Result) -> str:
     """The text of result.json."""
     keys = [f'  "{key}": {laid_out(value, "  ")}' for key, value in result.document.items()]
-    keys.append(f'  "scene": {_compactly(saved_scene(result.scene))}')
+    keys.append(f"  {scene_opening(result.scene)}[{','.join(view_texts(result.scene))}]}}")
     return "{\n" + ",\n".join(keys) + "\n}\n"
 
 
@@ -83,24 +85,23 @@ def _backdrop_names(scene: Scene) -> dict[Path, str]:
     return {photo: f"{_BACKDROPS}/{number}{photo.suffix.lower()}" for number, photo in enumerate(photos)}
 
 
-def saved_scene(scene: Scene) -> dict[str, Any]:
+def scene_opening(scene: Scene) -> str:
+    """The key `scene`, up to the list of its views. That and a closing brace are to follow."""
+    names = _compactly({"file": scene.path.name if scene.path else None, "point_names": scene.point_names})
+    return f'"scene": {names[:-1]},"points":{_flat(scene.points)},"edges":{_flat(scene.edges)},"views":'
+
+
+def view_texts(scene: Scene) -> Iterator[str]:
     backdrops = _backdrop_names(scene)
-    return {
-        "file": scene.path.name if scene.path else None,
-        "point_names": scene.point_names,
-        "points": scene.points.ravel().tolist(),
-        "edges": np.ravel(scene.edges).tolist(),
-        "views": [
-            {
-                "frame": frame.name,
-                "camera": scene.cameras[frame.camera_idx].name,
-                "image": backdrops[frame.image] if frame.image else None,
-                "point_idx": frame.point_idx.tolist(),
-                "pixels": frame.pixels.ravel().tolist(),
-            }
-            for frame in scene.frames
-        ],
-    }
+    for frame in scene.frames:
+        camera, image = scene.cameras[frame.camera_idx].name, frame.image and backdrops[frame.image]
+        names = _compactly({"frame": frame.name, "camera": camera, "image": image})
+        yield f'{names[:-1]},"point_idx":{_flat(frame.point_idx)},"pixels":{_flat(frame.pixels)}}}'
+
+
+def _flat(numbers: ArrayLike) -> str:
+    """These are most of a large result, and pydantic writes them in a tenth of `json`'s time."""
+    return to_json(np.ravel(numbers).tolist(), inf_nan_mode="null").decode()
 
 
 def _read_document(file: Path) -> Record:

@@ -4,9 +4,10 @@ import csv
 import io
 import math
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -57,10 +58,10 @@ class Table:
 
     def names(self, column: str) -> tuple[list[str], Ints]:
         """The column's distinct names in the order met, and each row's index among them."""
-        index_of: dict[str, int] = {}
         cells = self._column(column)
-        by_cell = {cell: index_of.setdefault(name_in(cell), len(index_of)) for cell in dict.fromkeys(cells)}
-        indices = np.fromiter(map(by_cell.__getitem__, cells), np.int64, len(cells))
+        names = list(map(name_in if "'" in "".join(cells) else str.strip, cells))
+        index_of = defaultdict[str, int](count().__next__)  # numbers each name as it is first met
+        indices = np.fromiter(map(index_of.__getitem__, names), np.int64, len(names))
         if "" in index_of:
             self.refuse(indices == index_of[""], column, "is empty. Give a name, or remove the row.")
         return list(index_of), indices
@@ -139,15 +140,17 @@ class Table:
                 )
 
     def _read_rows(self, lines: Iterator[str]) -> None:
-        width = len(self._header)
         reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
-        line = self._header_line + 1
+        width, cells, add_line = len(self._header), self._cells, self._lines.append
+        line = first_line = self._header_line + 1
         try:
             for row in reader:
-                if "".join(row).strip() and not _is_comment(row):
-                    self._cells += row if len(row) == width else self._fitted_to_header(row, line)
-                    self._lines.append(line)
-                line = self._header_line + reader.line_num + 1
+                if row and (
+                    row[0].isalnum() or _holds_data(row)
+                ):  # the first test spares most rows the second
+                    cells += row if len(row) == width else self._fitted_to_header(row, line)
+                    add_line(line)
+                line = first_line + reader.line_num
         except csv.Error as error:
             raise InputError(f"{self.path}, line {line}", f"{error}. Check the row's quotes.") from None
 
@@ -222,9 +225,10 @@ def _column_names(line: str, separator: str) -> list[str]:
     return names
 
 
-def _is_comment(row: list[str]) -> bool:
-    """`#3` may be a point's name."""
-    return row[0].startswith("#") and (len(row) == 1 or row[0].startswith("# "))
+def _holds_data(row: list[str]) -> bool:
+    """Whether it is neither empty nor a comment. `#3` may be a point's name."""
+    is_comment = row[0].startswith("#") and (len(row) == 1 or row[0].startswith("# "))
+    return not is_comment and bool("".join(row).strip())
 
 
 def _number_in(cell: str) -> float:

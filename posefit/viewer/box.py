@@ -17,7 +17,8 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, pixels: Floats) -> "Box":
-        return cls(*pixels.min(axis=0).tolist(), *pixels.max(axis=0).tolist())
+        u, v = pixels.T  # NumPy is slow along so short an axis
+        return cls(float(u.min()), float(v.min()), float(u.max()), float(v.max()))
 
     @classmethod
     def of_image(cls, size: tuple[int, int]) -> "Box":
@@ -56,4 +57,5 @@ class Box(NamedTuple):
         return self.moved(across, shift(outer.top - self.top, outer.bottom - self.bottom))
 
     def holds(self, pixels: Floats) -> np.ndarray:
-        return np.asarray(((pixels >= self[:2]) & (pixels <= self[2:])).all(axis=-1))
+        u, v = pixels[..., 0], pixels[..., 1]
+        return np.asarray((u >= self.left) & (u <= self.right) & (v >= self.top) & (v <= self.bottom))

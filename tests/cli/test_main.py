@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"]])
-def test_help_imports_no_heavy_library(arguments):
+def imports_of(arguments):
     ran = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "posefit", *arguments],
         capture_output=True,
@@ -15,9 +14,21 @@ def test_help_imports_no_heavy_library(arguments):
         check=True,
         cwd=Path(__file__).parents[2],
     )
-    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert "typer" in imported and "Usage" in ran.stdout
+    return {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}, ran.stdout
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"]])
+def test_help_imports_no_heavy_library(arguments):
+    imported, out = imports_of(arguments)
+    assert "typer" in imported and "Usage" in out
     assert imported.isdisjoint({"numba", "cv2", "matplotlib", "scipy"})
+
+
+def test_a_lone_pose_imports_nothing_that_only_other_jobs_need(tmp_path):
+    arguments = ["run", "data/cube/scene.yaml", "--no-report", "--out", tmp_path]
+    imported, _ = imports_of(arguments)
+    others = {"cv2", "matplotlib", "rich", "jinja2", "pyproj", "scipy.stats", "posefit.formats.camera_files"}
+    assert "numba" in imported and imported.isdisjoint(others)
 
 
 def test_version(command):

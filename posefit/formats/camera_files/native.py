@@ -51,17 +51,17 @@ def _pose_at(file: YamlFile, keys: tuple[Key, ...]) -> Pose | None:
 
 def write(rig: Rig, path: Path) -> Files:
     content: dict[str, object] = {VERSION_KEY: VERSION}
-    if rig.has_lengths:
+    if has_lengths := rig.has_lengths:
         content["in_metres"] = rig.in_metres
     if rig.rms_px is not None:
         content["rms_px"] = _known(rig.rms_px)
-    content["cameras"] = {name: _entry(rig, index) for index, name in enumerate(rig.names)}
+    content["cameras"] = {name: _entry(rig, index, has_lengths) for index, name in enumerate(rig.names)}
     return Files({path: _HEADER + yaml_text(content)})
 
 
-def _entry(rig: Rig, index: int) -> dict[str, object]:
+def _entry(rig: Rig, index: int, with_pose: bool) -> dict[str, object]:
     entry, pose = keys_of(rig.cameras[index]), rig.poses[index]
-    if pose and rig.has_lengths:
+    if pose and with_pose:
         entry["pose"] = pose.to_dict()
     if std := rig.std.get(rig.names[index]):
         entry["std"] = {name: _known(value) for name, value in std.items()}

@@ -70,7 +70,7 @@ def write_cameras(
             f"{target.title} takes lengths as metres, but the rig's unit is unknown. Calibrate with the "
             "board's size, as in chessboard:9x6:25mm, or convert with --metres-per-unit.",
         )
-    held = [_held(name, rig.camera(name), target, model, tolerance) for name in rig.names]
+    held = [_held(*pair, target, model, tolerance) for pair in zip(rig.names, rig.cameras, strict=True)]
     cameras = tuple(camera for camera, _ in held)
     if cameras != rig.cameras:
         rig = replace(rig, cameras=cameras, std={}, rms_px=None)
