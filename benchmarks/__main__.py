@@ -3,6 +3,7 @@ import argparse
 from benchmarks import (
     bundle_speed,
     calibration,
+    commands,
     experiment_speed,
     models,
     photos,
@@ -14,6 +15,7 @@ from benchmarks import (
 
 SECTIONS = {
     "start-up": start_up.start_up,
+    "commands": commands.commands,
     "refine": pose_speed.refine,
     "fit": pose_speed.fit,
     "outliers": pose_speed.outliers,

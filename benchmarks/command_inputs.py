@@ -1,0 +1,160 @@
+"""Inputs of any size for the commands. Each function fills a folder, and gives the command's arguments."""
+
+import math
+from functools import cache
+
+import cv2
+import numpy as np
+
+from posefit import Camera, Pose, Rig
+from posefit.detection.render import render_board
+from posefit.geometry.pose import SEVEN
+from posefit.scene import synthetic, synthetic_bundle
+from posefit.scene.board_views import board_poses, noisy_views
+from posefit.scene.boards import parse_board
+
+BOARD = "chessboard:9x6:25mm"
+LENS = Camera("opencv4", (1280, 720), fx=900, fy=901, cx=645, cy=355, k1=-0.2, k2=0.06, p1=0.001, p2=-0.002)
+_CORNERS = np.array(parse_board(BOARD).points)
+_RENDERED = 20  # photos; more are these again, with other noise
+
+
+def one_pose(folder, count):
+    """A twentieth of the matches are wrong."""
+    points, pixels = _matches(count)
+    _table(folder / "points.csv", "point,x,y,z", enumerate(points))
+    return _scene(folder, [pixels], "camera: lens.yaml", "points: points.csv")
+
+
+def one_pose_in_yaml(folder, count):
+    points, pixels = (values.round(4).tolist() for values in _matches(count))
+    LENS.save(folder / "lens.yaml")
+    lines = ["camera: lens.yaml", "points:", *(f"- {row}" for row in points)]
+    (folder / "scene.yaml").write_text("\n".join([*lines, "observations:", *(f"- {row}" for row in pixels)]))
+    return ["run", "scene.yaml"]
+
+
+def many_frames(folder, count):
+    return _scene(folder, _board_views(count), "camera: lens.yaml", f"board: {BOARD}")
+
+
+def corners(folder, count):
+    return _scene(folder, _board_views(count), f"camera: {{size: {list(LENS.size)}}}", f"board: {BOARD}")
+
+
+def animation(folder, count):
+    return ["view", one_pose(folder, count)[1], "--save", "fit.gif"]
+
+
+def experiment(folder, count):
+    (folder / "experiment.yaml").write_text(f"sweep: {{sigma: [0.1, 0.25, 0.5, 1]}}\ntrials: {count // 4}")
+    return ["experiment", "experiment.yaml"]
+
+
+def photos_to_calibrate(folder, count):
+    return ["calibrate", _photos(folder, count), "--board", BOARD]
+
+
+def photos_to_undistort(folder, count):
+    LENS.save(folder / "lens.yaml")
+    return ["undistort", _photos(folder, count), "--camera", "lens.yaml"]
+
+
+def video(folder, count):
+    """The board swings to and fro."""
+    LENS.save(folder / "lens.yaml")
+    writer = cv2.VideoWriter(str(folder / "clip.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 30, LENS.size, False)
+    for number in range(count):
+        writer.write(_swung(abs(number % (2 * _RENDERED) - _RENDERED)))
+    writer.release()
+    return ["track", "clip.mp4", "--camera", "lens.yaml", "--board", BOARD]
+
+
+def bundle(folder, count):
+    """A drone's survey, with a photo for every 250 points."""
+    rng = np.random.default_rng(0)
+    truth = synthetic_bundle.aerial_scene(rng, frames=count // 250, points=count, views=4)
+    scene = synthetic_bundle.with_rough_start(rng, synthetic_bundle.with_noise(rng, truth, 0.5))
+    truth.camera.save(folder / "lens.yaml")
+    _table(folder / "points.csv", "point,x,y,z", enumerate(scene.points))
+    starts = ((frame.name, [frame.start[name] for name in SEVEN]) for frame in scene.frames)
+    _table(folder / "poses.csv", ",".join(["frame", *SEVEN]), starts)
+    rows = (
+        (f"{frame.name},{row}", pixel)
+        for frame in scene.frames
+        for row, pixel in zip(frame.point_idx, frame.pixels, strict=True)
+    )
+    _table(folder / "seen.csv", "frame,point,u,v", rows)
+    keys = "camera: lens.yaml", "points: points.csv", "poses: poses.csv", "observations: seen.csv"
+    (folder / "scene.yaml").write_text("\n".join([*keys, "free: [points, focal, distortion]"]))
+    return ["bundle", "scene.yaml"]
+
+
+def cameras_to_convert(folder, count):
+    """COLMAP gives each photo a camera of its own."""
+    cameras = [LENS.replace(fx=900 + number / count) for number in range(count)]
+    rig = Rig.from_poses([str(number + 1) for number in range(count)], cameras, [None] * count)
+    rig.save(folder / "cameras.txt", "colmap")
+    return ["convert", "cameras.txt", "cameras.yaml"]
+
+
+def cameras_to_compare(folder, megapixels):
+    width = round(math.sqrt(megapixels * 1e6 * 4 / 3))
+    for name, k1 in ("a.yaml", -0.1), ("b.yaml", -0.11):
+        Camera(size=(width, width * 3 // 4), f=0.8 * width, k1=k1).save(folder / name)
+    return ["compare", "a.yaml", "b.yaml"]
+
+
+def board(folder, megapixels):
+    """An A4 page has 97 square inches."""
+    dpi = round(math.sqrt(megapixels * 1e6 / 97))
+    return ["board", "charuco:8x6:30mm:22mm:4x4_50", "--out", "board.png", "--dpi", dpi]
+
+
+def _matches(count):
+    rng = np.random.default_rng(0)
+    view = synthetic.random_view(rng, count, LENS)
+    pixels = view.noisy(rng, 0.5)
+    pixels[::20] = rng.uniform(0, LENS.size, pixels[::20].shape)
+    return view.points, pixels
+
+
+def _board_views(count):
+    rng = np.random.default_rng(0)
+    return noisy_views(rng, LENS, _CORNERS, board_poses(rng, LENS, _CORNERS, count), 0.3)
+
+
+def _scene(folder, views, *keys):
+    LENS.save(folder / "lens.yaml")
+    rows = ((f"{frame},{row}", pixel) for frame, own in enumerate(views) for row, pixel in enumerate(own))
+    _table(folder / "seen.csv", "frame,point,u,v", rows)
+    (folder / "scene.yaml").write_text("\n".join([*keys, "observations: seen.csv"]))
+    return ["run", "scene.yaml"]
+
+
+def _table(path, header, rows):
+    """A row is its names, and its numbers."""
+    lines = (f"{names},{','.join(f'{number:.6f}' for number in numbers)}" for names, numbers in rows)
+    path.write_text("\n".join([header, *lines]))
+
+
+def _photos(folder, count):
+    (folder / "photos").mkdir()
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        clean = _rendered()[number % _RENDERED]
+        photo = cv2.add(clean, rng.integers(0, 6, clean.shape, np.uint8))
+        cv2.imwrite(str(folder / "photos" / f"{number:04}.jpg"), photo)
+    return "photos"
+
+
+@cache
+def _rendered():
+    poses = board_poses(np.random.default_rng(0), LENS, _CORNERS, _RENDERED, margin=40)
+    return [render_board(BOARD, LENS, pose, blur=0.8) for pose in poses]
+
+
+@cache
+def _swung(step):
+    pose = Pose.from_opencv([0.4, 0.02 * step - 0.2, 0], [0.003 * step - 0.13, -0.06, 0.45])
+    return render_board(BOARD, LENS, pose, blur=0.8, noise=1, seed=step)
