@@ -15,20 +15,46 @@ import math
 
 import numpy as np
 
+from posefit.detection import strips
 from posefit.detection.images import Grey
-from posefit.detection.sampling import PROFILE, bell, grey_at, is_finite, room_at
-from posefit.engine.arrays import Floats
-from posefit.engine.compiled import kernel, routine
+from posefit.detection.sampling import PROFILE, bell, gaussian, is_finite
+from posefit.detection.strips import LANES, STRIPS
+from posefit.engine.arrays import Floats, Struct
+from posefit.engine.compiled import formula, kernel, on_stack, routine
 
-_FEW_PROFILES, _MOST_PROFILES = 8, 48  # along one arm
+_MOST_PROFILES = 6 * LANES  # along one arm
 _MOST_STEPS = 14
 _NARROWEST = 1.1  # px; a narrower weight would feel the pixel grid
 _MOST_SAG = 0.15  # px
 _NEARLY, _SETTLED = 0.05, 0.004  # px
 
-# What is known of each axis's pair of arms: the weight's width and the edge's blur, in pixels; the edge's
-# contrast; the rms difference between the arms; and the light's relative gain for each unit along them.
-_WIDTH, _BLUR, _CONTRAST, _MISFIT, _LIGHT = range(5)
+_ARMS = np.dtype(
+    [
+        ("tangent", float, 2),
+        ("bend", float, 2),
+        ("length", float),  # of the tangent
+        ("depth", float),  # how many pixels away from this edge one unit of the other axis leads
+        ("width", float),  # of the weight, in pixels
+        ("blur", float),  # of the edge, in pixels
+        ("contrast", float),
+        ("misfit", float),  # the rms difference between the two arms
+        ("light", float),  # its relative gain for each unit along the arms
+    ]
+)
+"""What is known of the pair of arms along one axis."""
+
+_PLAN = np.dtype(
+    [
+        ("across", float, 2),  # one pixel away from the edge, along the other axis
+        ("longest", float),  # the last profile's s
+        ("widest", float),  # how far a profile may reach from the edge, in pixels
+        ("width", float),
+        ("half_span", float),
+        ("step", float),  # between a profile's samples, in pixels
+        ("count", np.int64),  # of those samples
+        ("weights", float, PROFILE),
+    ]
+)
 
 
 @kernel
@@ -46,180 +72,161 @@ def refine_junctions(
     """
     pixels = starts.copy()
     contrasts, asymmetries = np.zeros(len(starts)), np.full(len(starts), np.inf)
-    work, arms = np.empty((5, PROFILE)), np.empty((2, 5))
+    x, y, plan, work = on_stack(_ARMS), on_stack(_ARMS), on_stack(_PLAN), on_stack(STRIPS)
     for i in range(len(starts)):
-        if _settle(image, pixels[i], tangents[i], bends[i], reach, final, arms, work):
-            contrast_x, contrast_y = arms[0, _CONTRAST], arms[1, _CONTRAST]
-            if contrast_x * contrast_y > 0:
-                contrasts[i] = (contrast_x + contrast_y) / 2
-                asymmetries[i] = max(arms[0, _MISFIT] / abs(contrast_x), arms[1, _MISFIT] / abs(contrast_y))
+        area = abs(tangents[i, 0, 0] * tangents[i, 1, 1] - tangents[i, 0, 1] * tangents[i, 1, 0])
+        _begin(x, tangents[i, 0], bends[i, 0], area, (0.1 if final else 0.5) * reach[1])
+        _begin(y, tangents[i, 1], bends[i, 1], area, (0.1 if final else 0.5) * reach[1])
+        if _settle(image, pixels[i], x, y, reach, final, plan, work) and x.contrast * y.contrast > 0:
+            contrasts[i] = (x.contrast + y.contrast) / 2
+            asymmetries[i] = max(x.misfit / abs(x.contrast), y.misfit / abs(y.contrast))
     return pixels, contrasts, asymmetries
+
+
+@routine
+def _begin(arms: Struct, tangent: Floats, bend: Floats, area: float, width: float) -> None:
+    arms.tangent[0], arms.tangent[1], arms.bend[0], arms.bend[1] = tangent[0], tangent[1], bend[0], bend[1]
+    arms.length = math.sqrt(tangent[0] ** 2 + tangent[1] ** 2)
+    arms.depth = area / arms.length
+    arms.width = max(width * arms.depth, _NARROWEST)
+    arms.blur = arms.light = 0.0
 
 
 @routine
 def _settle(
     image: Grey,
     pixel: Floats,
-    tangents: Floats,
-    bends: Floats,
+    x: Struct,
+    y: Struct,
     reach: tuple[float, float],
     final: bool,
-    arms: Floats,
-    work: Floats,
+    plan: Struct,
+    work: Struct,
 ) -> bool:
-    arms[:] = 0.0
-    for axis in range(2):
-        arms[axis, _WIDTH] = max((0.1 if final else 0.5) * reach[1] * _depth(tangents, axis), _NARROWEST)
     moved_x = moved_y = 0.0
-    profiles = _FEW_PROFILES
+    is_dense = False
     for _ in range(_MOST_STEPS):
         change = 0.0
         for axis in range(2):
-            width = arms[axis, _WIDTH]
-            shift = _compare_arms(image, pixel, tangents, bends, axis, reach, profiles, arms, work)
+            arms, other = (y, x) if axis else (x, y)
+            width = arms.width
+            if not _plan_profiles(image, pixel, arms, other, reach, plan):
+                return False
+            shift = _compare_arms(image, pixel, arms, other, is_dense, plan, work)
             if not is_finite(shift):
                 return False
-            change = max(change, abs(shift), 0.1 * abs(arms[axis, _WIDTH] / width - 1))
-            shift /= _depth(tangents, axis)
-            pixel[0] += shift * tangents[1 - axis, 0]
-            pixel[1] += shift * tangents[1 - axis, 1]
-            moved_x, moved_y = moved_x + axis * shift, moved_y + (1 - axis) * shift
+            change = max(change, abs(shift), 0.1 * abs(arms.width / width - 1))
+            pixel[0] += shift * plan.across[0]
+            pixel[1] += shift * plan.across[1]
+            moved_x, moved_y = moved_x + axis * shift / arms.depth, moved_y + (1 - axis) * shift / arms.depth
         if max(abs(moved_x), abs(moved_y)) > reach[1]:
             return False
-        if change < (_SETTLED if profiles == _MOST_PROFILES else 0.8 * _NEARLY):
-            if profiles == _MOST_PROFILES or not final:
+        if change < (_SETTLED if is_dense else 0.8 * _NEARLY):
+            if is_dense or not final:
                 break
-            profiles = _MOST_PROFILES
+            is_dense = True
     return change < 4 * _NEARLY
 
 
 @routine
-def _depth(tangents: Floats, axis: int) -> float:
-    """How many pixels away from the edge along `axis` one unit of the other axis leads."""
-    area = abs(tangents[0, 0] * tangents[1, 1] - tangents[0, 1] * tangents[1, 0])
-    return float(area / math.hypot(tangents[axis, 0], tangents[axis, 1]))
+def _plan_profiles(
+    image: Grey, pixel: Floats, arms: Struct, other: Struct, reach: tuple[float, float], plan: Struct
+) -> bool:
+    """How long and how wide the strips may be. False where the image leaves no room for them."""
+    tangent, length, blur = arms.tangent, arms.length, arms.blur
+    across_u, across_v = other.tangent[0] / arms.depth, other.tangent[1] / arms.depth
+    plan.across[0], plan.across[1] = across_u, across_v
+    # Blur carries what lies beyond the reach some way into it.
+    longest = max(reach[0] - other.length / arms.depth * other.blur / length, 0.6 * reach[0])
+    widest = max(reach[1] * arms.depth - 1.5 * blur, reach[1] * arms.depth / 2, 2.0)
+    # The bend is known only roughly, so stop before it amounts to much.
+    sag = abs(arms.bend[0] * tangent[1] - arms.bend[1] * tangent[0]) / length
+    longest = min(longest, max(math.sqrt(_MOST_SAG / sag), (6 + 2 * blur) / length))
+
+    room_u = min(pixel[0], image.shape[1] - 1 - pixel[0])
+    room_v = min(pixel[1], image.shape[0] - 1 - pixel[1])
+    if not is_finite(room_u + room_v + across_u + across_v + sag):
+        return False
+    plan.widest = min(widest, 0.6 * _steps_within(room_u, room_v, across_u, across_v))
+    plan.width = min(arms.width, plan.widest / 2)
+    plan.half_span = min(plan.widest, 6 * plan.width)
+    room_u -= abs(plan.half_span * across_u) + abs(longest**2 * arms.bend[0])
+    room_v -= abs(plan.half_span * across_v) + abs(longest**2 * arms.bend[1])
+    plan.longest = min(longest, 0.95 * _steps_within(room_u, room_v, tangent[0], tangent[1]))
+    return bool(plan.widest > 1 and plan.longest > 0)
 
 
-@routine
-def _steps_inside(image: Grey, pixel: Floats, du: float, dv: float, keep_u: float, keep_v: float) -> float:
-    """How many steps of ±(du, dv) from `pixel` leave a margin of (keep_u, keep_v) within the image."""
-    room_u = min(pixel[0], image.shape[1] - 1 - pixel[0]) - abs(keep_u)
-    room_v = min(pixel[1], image.shape[0] - 1 - pixel[1]) - abs(keep_v)
-    return float(min(room_u / (abs(du) + 1e-9), room_v / (abs(dv) + 1e-9)))
-
-
-@routine
-def _holds(image: Grey, u: float, v: float, du: float, dv: float) -> bool:
-    """Whether the profile from (u, v) − (du, dv) to (u, v) + (du, dv) lies within the image."""
-    return room_at(image, u + du, v + dv) > 0 and room_at(image, u - du, v - dv) > 0
+@formula
+def _steps_within(room_u: float, room_v: float, du: float, dv: float) -> float:
+    return min(room_u / (abs(du) + 1e-9), room_v / (abs(dv) + 1e-9))
 
 
 @routine
 def _compare_arms(
-    image: Grey,
-    pixel: Floats,
-    tangents: Floats,
-    bends: Floats,
-    axis: int,
-    reach: tuple[float, float],
-    most_profiles: int,
-    arms: Floats,
-    work: Floats,
+    image: Grey, pixel: Floats, arms: Struct, other: Struct, is_dense: bool, plan: Struct, work: Struct
 ) -> float:
-    """How far the edge along `axis` lies from `pixel`, in pixels. Updates `arms[axis]`."""
-    weights, difference, mean, arm_difference, arm_mean = work[0], work[1], work[2], work[3], work[4]
-    depth, length = _depth(tangents, axis), math.hypot(tangents[axis, 0], tangents[axis, 1])
-    across_u, across_v = tangents[1 - axis, 0] / depth, tangents[1 - axis, 1] / depth
-    slant = math.hypot(across_u, across_v)
-    # Blur carries what lies beyond the reach some way into it.
-    blur = arms[axis, _BLUR]
-    longest = max(reach[0] - slant * arms[1 - axis, _BLUR] / length, 0.6 * reach[0])
-    # The bend is known only roughly, so stop before it amounts to much.
-    sag = abs(bends[axis, 0] * tangents[axis, 1] - bends[axis, 1] * tangents[axis, 0]) / length
-    longest = min(longest, max(math.sqrt(_MOST_SAG / sag), (6 + 2 * blur) / length))
-    widest = max(reach[1] * depth - 1.5 * blur, reach[1] * depth / 2, 2.0)
-    widest = min(widest, 0.6 * _steps_inside(image, pixel, across_u, across_v, 0.0, 0.0))
-    if not widest > 1:
-        return math.nan
-    width = min(arms[axis, _WIDTH], widest / 2)
-    half_span = min(widest, 6 * width)
-    inside = _steps_inside(
-        image, pixel, tangents[axis, 0], tangents[axis, 1], half_span * across_u, half_span * across_v
-    )
-    longest = min(longest, 0.95 * inside)
-    levelled = min(max((half_span / width - 3) / 2, 0.0), 1.0)
-    count, step = bell(weights, width, half_span, levelled)
-    light_across = levelled * arms[1 - axis, _LIGHT] / depth
-    arm_difference[:] = 0.0
-    arm_mean[:] = 0.0
-
-    profiles = min(max(int(longest * length), 3), most_profiles)
-    used, pull, stiffness = 0, 0.0, 0.0
-    total = sum_s = sum_ss = sum_gain = sum_s_gain = 0.0
-    for k in range(profiles):
-        s = longest * (k + 1) / profiles
-        u, v = pixel[0] + s * s * bends[axis, 0], pixel[1] + s * s * bends[axis, 1]
-        du, dv = s * tangents[axis, 0], s * tangents[axis, 1]
-        if not (
-            _holds(image, u + du, v + dv, half_span * across_u, half_span * across_v)
-            and _holds(image, u - du, v - dv, half_span * across_u, half_span * across_v)
-        ):
-            break
-        for j in range(count):
-            t = (j - count // 2) * step
-            ahead = grey_at(image, u + du + t * across_u, v + dv + t * across_v)
-            behind = grey_at(image, u - du - t * across_u, v - dv - t * across_v)
-            mean[j] = (ahead + behind) / 2
-            difference[j] = ahead - behind - 2 * light_across * t * mean[j]
-            arm_mean[j] += mean[j]
-            arm_difference[j] += difference[j]
-        offset = slope = brighter = brightness = 0.0
-        for j in range(1, count - 1):
-            offset += weights[j] * difference[j]
-            slope += weights[j] * (mean[j + 1] - mean[j - 1]) / step
-            brighter += difference[j]
-            brightness += mean[j]
-        # A finger, a glint or the end of a cropped square makes the two profiles unlike.
-        spread, misfit = _variance(mean, count), _variance(difference, count)
-        trust = spread**2 / (spread**2 + (5 * misfit) ** 2 + 1e-9)
-        pull -= trust * slope * offset
-        stiffness += trust * slope * slope
-        # The light's gain is the slope of a line through these, against s.
-        gain, say = brighter / (2 * brightness + 1e-9), trust * slope * slope
-        total, sum_s, sum_ss = total + say, sum_s + say * s, sum_ss + say * s * s
-        sum_gain, sum_s_gain = sum_gain + say * gain, sum_s_gain + say * s * gain
-        used += 1
-    if used < 2 or not stiffness > 0:
+    """How far the edge lies from `pixel`, in pixels. Updates `arms`."""
+    width = plan.width
+    levelled = min(max((plan.half_span / width - 3) / 2, 0.0), 1.0)
+    count, step = plan.count, plan.step = bell(plan.weights, width, plan.half_span, levelled)
+    strips.begin(plan.weights, count, work)
+    wanted = min(int(plan.longest * arms.length), _MOST_PROFILES) if is_dense else LANES
+    batches = max((wanted + LANES - 1) // LANES, 1)
+    nearest = plan.longest / min(max(int(plan.longest * arms.length), 3), batches * LANES)  # a pixel or more
+    spacing = (plan.longest - nearest) / (batches * LANES - 1)
+    pull = stiffness = sum_s = sum_ss = sum_gain = sum_s_gain = 0.0
+    for batch in range(batches):
+        first = nearest + batch * LANES * spacing
+        for arm in range(2):
+            us = _strip(pixel, arms, plan, 0, 1 - 2 * arm, first, spacing)
+            vs = _strip(pixel, arms, plan, 1, 1 - 2 * arm, first, spacing)
+            strips.sample(image, us, vs, count, arm, work)
+        strips.compare(count, levelled * other.light * step / arms.depth, work)
+        for k in range(LANES):
+            offset, slope, spread, misfit, gain = strips.totals(k, count, work)
+            # A finger, a glint or the end of a cropped square makes the two profiles unlike.
+            trust = spread**2 / (spread**2 + (5 * misfit) ** 2 + 1e-9)
+            s, say = first + k * spacing, trust * slope * slope
+            pull, stiffness = pull - trust * slope * offset, stiffness + say
+            # The light's gain is the slope of a line through these, against s.
+            sum_s, sum_ss = sum_s + say * s, sum_ss + say * s * s
+            sum_gain, sum_s_gain = sum_gain + say * gain, sum_s_gain + say * s * gain
+    if not stiffness > 0:
         return math.nan
 
-    rise, blur = _rise_and_blur(arm_mean, count, step, width)
-    shift = min(max(pull / stiffness, -1.5 * width), 1.5 * width)
-    arms[axis, _WIDTH] = min(max(_NARROWEST, 1.1 * blur, width / 2, abs(shift)), widest / 2)
-    arms[axis, _BLUR] = blur if abs(shift) < 0.5 else arms[axis, _BLUR]
-    arms[axis, _CONTRAST] = -rise / used
-    arms[axis, _MISFIT] = math.sqrt(_variance(arm_difference, count)) / used
-    if used > _FEW_PROFILES:
-        arms[axis, _LIGHT] = (total * sum_s_gain - sum_s * sum_gain) / (total * sum_ss - sum_s**2 + 1e-9)
+    shift = min(max(step * pull / stiffness, -1.5 * width), 1.5 * width)
+    rise, blur, misfit = _edge_of(plan, work)
+    arms.width = min(max(_NARROWEST, 1.1 * blur, width / 2, abs(shift)), plan.widest / 2)
+    arms.blur = blur if abs(shift) < 0.5 else arms.blur
+    arms.contrast, arms.misfit = -rise / (batches * LANES), misfit / (batches * LANES)
+    if batches > 1:
+        arms.light = (stiffness * sum_s_gain - sum_s * sum_gain) / (stiffness * sum_ss - sum_s**2 + 1e-9)
     return shift
 
 
+@formula
+def _strip(
+    pixel: Floats, arms: Struct, plan: Struct, coordinate: int, sign: int, first: float, spacing: float
+) -> strips.Strip:
+    """Profiles from s = `first` on. Those of the arm behind, with a `sign` of −1, run the other way."""
+    tangent, bend = sign * arms.tangent[coordinate], arms.bend[coordinate]
+    across = sign * plan.step * plan.across[coordinate]
+    start = pixel[coordinate] + first * (tangent + first * bend) - plan.count // 2 * across
+    return start, spacing * (tangent + 2 * first * bend), spacing**2 * bend, across
+
+
 @routine
-def _rise_and_blur(profile: Floats, count: int, step: float, width: float) -> tuple[float, float]:
-    """The step in a profile as seen through a Gaussian of this width, and the step's own σ."""
-    rise = moment = 0.0
+def _edge_of(plan: Struct, work: Struct) -> tuple[float, float, float]:
+    """From all the profiles' sum: its step as the weight sees it, that step's σ, and the arms' rms difference."""
+    count, rise, moment = plan.count, 0.0, 0.0
+    gaussian(plan.weights, count - 1, plan.step / plan.width)
+    before, total = strips.across_profiles(0, work)
+    squares = total**2
     for j in range(count - 1):
-        t = (j + 1 - count / 2) * step
-        part = math.exp(-0.5 * (t / width) ** 2) * (profile[j + 1] - profile[j])
-        rise += part
-        moment += part * t * t
-    share = moment / rise / width**2  # σ² / (σ² + width²)
-    return rise, width * math.sqrt(min(share, 0.7) / (1 - min(share, 0.7))) if share > 0 else 0.0
-
-
-@routine
-def _variance(values: Floats, count: int) -> float:
-    total = squares = 0.0
-    for j in range(count):
-        total += values[j]
-        squares += values[j] * values[j]
-    return max(squares / count - (total / count) ** 2, 0.0)
+        mean, difference = strips.across_profiles(j + 1, work)
+        part = plan.weights[j] * (mean - before)
+        rise, moment = rise + part, moment + part * (j + 1 - count / 2) ** 2
+        before, total, squares = mean, total + difference, squares + difference**2
+    share = min(moment / rise * (plan.step / plan.width) ** 2, 0.7)  # σ² / (σ² + width²)
+    blur = plan.width * math.sqrt(share / (1 - share)) if share > 0 else 0.0
+    return rise, blur, math.sqrt(max(squares / count - (total / count) ** 2, 0.0))

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from posefit.detection.images import Grey
 from posefit.engine.arrays import Floats
 from posefit.engine.compiled import formula, routine
@@ -26,11 +28,24 @@ def room_at(image: Grey, u: float, v: float) -> float:
 
 @formula
 def grey_at(image: Grey, u: float, v: float) -> float:
-    column, row = int(u), int(v)
-    right, down = u - column, v - row
-    upper = (1 - right) * image[row, column] + right * image[row, column + 1]
-    lower = (1 - right) * image[row + 1, column] + right * image[row + 1, column + 1]
+    right, down = u - int(u), v - int(v)
+    column, row, one = np.uint64(int(u)), np.uint64(int(v)), np.uint64(1)  # a signed index is tested for < 0
+    upper = (1 - right) * image[row, column] + right * image[row, column + one]
+    lower = (1 - right) * image[row + one, column] + right * image[row + one, column + one]
     return float(upper + down * (lower - upper))
+
+
+@routine
+def gaussian(values: Floats, count: int, step: float) -> float:
+    """Write exp(−t² / 2) at `count` places about 0 that lie `step` apart. Returns the values' sum."""
+    # Each is the last one times a ratio, and so is that ratio: one exponential serves them all.
+    base = math.exp(-step * step / 8)
+    value, ratio = (1.0, base**4) if count % 2 else (base, base**8)
+    total = -float(count % 2)
+    for j in range(count // 2, count):
+        values[j] = values[count - 1 - j] = value
+        total, value, ratio = total + 2 * value, value * ratio, ratio * base**8
+    return total
 
 
 @routine
@@ -41,10 +56,7 @@ def bell(weights: Floats, width: float, half_span: float, levelled: float) -> tu
     """
     half = min(max(math.ceil(half_span / 0.8), 4), PROFILE // 2)
     count, step = 2 * half + 1, half_span / half
-    total = 0.0
-    for j in range(1, count - 1):
-        weights[j] = math.exp(-0.5 * ((j - half) * step / width) ** 2)
-        total += weights[j]
-    for j in range(1, count - 1):
-        weights[j] -= levelled * total / (count - 2)
+    mean = (gaussian(weights, count, step / width) - 2 * weights[0]) / (count - 2)
+    for j in range(count):
+        weights[j] -= levelled * mean
     return count, step
