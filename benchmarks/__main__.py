@@ -11,6 +11,7 @@ from benchmarks import (
     pose_trust,
     rigs,
     start_up,
+    tracking,
 )
 
 SECTIONS = {
@@ -33,8 +34,8 @@ SECTIONS = {
     "photos-speed": photos.speed,
     "rigs": rigs.rigs,
     "ring": rigs.ring,
-    "tracking": rigs.tracking,
-    "marker": rigs.marker,
+    "tracking": tracking.tracking,
+    "marker": tracking.marker,
     "experiment": experiment_speed.experiment,
     "bundle": bundle_speed.bundle,
     "large-bundle": bundle_speed.large_bundle,

@@ -9,7 +9,7 @@ import numpy as np
 from posefit.detection.detection import Detection
 from posefit.detection.images import Grey, Level, levels
 from posefit.detection.junctions import refine_junctions
-from posefit.detection.lattice import chequer, line_shapes, misplacement, polish, predict, turning
+from posefit.detection.lattice import chequer, line_shapes, misplacement, polish, predict
 from posefit.detection.order import downwardness, front_on
 from posefit.engine.arrays import Floats
 from posefit.scene.boards import Board
@@ -60,59 +60,76 @@ def find_chessboard(image: Grey, board: Board, thorough: bool) -> Detection | No
     return None
 
 
-def follow_chessboard(image: Grey, board: Board, expected: Floats) -> Detection | None:
+def follow_chessboard(
+    image: Grey, board: Board, expected: Floats, polished: bool = False
+) -> Detection | None:
     """The board whose corners lie within a third of a square of `expected`.
 
     A grid that has slipped by a square cannot pass: its last row lies on the board's rim.
     """
-    grid = verified(image, expected.reshape(board.rows, board.columns, 2))
-    return _from_first_corner(board, grid) if grid else None
+    if not (grid := verified(image, expected.reshape(board.rows, board.columns, 2), polished)):
+        return None
+    is_reversed = not (board.looks_the_same_turned or grid.starts_dark)
+    return _detection(board, grid.turned().turned() if is_reversed else grid)
 
 
-def verified(image: Grey, rough: Floats) -> Grid | None:
-    """The refined corners, if they are junctions, dark and light alternate, and no square folds over.
-
-    A glint or a finger may spoil a few, but never most of a row: that is how a wrong grid looks.
-    """
+def verified(image: Grey, rough: Floats, polished: bool = True) -> Grid | None:
+    """The refined corners, if they are junctions, dark and light alternate, and no square folds over."""
     rows, columns, _ = rough.shape
-    xs, ys, places = np.arange(float(columns)), np.arange(float(rows)), _places(rows, columns)
+    xs, ys = np.arange(float(columns)), np.arange(float(rows))
     tangents, bends = line_shapes(rough, xs, ys, np.zeros((rows * columns, 2, 2)))
-    pixels, _, asymmetries = refine_junctions(image, rough.reshape(-1, 2), tangents, bends, _REACH, False)
+    pixels, contrasts, asymmetries = refine_junctions(
+        image, rough.reshape(-1, 2), tangents, bends, _REACH, False
+    )
     lost = asymmetries > _MOST_ASYMMETRY
-    if lost.mean() > 1.5 * _MOST_LOST:
+    if np.count_nonzero(lost) > 1.5 * _MOST_LOST * len(lost):
         return None
     if lost.any():  # OpenCV may put a corner of a sound grid half a square off
+        places = _places(rows, columns)
         starts, axes = predict(places[~lost], pixels[~lost], places[lost])
-        again, _, asymmetries = refine_junctions(image, starts, axes, np.zeros_like(axes), _REACH, False)
-        pixels[lost] = np.where(asymmetries[:, None] > _MOST_ASYMMETRY, np.nan, again)
-    pixels, contrasts, asymmetries = polish(image, pixels.reshape(rough.shape), xs, ys, tangents, _REACH)
-    alternating = contrasts * chequer(rows, columns)
-    lost = (asymmetries > _MOST_ASYMMETRY) | (alternating * alternating.sum() <= 0)
-    lines = lost.reshape(rows, columns)
+        again, contrasts[lost], asymmetries[lost] = refine_junctions(
+            image, starts, axes, np.zeros_like(axes), _REACH, False
+        )
+        pixels[lost] = np.where(asymmetries[lost, None] > _MOST_ASYMMETRY, np.nan, again)
+    if polished:
+        pixels, contrasts, asymmetries = polish(image, pixels.reshape(rough.shape), xs, ys, tangents, _REACH)
+    grid = _without_spoilt(Grid(pixels.reshape(rough.shape), contrasts.reshape(rows, columns)), asymmetries)
+    return grid if grid and _is_smooth(grid.pixels) else None
+
+
+def _without_spoilt(grid: Grid, asymmetries: Floats) -> Grid | None:
+    """A glint or a finger may spoil a few corners, but never most of a row: that is how a wrong grid looks."""
+    shape, pixels, contrasts = grid.contrasts.shape, grid.pixels.reshape(-1, 2), grid.contrasts.ravel()
+    alternating = contrasts * chequer(*shape) * (1 if grid.starts_dark else -1)
+    is_weak = (asymmetries > _MOST_ASYMMETRY / 4) | (
+        alternating <= abs(contrasts).sum() / (2 * len(contrasts))
+    )
+    if not is_weak.any():
+        return grid
+    lost = (asymmetries > _MOST_ASYMMETRY) | (alternating <= 0)
+    lines, places = lost.reshape(shape), _places(*shape)
     if lost.mean() > _MOST_LOST or max(lines.mean(axis=0).max(), lines.mean(axis=1).max()) > 0.5:
         return None
     # A corner that passed only narrowly must also lie where the others put it.
-    doubtful = ~lost & ((asymmetries > _MOST_ASYMMETRY / 4) | (abs(contrasts) < abs(contrasts).mean() / 2))
-    if doubtful.any():
+    if (doubtful := is_weak & ~lost).any():
         misplaced = misplacement(places[~lost], pixels[~lost])  # a wide lens misplaces them all a little
         lost[doubtful] = misplaced[doubtful[~lost]] > 0.06 + 4 * np.median(misplaced)
     if lost.mean() > 2 * _MOST_LOST:
         return None
     if lost.any():
         pixels[lost], contrasts[lost] = predict(places[~lost], pixels[~lost], places[lost])[0], 0
-    grid = Grid(pixels.reshape(rough.shape), contrasts.reshape(rows, columns))
-    return grid if _is_smooth(grid.pixels) else None
+    return Grid(pixels.reshape(*shape, 2), contrasts.reshape(shape))
 
 
 def _is_smooth(grid: Floats) -> bool:
     """Whether each step along a line is much like the last. A skipped pair of squares triples it."""
-    for lines in (grid, grid.transpose(1, 0, 2)):
-        steps = lines[:, 1:] - lines[:, :-1]
-        lengths, changes = (steps**2).sum(axis=2), ((steps[:, 1:] - steps[:, :-1]) ** 2).sum(axis=2)
-        if (changes > 1.2 * np.minimum(lengths[:, 1:], lengths[:, :-1])).any():
+    corners = grid.view(complex)[..., 0]
+    across, down = corners[:, 1:] - corners[:, :-1], corners[1:] - corners[:-1]
+    for steps in (across.T, down):
+        lengths = abs(steps)
+        if (abs(steps[1:] - steps[:-1]) > 1.1 * np.minimum(lengths[1:], lengths[:-1])).any():
             return False
-    sides = np.stack([grid[:-1, 1:] - grid[:-1, :-1], grid[1:, :-1] - grid[:-1, :-1]], axis=2)
-    return bool((turning(sides) > 0).all())
+    return bool((across[:-1].conj() * down[:, :-1]).imag.min() > 0)
 
 
 def grown(image: Grey, grid: Grid) -> tuple[Grid, list[_Side]]:
@@ -157,9 +174,12 @@ def _from_first_corner(board: Board, grid: Grid) -> Detection:
         turns.append(turns[-1].turned())
     fitting = [turn for turn in turns if turn.contrasts.shape == (board.rows, board.columns)]
     readings = [turn for turn in fitting if turn.starts_dark] or fitting
-    pixels, contrasts = max(readings, key=lambda turn: downwardness(turn.pixels))
-    ids = np.flatnonzero(contrasts)
-    return Detection.of(board, ids, pixels.reshape(-1, 2)[ids])
+    return _detection(board, max(readings, key=lambda turn: downwardness(turn.pixels)))
+
+
+def _detection(board: Board, grid: Grid) -> Detection:
+    ids = np.flatnonzero(grid.contrasts)
+    return Detection.of(board, ids, grid.pixels.reshape(-1, 2)[ids])
 
 
 def _proposals(image: Grey, size: tuple[int, int], thorough: bool) -> Iterator[Floats]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -29,6 +30,11 @@ def find_circles(image: Grey, board: Board, thorough: bool) -> Detection | None:
             if found := grid_among(blobs, image, board, level.is_inverted, 4 if thorough else 2):
                 return found
     return None
+
+
+def follow_circles(image: Grey, board: Board, expected: Floats) -> Detection | None:
+    """The grid whose circles cover `expected`. One that has slipped by a row lacks its last circles."""
+    return _measured(image, board, expected, False) or _measured(image, board, expected, True)
 
 
 def grid_among(blobs: Floats, image: Grey, board: Board, inverted: bool, attempts: int) -> Detection | None:
@@ -80,19 +86,31 @@ def _proposals(blobs: Floats, board: Board, attempts: int) -> Iterator[Floats]:
 
 def _verified(image: Grey, board: Board, centres: Floats, blobs: Floats, inverted: bool) -> Detection | None:
     """The grid, if each circle lies where its neighbours say, all are of a size, and no more follow."""
-    pitch = board.spacing * (math.sqrt(2) if board.kind == "acircles" else 1)  # between nearest circles
-    places = board.points[:, :2] / pitch
-    tangents = predict(places, centres, places)[1]
+    places = board.points[:, :2] / _pitch(board)
     if not misplacement(places, centres).max() < 0.4 or _continues(places, centres, blobs):
         return None
+    if not (seen := _measured(image, board, centres, inverted)):
+        return None
+    readings = [seen.pixels, *(seen.pixels[symmetry] for symmetry in board.symmetries)]
+    upright = max(readings, key=lambda reading: downwardness(reading.reshape(board.rows, -1, 2)))
+    return replace(seen, pixels=upright)
+
+
+def _pitch(board: Board) -> float:
+    """The distance between nearest circles."""
+    return board.spacing * (math.sqrt(2) if board.kind == "acircles" else 1)
+
+
+def _measured(image: Grey, board: Board, centres: Floats, inverted: bool) -> Detection | None:
+    """The circles about these rough centres, if all are of a size."""
+    places = board.points[:, :2] / _pitch(board)
+    tangents = predict(places, centres, places)[1]
     pixels, areas = _centroids(image, centres, tangents, inverted)
     radii = np.sqrt(areas / abs(turning(tangents)) / np.pi)
     radius = float(np.median(radii))
     if not abs(radii - radius).max() < 0.25 * radius:
         return None
-    readings = [pixels, *(pixels[symmetry] for symmetry in board.symmetries)]
-    pixels = max(readings, key=lambda reading: downwardness(reading.reshape(board.rows, -1, 2)))
-    return Detection.of(board, np.arange(len(pixels)), pixels, radius * pitch)
+    return Detection.of(board, np.arange(len(pixels)), pixels, radius * _pitch(board))
 
 
 def _continues(places: Floats, centres: Floats, blobs: Floats) -> bool:
@@ -163,7 +181,7 @@ def _rim_along(image: Grey, u: float, v: float, du: float, dv: float, inverted: 
     return rim * step
 
 
-@kernel
+@routine
 def _polygon_centroid(outline: Floats) -> tuple[float, float, float]:
     """(u, v, area)"""
     area = u = v = 0.0

@@ -12,15 +12,16 @@ import numpy as np
 from posefit.detection.detection import Detection
 from posefit.detection.images import Grey, Level, levels
 from posefit.detection.junctions import refine_junctions
-from posefit.detection.lattice import in_spacings, polish, predict, squared_distances
+from posefit.detection.lattice import in_spacings, line_shapes, polish, predict, squared_distances
 from posefit.detection.layouts import Layout, layouts_of
-from posefit.detection.markers import Markers, own_markers
+from posefit.detection.markers import Markers, cell_centres, marker_cells, own_markers, shows_print
 from posefit.engine.arrays import Floats, Mask
 from posefit.scene.boards import Board
 
 _MOST_ASYMMETRY = 0.35
 _MARKER_TRUST = 0.05  # beside a refined corner's 1
-_NEXT_DOOR = 1.6  # spacings
+NEXT_DOOR = 1.6  # spacings
+_CORNERS_TRIED = 7
 
 
 def find_coded_board(image: Grey, board: Board, thorough: bool) -> Detection | None:
@@ -37,6 +38,47 @@ def find_coded_board(image: Grey, board: Board, thorough: bool) -> Detection | N
         if best and len(fitting[0][1].ids) >= 3:
             break
     return best
+
+
+def follow_coded_board(image: Grey, board: Board, expected: Floats) -> Detection | None:
+    """The board whose corners lie near `expected`, (n, 2), which is NaN for those that are not to be sought."""
+    layouts = layouts_of(board)
+    xs, ys, reach = layouts[0].xs, layouts[0].ys, layouts[0].reach
+    tangents, bends = line_shapes(
+        expected.reshape(len(ys), len(xs), 2), xs, ys, np.zeros((len(expected), 2, 2))
+    )
+    pixels, contrasts, asymmetries = refine_junctions(image, expected, tangents, bends, reach, False)
+    ids = np.flatnonzero(asymmetries < _MOST_ASYMMETRY)
+    if len(ids) < 4:
+        return None
+    offsets = in_spacings(pixels[ids] - expected[ids], tangents[ids])
+    ids = ids[abs(offsets - offsets.mean(axis=0)).max(axis=1) < reach[1] / 2]
+    for layout in layouts:
+        darkness = contrasts[ids] * layout.darkness[ids]
+        mean = float(darkness.sum()) / max(len(ids), 1)
+        sound = ids[darkness * mean > max(mean**2 / 4, 2 * abs(mean))]
+        tried = sound[:: len(sound) // _CORNERS_TRIED + 1]
+        if _spans_a_plane(board.points[sound]) and any(
+            _has_own_markers(image, board, layout, i, pixels[i], tangents[i], mean < 0) for i in tried
+        ):
+            return Detection.of(board, sound, pixels[sound])
+    return None
+
+
+def _has_own_markers(
+    image: Grey, board: Board, layout: Layout, corner: int, pixel: Floats, axes: Floats, inverted: bool
+) -> bool:
+    """Whether the right markers show beside a corner. Without that, the grid may have slipped.
+
+    It takes two: a ChArUco board's old pattern has every other row of the new one, a square along.
+    """
+    outlines = layout.markers - board.points[corner, :2] / board.spacing
+    for marker in ((outlines[:, 0] + outlines[:, 2]) ** 2).sum(axis=1).argsort()[:2].tolist():
+        outline, ink = outlines[marker], marker_cells(board, marker)
+        cells = outline[0] + cell_centres(len(ink)) @ (outline[1::2] - outline[0])
+        if not shows_print(image, pixel + cells @ axes, ink, inverted):
+            return False
+    return True
 
 
 def _count(detection: Detection | None) -> int:
@@ -91,7 +133,7 @@ def _spread(image: Grey, board: Board, layout: Layout, markers: Markers, inverte
     companions = (squared_distances(places, places) < 0.5**2) & ~np.eye(len(places), dtype=bool)
     on_a_marker = squared_distances(places, marker_places).min(axis=1) < 1e-9
     news = marker_places
-    while (wanted := ~seen & (squared_distances(places, news) < _NEXT_DOOR**2).any(axis=1)).any():
+    while (wanted := ~seen & (squared_distances(places, news) < NEXT_DOOR**2).any(axis=1)).any():
         starts, axes = expect(wanted)
         refined, contrast, asymmetry = refine_junctions(image, starts, axes, 0 * axes, layout.reach, False)
         contrast *= darkness[wanted]
@@ -120,4 +162,7 @@ def _spread(image: Grey, board: Board, layout: Layout, markers: Markers, inverte
 
 def _spans_a_plane(places: Floats) -> bool:
     """Whether these corners can give a pose."""
-    return len(places) >= 4 and bool(np.linalg.matrix_rank(places - places[0], tol=1e-6) == 2)
+    if len(places) < 4:
+        return False
+    x, y = (places[:, :2] - places[0, :2]).T
+    return bool(abs(x * y[-1] - y * x[-1]).max() > 1e-6 * (x[-1] ** 2 + y[-1] ** 2))

@@ -1,6 +1,7 @@
 """How a flat board lies in the image near each of its points, under any lens."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -72,9 +73,12 @@ def in_spacings(offsets: Floats, tangents: Floats) -> Floats:
         return np.asarray(np.stack([x, y], axis=-1) / turning(tangents)[..., None])
 
 
+@lru_cache(maxsize=16)
 def chequer(rows: int, columns: int) -> Floats:
     """+1 and −1 in turn, (rows · columns,), starting with +1."""
-    return np.where(np.add.outer(np.arange(rows), np.arange(columns)).ravel() % 2, -1.0, 1.0)
+    signs = np.where(np.add.outer(np.arange(rows), np.arange(columns)).ravel() % 2, -1.0, 1.0)
+    signs.flags.writeable = False
+    return signs
 
 
 def polish(

@@ -1,6 +1,7 @@
 """Where the markers and corners of a ChArUco board or an AprilGrid lie, in spacings."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,12 +22,13 @@ class Layout:
     reach: tuple[float, float]  # how far the print is symmetric about a corner: along an edge, across it
 
 
-def layouts_of(board: Board) -> list[Layout]:
+@lru_cache(maxsize=4)
+def layouts_of(board: Board) -> tuple[Layout, ...]:
     """The ways in which the board may have been printed; today's comes first."""
     if board.kind == "aprilgrid":
-        return [_aprilgrid(board)]
+        return (_aprilgrid(board),)
     # Before OpenCV 4.6, a board with an even count of rows began with a white square.
-    return [_charuco(board, first) for first in ((1, -1) if board.rows % 2 == 0 else (1,))]
+    return tuple(_charuco(board, first) for first in ((1, -1) if board.rows % 2 == 0 else (1,)))
 
 
 def _charuco(board: Board, first_square: int) -> Layout:

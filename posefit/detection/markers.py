@@ -1,7 +1,7 @@
 """Square markers: their dictionaries, finding them, and the boards that are made of nothing else."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -17,6 +17,7 @@ from posefit.scene.boards import APRILTAG_FAMILIES, Board
 # Each family's tag 0, as AprilTag prints it: row by row, 1 for white.
 _FIRST_TAGS = {"16h5": 0x231B, "25h9": 0x155CBF1, "36h10": 0x1CA92A687, "36h11": 0xD5D628584}
 _MOST_ENLARGED = 1300  # px
+_UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], dtype=np.float32)
 
 
 class Markers(NamedTuple):
@@ -48,9 +49,23 @@ def cells_per_side(board: Board) -> int:
     return dictionary(board.dictionary).markerSize + 2 * border_cells(board)
 
 
+@lru_cache(maxsize=64)
 def marker_cells(board: Board, marker: int) -> Mask:
     """Where the marker is black, with its border, in OpenCV's orientation."""
     return np.equal(np.pad(_bits(dictionary(board.dictionary), marker), border_cells(board)), 0)
+
+
+def shows_print(image: Grey, cell_centres: Floats, ink: Mask, inverted: bool) -> bool:
+    """Whether each of a marker's black cells is darker than every white one, at these pixels, (cells², 2)."""
+    columns, rows = np.clip(cell_centres + 0.5, 0, np.subtract(image.shape[::-1], 1)).astype(int).T
+    greys, is_dark = image[rows, columns], ink.ravel() ^ inverted
+    return bool(greys[is_dark].max() < greys[~is_dark].min())
+
+
+@cache
+def cell_centres(cells: int) -> Floats:
+    """(cells², 2), row by row, on a marker that reaches from 0 to 1."""
+    return (np.indices((cells, cells))[::-1].reshape(2, -1).T + 0.5) / cells
 
 
 def read_markers(level: Level, name: str, border: int) -> Markers:
@@ -93,9 +108,22 @@ def find_markers(image: Grey, board: Board, thorough: bool) -> Detection | None:
     return Detection.of(board, np.add.outer(4 * np.array(rows), np.arange(4)).ravel(), pixels.reshape(-1, 2))
 
 
+def follow_marker(image: Grey, board: Board, expected: Floats) -> Detection | None:
+    """The one marker, if its corners lie within about half a cell of `expected`."""
+    ink = marker_cells(board, board.marker_ids[0])
+    for inverted in (False, True):
+        corners = _refined(image, expected, ink, inverted)
+        if np.isfinite(corners).all():
+            image_from_print = cv2.getPerspectiveTransform(_UNIT_SQUARE, corners.astype(np.float32))
+            centres = cv2.perspectiveTransform(cell_centres(len(ink))[None], image_from_print)[0]
+            if shows_print(image, centres, ink, inverted):
+                return Detection.of(board, np.arange(4), corners)
+    return None
+
+
 def _refined(image: Grey, rough: Floats, ink: Mask, inverted: bool) -> Floats:
     corners = refine_outline(image, rough, len(ink), inverted)
-    side = np.linalg.norm(corners - np.roll(corners, 1, axis=0), axis=1).mean()
+    side = cv2.arcLength(corners.astype(np.float32), closed=True) / 4
     return fit_print(image, corners, ink) if side < SMALL_CELL * len(ink) else corners
 
 

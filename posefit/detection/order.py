@@ -23,4 +23,6 @@ def nearest_reading(board: Board, seen: Detection, earlier: Floats) -> Detection
     """`seen`, read from the end that has moved least since all the board's points lay at `earlier`."""
     readings = [seen.ids, *(symmetry[seen.ids] for symmetry in board.symmetries)]
     ids = min(readings, key=lambda ids: ((seen.pixels - earlier[ids]) ** 2).sum())
+    if ids is seen.ids:
+        return seen
     return Detection.of(board, np.sort(ids), seen.pixels[np.argsort(ids)], seen.radius)

@@ -14,7 +14,8 @@ from posefit.engine.arrays import Floats
 from posefit.engine.compiled import kernel, routine
 
 _MOST_PROFILES = 96
-_STEPS = 8
+_COARSE_STEPS, _FINE_STEPS = 3, 5  # at most
+_NEARLY, _SETTLED = 0.3, 0.003  # px
 
 
 @kernel
@@ -24,11 +25,15 @@ def refine_outline(image: Grey, rough: Floats, cells: int, inverted: bool) -> Fl
     ends = np.empty((4, 2, 2))
     bows = np.zeros(4)
     weights, found = np.empty(PROFILE), np.empty((3, _MOST_PROFILES))
-    for step in range(_STEPS):
-        for side in range(4):
-            _locate_side(image, corners, side, cells, inverted, step < 3, ends[side], bows, weights, found)
-        for side in range(4):
-            _cross(ends[(side + 3) % 4], ends[side], corners[side])
+    for coarse in (True, False):
+        for _ in range(_COARSE_STEPS if coarse else _FINE_STEPS):
+            for side in range(4):
+                _locate_side(image, corners, side, cells, inverted, coarse, ends[side], bows, weights, found)
+            moved = 0.0
+            for side in range(4):
+                moved = max(moved, _move_to_crossing(ends[(side + 3) % 4], ends[side], corners[side]))
+            if moved < (_NEARLY if coarse else _SETTLED):
+                break
     return corners
 
 
@@ -55,7 +60,7 @@ def _locate_side(
         return
     half_span = max(1.5, min(0.7 * cell, 0.7 * cell if coarse else 4 + length / 100))
     count, step = bell(weights, half_span / 3, half_span, 1.0)
-    profiles = min(max(int(length), 8), _MOST_PROFILES)
+    profiles = min(max(int(length), 8), _MOST_PROFILES // 4 if coarse else _MOST_PROFILES)
     extent = 1 - 1.6 / cells  # the corners themselves are rounded by blur
     places, offsets, slopes = found[0], found[1], found[2]
     used = 0
@@ -134,9 +139,12 @@ def _fit_side(places: Floats, offsets: Floats, weights: Floats, count: int) -> t
 
 
 @routine
-def _cross(first: Floats, second: Floats, crossing: Floats) -> None:
-    """Where two lines meet, each given by two points."""
+def _move_to_crossing(first: Floats, second: Floats, corner: Floats) -> float:
+    """Put `corner` where two lines meet, each given by two points. Returns how far it moved."""
     du, dv = first[1, 0] - first[0, 0], first[1, 1] - first[0, 1]
     eu, ev = second[1, 0] - second[0, 0], second[1, 1] - second[0, 1]
     along = ((second[0, 0] - first[0, 0]) * ev - (second[0, 1] - first[0, 1]) * eu) / (du * ev - dv * eu)
-    crossing[0], crossing[1] = first[0, 0] + along * du, first[0, 1] + along * dv
+    u, v = first[0, 0] + along * du, first[0, 1] + along * dv
+    moved = math.hypot(u - corner[0], v - corner[1])
+    corner[0], corner[1] = u, v
+    return moved

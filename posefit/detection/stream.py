@@ -13,12 +13,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from posefit.detection.detection import Detection
-from posefit.detection.finding import Follower, search_frame
+from posefit.detection.following import Follower, search_frame
 from posefit.detection.images import Grey, as_grey
 from posefit.detection.sources import Inputs, files_of, is_video, video_frames
 from posefit.engine.threads import core_count
 from posefit.errors import InputError
-from posefit.scene.boards import Board
+from posefit.scene.boards import Board, parse_board
 
 NO_BOARD = "no board was found"
 _MOST_CORES = 16  # each holds a frame or two in memory
@@ -80,9 +80,12 @@ class _Waiting:
     search: Future[Detection | None] | None = None
 
 
-def detect_each(inputs: Inputs, board: str | Board) -> Iterator[View]:
-    """A view for every frame of a video, or every photo, in order. Memory does not grow with their count."""
-    follower, files = Follower(board), files_of(inputs)
+def detect_each(inputs: Inputs, board: str | Board, quick: bool = False) -> Iterator[View]:
+    """A view for every frame of a video, or every photo, in order. Memory does not grow with their count.
+
+    `quick` is as for a `Follower`.
+    """
+    follower, files = Follower(parse_board(board), quick), files_of(inputs)
     source = (_Waiting(v, None if v.picture is None else as_grey(v.picture)) for v in read_views(files))
     cores = min(core_count(), _MOST_CORES)
     with _workers(1) as reader, _workers(cores) as pool:
@@ -99,7 +102,7 @@ def detect_each(inputs: Inputs, board: str | Board) -> Iterator[View]:
 
         while frame := ahead.popleft().result():
             ahead.append(reader.submit(read))
-            seen = None if frame.grey is None else follower.advance(frame.grey, partial(searched, frame))
+            seen = None if frame.grey is None else follower.update(frame.grey, partial(searched, frame))
             if frame.search:
                 frame.search.cancel()
             yield frame.view.with_detection(seen)

@@ -32,7 +32,7 @@ def track_files(
     record, waiting = TrackRecord(tracker, scratch), deque[View]()
 
     def detections() -> Iterator[Detection | None]:
-        for view in detect_each(files, tracker.board):
+        for view in detect_each(files, tracker.board, quick=True):
             if view.size:
                 tracker.check_size(view.size, str(view.path))
             waiting.append(replace(view, picture=None))

@@ -118,11 +118,15 @@ class Mirror:
         """None where the branches may have been swapped since the last frame."""
         if not self._branches:
             return None
-        angles = np.array([[old.angle_to(new) for new in minima.poses] for old in self._branches])
-        old, new = divmod(int(angles.argmin()), angles.shape[1])
-        near, speed = float(angles.min()), self._speed
+        angles = {
+            (i, j): before.angle_to(after)
+            for i, before in enumerate(self._branches)
+            for j, after in enumerate(minima.poses)
+        }
+        old, new = min(angles, key=angles.__getitem__)
+        near, speed = angles[old, new], self._speed
         self._speed = near / frames_on if math.isinf(speed) else max(near / frames_on, 0.8 * speed)
-        crossings = [*np.delete(angles[old], new), *np.delete(angles[:, new], old)]
+        crossings = [angle for (i, j), angle in angles.items() if (i == old) != (j == new)]
         room = max(3 * near, 4 * speed * frames_on, 6 * max(self._spread, minima.spread))
         is_plain = near < _FASTEST and frames_on <= 4 and min(crossings, default=0.0) > room
         return old ^ new if is_plain else None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from posefit.detection.detection import Detection
-from posefit.detection.finding import Follower
+from posefit.detection.following import Follower
 from posefit.detection.images import ImageOrPath, as_grey
 from posefit.detection.order import nearest_reading
 from posefit.engine.arrays import Floats
@@ -99,7 +99,7 @@ class Tracker:
             camera, knowledge, Options().updated(options), np.zeros((0, 3)), np.zeros((0, 2)), given
         )
         self._job.sigma = None if sigma is None else positive_number("sigma", sigma)
-        self._follower, self._mirror, self._noise = Follower(self.board), Mirror(), Noise()
+        self._follower, self._mirror, self._noise = Follower(self.board, quick=True), Mirror(), Noise()
         self._last: Minima | None = None
         self._frames_on = 0  # since the last sighting
         warm_up()
@@ -161,10 +161,11 @@ class Tracker:
     def _read_and_fit(self, seen: Detection, is_image: bool) -> tuple[Detection, Outcome]:
         board, job = self.board, self._job
         if self._last and board.symmetries and np.isfinite(self._last.pixels).all():
-            turned = nearest_reading(board, seen, self._last.pixels)
-            # Where the colours tell the ends apart, only a plain slip of another detector is mended.
-            if board.looks_the_same_turned or (not is_image and _is_beside(turned, self._last.pixels)):
-                seen = turned
+            if board.looks_the_same_turned:
+                seen = nearest_reading(board, seen, self._last.pixels)
+            elif not is_image:  # the colours tell the ends apart: mend only another detector's plain slip
+                turned = nearest_reading(board, seen, self._last.pixels)
+                seen = turned if _is_beside(turned, self._last.pixels) else seen
         elif board.looks_the_same_turned and (job.knowledge.frozen or job.knowledge.priors or job.start):
             readings = [
                 seen,
@@ -190,8 +191,9 @@ class Tracker:
             math.inf if summary["verdict"] == GOOD else 0.0,
         )
         own = float(summary["scatter"]) if summary["freedom"] > 0.5 else 0.0
-        for index in np.argsort(attempts["cost"]).tolist():
-            if attempts["source"][index] and attempts["stop"][index] == CONVERGED:
+        sources, stops, chosen = attempts["source"].tolist(), attempts["stop"].tolist(), summary["chosen"]
+        for index in attempts["cost"].argsort().tolist():
+            if sources[index] and stops[index] == CONVERGED and index != chosen:
                 other = pose_from_values(attempts["values"][index])
                 if other.angle_to(poses[0]) > _SAME_POSE:
                     gap = max(float(attempts["cost"][index] - summary["cost"]), 0.0)
@@ -210,7 +212,7 @@ class Tracker:
 
 def _turn_spread(outcome: Outcome) -> float:
     """The rotation's uncertainty in radians, for a pixel of noise."""
-    return 2 * float(np.linalg.norm(outcome.spread[:4]))
+    return 2 * math.hypot(*outcome.spread[:4].ravel().tolist())
 
 
 def _rejudge(outcome: Outcome, mirror: Pose, is_settled: bool) -> None:

@@ -10,7 +10,6 @@ from posefit import Camera, InputError, Pose, detect
 from posefit.detection import markers
 from posefit.detection.chessboard import follow_chessboard, verified
 from posefit.detection.circles import true_centres
-from posefit.detection.finding import Follower
 from posefit.detection.render import render_board, true_corners
 from posefit.scene.boards import parse_board
 
@@ -174,23 +173,6 @@ def test_wrong_grids_fail_verification(photograph):
     assert not verified(image, grid[:, [0, 1, 2, 5, 6]].copy())
     assert not verified(image, grid[::2].copy())
     assert not follow_chessboard(image, parse_board(CHESSBOARD), truth.pixels + grid[3, 4] - grid[2, 3])
-
-
-def test_a_covered_corner_is_left_out(photograph):
-    image, truth = photograph(CHESSBOARD)
-    follower = Follower(CHESSBOARD)
-    follower.update(image)
-    cv2.circle(image, truth.pixels[22].astype(int) + np.array([5, 3]), 24, 170, -1)
-    seen = follower.update(image)
-    assert set(range(54)) - set(seen.ids) == {22} and error(seen, truth) < 0.05
-
-
-def test_a_follower_keeps_the_end_of_a_symmetric_board(photograph):
-    follower = Follower("chessboard:6x4")
-    for spin in (0, 3, 60, 120, 123, 180):
-        image, truth = photograph("chessboard:6x4", spin=spin, fill=0.4)
-        assert error(follower.update(image), truth) < 0.05
-    assert follower.update(np.zeros_like(image)) is None
 
 
 def test_every_kind_of_array(photograph):

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import posefit
+from benchmarks import tracking
 from benchmarks.rig_scenes import MARKER, is_mirrored, marker_flight
 from posefit import InputError, Pose, Tracker
 from posefit.detection.detection import Detection
@@ -86,6 +87,15 @@ def test_a_known_height_and_pitch_are_held_and_settle_the_mirror():
         assert (fit.verdict, fit.pose.z, fit.pose.pitch) == ("good", 1.2, -35) and fit.pose.angle_to(
             truth
         ) < 3
+
+
+@pytest.mark.parametrize("text", tracking.TARGETS)
+def test_poses_from_images_have_under_half_of_opencvs_error(text):
+    board, camera = parse_board(text), posefit.Camera("radial", (640, 480), f=530, k1=-0.1)
+    truth, frames = tracking.hand_held(board, camera, 8)
+    ours = [fit.pose for fit in map(Tracker(camera, board).update, frames)]
+    theirs = [Pose.from_opencv(*each) for each in tracking.opencv_loop(frames, board, camera)]
+    assert tracking.position_error(ours, truth) < tracking.position_error(theirs, truth) / 2
 
 
 def test_an_image_of_another_size_is_refused():
