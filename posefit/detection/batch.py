@@ -10,7 +10,7 @@ from posefit.detection.diagnosis import no_board_error
 from posefit.detection.finding import search
 from posefit.detection.selection import edge_blur, sharp_and_varied
 from posefit.detection.sources import Inputs, files_of, frame_count, is_video
-from posefit.detection.stream import View, detect_each, read_view
+from posefit.detection.stream import NO_BOARD, View, detect_each, read_view
 from posefit.engine.threads import on_all_cores
 from posefit.errors import InputError
 from posefit.scene.boards import Board, parse_board
@@ -52,8 +52,7 @@ def detect_all(
         seen = [frame for frame in frames if frame.detection]
         views += sharp_and_varied(seen, most_frames) or frames[:1]
         if 0 < len(seen) < len(frames):
-            missing = len(frames) - len(seen)
-            skipped.append((str(path), f"no board was found in {missing} of its {len(frames)} frames"))
+            skipped.append((f"{len(frames) - len(seen):,} of the {len(frames):,} frames of {path}", NO_BOARD))
 
     sizes = Counter(view.size for view in views if view.detection and view.size)
     if not sizes:

@@ -95,7 +95,7 @@ def test_a_video_streams_every_frame_and_yields_the_sharp_and_varied(tmp_path, p
     for _ in ("searched", "kept"):
         batch = detect_all(tmp_path, BOARD)
         assert [view.index for view in batch.views] == [2, 5, 8]
-        assert batch.skipped == ((str(path), "no board was found in 1 of its 10 frames"),)
+        assert batch.skipped == ((f"1 of the 10 frames of {path}", "no board was found"),)
     assert len(detect_all(path, BOARD, most_frames=2).views) == 2
     assert len(detect_all(path, BOARD, most_frames=None).views) == 9
 
