@@ -67,15 +67,20 @@ def _with_shape(fit: JointFit, shape: Shape, noise: float, options: Options) -> 
 def with_best_shape(flat: JointFit, sigma: float | None, options: Options) -> JointFit:
     """The fit with the shape that `options` asks for; for `auto`, the simplest that predicts about best."""
     points, noise = flat.state.points, sigma or max(flat.scatter, _FINEST)
-    if options.board_shape != "auto":
-        make = {"warp": _warp, "free": _free}.get(options.board_shape)
-        return _with_shape(flat, make(points), noise, options) if make else flat
-    if flat.frame_count < _FEWEST_FRAMES or not _plane_of(points):
-        return flat
-    shapes = [_warp(points), *([_free(points)] if len(points) <= _MOST_TRIED_FREE else [])]
-    best, error = None, max(held_out_rms(flat), _FINEST)
-    for shape in shapes:  # a board moves so little that one linearisation tells
-        trial = held_out_rms(_with_shape(flat, shape, noise, replace(options, max_iterations=0)))
-        if max(trial, _FINEST) < _GAIN_NEEDED * error:
-            best, error = shape, trial
-    return _with_shape(flat, best, sigma or max(error / math.sqrt(2), _FINEST), options) if best else flat
+
+    def error_with(shape: Shape) -> float:
+        """A board moves so little that one linearisation tells."""
+        error = held_out_rms(_with_shape(flat, shape, noise, replace(options, max_iterations=0)))
+        return max(error, _FINEST) if flat.frame_count > 2 else noise * math.sqrt(2)
+
+    best = None
+    if make := {"warp": _warp, "free": _free}.get(options.board_shape):
+        best = make(points)
+        error = error_with(best)
+    elif options.board_shape == "auto" and flat.frame_count >= _FEWEST_FRAMES and _plane_of(points):
+        error = max(held_out_rms(flat), _FINEST)
+        for shape in _warp(points), *([_free(points)] if len(points) <= _MOST_TRIED_FREE else []):
+            if (trial := error_with(shape)) < _GAIN_NEEDED * error:
+                best, error = shape, trial
+    # The flat fit's noise holds the board's own error, and would weigh the prior too heavily.
+    return _with_shape(flat, best, sigma or error / math.sqrt(2), options) if best else flat

@@ -83,14 +83,22 @@ def _error(fit: JointFit) -> float:
     return error
 
 
-def _handicap(candidate: Candidate) -> float:
-    if MODELS[candidate.name].family == PERSPECTIVE:
+def _is_usual(candidate: Candidate) -> bool:
+    return MODELS[candidate.name].family == PERSPECTIVE
+
+
+def _handicap(candidate: Candidate, usual_rms: float) -> float:
+    """`usual_rms` is the least that one of OpenCV's lenses leaves."""
+    if _is_usual(candidate):
         return 1.0
     lens, pixels = candidate.fit.state.lenses[0], candidate.fit.views.pixels
     reach = (
         np.hypot(*(pixels - lens[[models.CX, models.CY]]).T).max() * (1 + lens[models.XI]) / lens[models.FX]
     )
-    return _WIDE_GAIN if reach > _WIDE_ANGLE else _NARROW_GAIN
+    if reach > _WIDE_ANGLE:
+        return _WIDE_GAIN
+    # With few views, held-out errors differ by chance. A real gain shows in the fitted views too.
+    return _NARROW_GAIN if _WIDE_GAIN * candidate.fit.history[-1].rms < usual_rms else math.inf
 
 
 def _tie(fit: JointFit) -> float:
@@ -102,7 +110,8 @@ def _tie(fit: JointFit) -> float:
 
 def best(candidates: list[Candidate]) -> Candidate:
     sound = [each for each in candidates if not each.folds] or candidates
-    errors = np.array([each.error * _handicap(each) for each in sound])
+    usual_rms = min((each.fit.history[-1].rms for each in sound if _is_usual(each)), default=math.inf)
+    errors = np.array([max(each.error, 1e-100) * _handicap(each, usual_rms) for each in sound])
     floor = 1e-6 * sound[0].fit.state.lenses[0, models.FX]  # below it, errors are rounding
     limit = (1 + _tie(sound[errors.argmin()].fit)) * errors.min() + floor
     tied = [(each, error) for each, error in zip(sound, errors, strict=True) if error <= limit]

@@ -20,7 +20,7 @@ from posefit.fitting.calibration.unfolding import unfolded
 from posefit.fitting.joint.problem import JointFit, adjust
 from posefit.fitting.joint.screening import Screened, robust_fit, screen
 from posefit.fitting.joint.views import Views
-from posefit.fitting.warm_up import warm_up
+from posefit.fitting.joint.warm_up import warm_up
 from posefit.geometry.axes import axes_of
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene

@@ -16,6 +16,7 @@ from posefit.engine.options import Options
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import JointFit, adjust, begin, resume
+from posefit.fitting.joint.screening import ROUGH
 from posefit.fitting.joint.starts import LoneViews, about_centres
 from posefit.fitting.joint.views import State, Views
 from posefit.geometry.lenses import models
@@ -52,12 +53,11 @@ def _posed(task: Task, lone: LoneViews, model: Model, lens: Floats, options: Opt
     """A fit at its start: each view at its own pose under `lens`. It has no history if a point is out of sight."""
     views, seen, centres = lone.views, lone.which, model.charts.centres
     poses = _IDENTITY.repeat(len(centres), axis=0)
-    poses[seen] = about_centres(lone.proposed(lens), centres[seen])
-    start = State(poses, lens[None], task.points, np.zeros(0))
-    fit = begin(views, model, start, options)
-    if not fit.history:  # a rough pose can leave a point out of sight
-        poses[seen] = about_centres(lone.fitted(lens)["values"][:, :7], centres[seen])
-        fit = begin(views, model, start, options)
+    for wide in False, True:
+        poses[seen] = about_centres(lone.proposed(lens, wide), centres[seen])
+        fit = begin(views, model, State(poses, lens[None], task.points, np.zeros(0)), options)
+        if fit.history:
+            break
     return fit
 
 
@@ -111,24 +111,33 @@ def _steps_to_settle(fit: JointFit) -> int:
 
 def _unmirrored(task: Task, fit: JointFit, seen: Ints, options: Options) -> JointFit:
     """After a direct fit, only a view that fits worse than the rest can be mirrored; after a slow one, any can."""
-    views, model, lens, doubtful = fit.views, fit.model, fit.state.lenses[0], seen
+    doubtful = seen
     if _steps_to_settle(fit) <= _DIRECT:
-        errors = fit.linearised.squares[seen] / views.counts[seen]
+        errors = fit.linearised.squares[seen] / fit.views.counts[seen]
         doubtful = seen[errors > 1.5 * np.sort(errors)[len(seen) // 2]]
-    if len(doubtful):
-        proposed = LoneViews(views, task.points, model.cameras[0], doubtful).proposed(lens)
-        doubtful = doubtful[
-            np.abs(np.sum(proposed[:, :4] * fit.state.poses[doubtful, :4], axis=1)) < _SAME_POSE
-        ]
-    if not len(doubtful):
+    if not len(doubtful) or not (other := _posed_otherwise(task, fit, doubtful)):
         return fit
-    refitted = LoneViews(views, task.points, model.cameras[0], doubtful).fitted(lens)
-    is_better = 2 * refitted["cost"] < 0.99 * fit.linearised.squares[doubtful]
-    if not is_better.any():
+    better = ((other.views.counts > 0) & (other.linearised.losses < 0.99 * fit.linearised.losses)).nonzero()[
+        0
+    ]
+    if not len(better):
         return fit
-    poses, mirrored = fit.state.poses.copy(), doubtful[is_better]
-    poses[mirrored] = about_centres(refitted["values"][is_better, :7], model.charts.centres[mirrored])
-    return continued(fit, adjust(views, model, fit.state._replace(poses=poses), options))
+    poses = fit.state.poses.copy()
+    poses[better] = other.state.poses[better]
+    return continued(fit, adjust(fit.views, fit.model, fit.state._replace(poses=poses), options))
+
+
+def _posed_otherwise(task: Task, fit: JointFit, which: Ints) -> JointFit | None:
+    """Under the fitted lens, a fit of those of the views whose best start is not the pose that they have."""
+    views, model, poses = fit.views, fit.model, fit.state.poses.copy()
+    proposed = LoneViews(views, task.points, model.cameras[0], which).proposed(fit.state.lenses[0])
+    differs = proposed.any(axis=1) & (np.abs(np.vecdot(proposed[:, :4], poses[which, :4])) < _SAME_POSE)
+    if not len(moved := which[differs]):
+        return None
+    poses[moved] = about_centres(proposed[differs], model.charts.centres[moved])
+    views, model = views.keeping(np.isin(views.view_idx, moved)), replace(model, terms=[()], lens_priors=())
+    other = adjust(views, model, fit.state._replace(poses=poses), Options(), ROUGH)
+    return other if other.history else None
 
 
 def continued(first: JointFit, second: JointFit) -> JointFit:

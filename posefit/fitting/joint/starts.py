@@ -1,18 +1,14 @@
 """A pose for each view on its own, from which a joint fit can start."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints, as_floats, copied
 from posefit.engine.compiled import kernel
-from posefit.engine.options import Options
 from posefit.engine.threads import on_all_cores
-from posefit.fitting.job import NO_WHITENING, NONE_ASIDE, Job, attempts_from, search_frames
+from posefit.fitting.job import NONE_ASIDE, attempts_from, plain_setups
 from posefit.fitting.joint.views import Views
-from posefit.fitting.knowledge import Knowledge
-from posefit.fitting.pose.layout import SUMMARY
 from posefit.fitting.pose.parameters import store_quaternion
 from posefit.fitting.starts.proposal import propose_starts
 from posefit.geometry.camera import Camera
@@ -22,40 +18,34 @@ from posefit.geometry.rotation import matrix_from_quaternion, quaternion_at
 from posefit.geometry.vectors import plus, store_vector, times, vector_at
 
 _CHUNK = 64
-_PLAIN = Knowledge(), Options(outliers="keep")
 
 
 class LoneViews:
     """Some of one camera's views, laid out as the pose kernels take them."""
 
     def __init__(self, views: Views, points: Floats, camera: Camera, which: Ints) -> None:
-        self.views, self.which, self._chunks = views, which, []
-        for at in range(0, len(which), _CHUNK):
-            seen, pixels = _side_by_side(
-                views.first, views.point_idx, views.pixels, points, which[at : at + _CHUNK]
-            )
-            self._chunks.append((Job(camera, *_PLAIN, seen, pixels[0], {}), pixels))
+        self.views, self.which, self._setups = views, which, plain_setups(camera)
+        self._chunks = [
+            _side_by_side(views.first, views.point_idx, views.pixels, points, which[at : at + _CHUNK])
+            for at in range(0, len(which), _CHUNK)
+        ]
 
-    def proposed(self, lens: Floats) -> Floats:
-        """(views, 7): the best start for each, unrefined. All 0 where there is none."""
-        return np.concatenate(
-            self._each(lambda job, pixels: _propose(job, pixels, lens, 1)[1]["start"][:, 0])
-        )
+    def proposed(self, lens: Floats, wide: bool = False) -> Floats:
+        """(views, 7): the best start for each, unrefined; all 0 where there is none.
 
-    def fitted(self, lens: Floats) -> Any:
-        """A SUMMARY record for each."""
+        A `wide` search is slower, but keeps every point in sight, and not just a sample.
+        """
+        setups = copied(self._setups)
+        setups["lens"] = lens
+        setups["lens"][:, FIELD] = widest_field(lens)
 
-        def fit(job: Job, pixels: Floats) -> Any:
-            setups, attempts = _propose(job, pixels, lens, 2)
-            return search_frames(job, setups, pixels, NONE_ASIDE, NO_WHITENING, attempts)[0]
+        def propose(chunk: tuple[Floats, Floats]) -> Floats:
+            points, pixels = chunk
+            attempts = attempts_from(frames=len(pixels), room=1)
+            propose_starts(setups, points, pixels, NONE_ASIDE, attempts, 1, wide)
+            return np.asarray(attempts["start"][:, 0])
 
-        parts = self._each(fit)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, dtype=SUMMARY)
-
-    def _each(self, function: Any) -> list[Any]:
-        if len(self._chunks) == 1:
-            return [function(*self._chunks[0])]
-        return list(on_all_cores(lambda chunk: function(*chunk), self._chunks))
+        return np.concatenate(list((on_all_cores if len(self._chunks) > 1 else map)(propose, self._chunks)))
 
 
 @kernel
@@ -77,14 +67,6 @@ def _side_by_side(
             store_vector(seen[column], 0, vector_at(points[point_idx[i]], 0))
             laid_out[row, column, 0], laid_out[row, column, 1] = pixels[i, 0], pixels[i, 1]
     return seen, laid_out
-
-
-def _propose(job: Job, pixels: Floats, lens: Floats, most: int) -> tuple[Any, Any]:
-    setups, attempts = copied(job.setups), attempts_from(frames=len(pixels), room=most)
-    setups["lens"] = lens
-    setups["lens"][:, FIELD] = widest_field(lens)
-    propose_starts(setups, job.points, pixels, NONE_ASIDE, attempts, most, False)
-    return setups, attempts
 
 
 def rotation_matrices(poses: Floats) -> Floats:

@@ -27,12 +27,14 @@ from posefit.fitting.joint.problem import JointFit, adjust
 from posefit.fitting.joint.screening import residual_lengths, robust_fit
 from posefit.fitting.joint.starts import about_centres, rotation_matrices
 from posefit.fitting.joint.views import State
+from posefit.fitting.joint.warm_up import warm_up
 from posefit.fitting.knowledge import Knowledge, read_start
 from posefit.fitting.pose.judging import FINEST_NOISE, WIDEST_INTERVAL
 from posefit.fitting.results import place_entry
 from posefit.fitting.rig.matrices import as_matrices, as_matrix, as_sevens, inverted
 from posefit.fitting.rig.results import Findings, RigAccount
 from posefit.fitting.rig.turns import Turns, turns_of
+from posefit.fitting.warm_up import warm_up as warm_up_poses
 from posefit.geometry.pose import Pose
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene
@@ -81,9 +83,7 @@ class _Moment:
             self.kept = self._inliers(starts[0])
         self.fits = self._minima(starts)
         self.is_out_of_sight = not self.fits
-        if (
-            self.is_out_of_sight
-        ):  # whatever the start, some points are; the rest still show how poor the fit is
+        if self.is_out_of_sight:  # some points are, from any start; the rest show how poor the fit is
             self.kept = np.isfinite(residual_lengths(self.task.views, self.model, self._at(starts[0])))
             self.fits = self._minima(starts[:1]) if self.kept.any() else []
 
@@ -247,6 +247,8 @@ class _Account(RigAccount):
 
 
 def locate_rig(scene: Scene) -> Result:
+    warm_up_poses()
+    warm_up()
     turns, judged, skipped = turns_of(scene.points), dict[str, _Judged](), list(scene.skipped)
     for name, photos in groupby((each for each in scene.frames if len(each.pixels)), lambda each: each.name):
         own = replace(scene, frames=tuple(photos))

@@ -19,13 +19,13 @@ from posefit.fitting.joint.problem import JointFit, adjust
 from posefit.fitting.joint.screening import ROUGH, residual_lengths, screen
 from posefit.fitting.joint.starts import about_centres
 from posefit.fitting.joint.views import State, Views
+from posefit.fitting.joint.warm_up import warm_up
 from posefit.fitting.rig import linking, timing
 from posefit.fitting.rig.locating import locate_rig
 from posefit.fitting.rig.matrices import as_matrices, as_matrix, as_sevens
 from posefit.fitting.rig.mounts import check_camera_count, free_mounts, in_rig_order
 from posefit.fitting.rig.results import Findings, RigAccount
 from posefit.fitting.rig.turns import turns_of
-from posefit.fitting.warm_up import warm_up
 from posefit.scene.result import Result
 from posefit.scene.scene import Scene
 
@@ -48,12 +48,12 @@ class _Alone(NamedTuple):
 def fit_rig(scene: Scene) -> Result:
     scene = in_rig_order(scene)
     is_free = free_mounts(scene)
-    warm_up()
     if not any(is_free) and not any(
         has_free_lens(camera_alone(scene, index)) for index in range(len(is_free))
     ):
         return locate_rig(scene)
     check_camera_count(len(is_free))
+    warm_up()
     return _calibrate(without_thin_views(scene), is_free)
 
 

@@ -213,6 +213,7 @@ def test_a_bent_or_misprinted_board_is_recovered(shape):
     pixels = views(7, 16, points=real, sigma=0.1)
     result = calibrate(pixels)
     assert result.calibration.board_shape == shape
+    assert calibrate(pixels, board_shape=shape).rms_px == pytest.approx(result.rms_px, rel=0.01)
     assert result.rms_px < 0.15 < calibrate(pixels, **PLAIN).rms_px / 1.5
     fitted = np.array([[point.x, point.y, point.z] for point in result.points])
     gaps = [np.linalg.norm(points[:, None] - points, axis=2) for points in (fitted, real)]
