@@ -3,6 +3,9 @@
 Past the last observation a polynomial is free to turn round, and then the image's corners have no rays.
 Where a fit does that, it is fitted again with a pin: a radius, out by the corners, at which the distorted
 radius must still be growing. There are no observations there, so the rest of the lens hardly moves.
+
+A rational lens has more terms than the observations can fix, and may spend them on a pole that a zero nearly
+cancels. Such a lens is first fitted again with no negative term in its divisor.
 """
 
 import math
@@ -19,10 +22,13 @@ from posefit.geometry.lenses.brown import widest_field
 
 _TOP = np.array([models.K1, models.K2, models.K3, models.QUARTIC])  # the radial gain's numerator
 _BOTTOM = np.array([models.K4, models.K5, models.K6])
-_RADIAL = {"k1", "k2", "k3", "k4", "k5", "k6"}
+_DIVISOR = {"k4", "k5", "k6"}
+_RADIAL = {"k1", "k2", "k3", *_DIVISOR}
 _POWERS = np.arange(1, 5)
-_PINNED_GROWTH, _PINNED_BOTTOM = 0.15, 0.7
+_PINNED_GROWTH = 0.15
 _STIFFNESS = 100.0  # 1 / the pins' sigma
+_POSITIVE_STIFFNESS, _NEGATIVE_STIFFNESS = 0.1, 1000.0  # likewise, of the divisor's terms
+_TOLERANCE = 1e-6
 _MARGIN = 1.02  # on the corners' radius, for the terms that are not radial
 
 
@@ -63,16 +69,32 @@ def _growth_pin(q: float, lens: Floats) -> tuple[Floats, Floats]:
     return np.array([_STIFFNESS * (_PINNED_GROWTH - growth)]), _STIFFNESS * slopes
 
 
-def _pole_pin(q: float, lens: Floats) -> tuple[Floats, Floats]:
-    slopes = np.zeros((1, models.LENS_SIZE))
-    slopes[0, _BOTTOM] = q ** _POWERS[:3]
-    return np.array([_STIFFNESS * (_PINNED_BOTTOM - _gain_parts(lens, q)[1])]), _STIFFNESS * slopes
+def _tame_divisor(lens: Floats) -> tuple[Floats, Floats]:
+    """A prior under which k4, k5 and k6 are moderate, and not negative."""
+    weights = np.where(lens[_BOTTOM] < 0, _NEGATIVE_STIFFNESS, _POSITIVE_STIFFNESS)
+    return -weights * lens[_BOTTOM], weights[:, None] * np.eye(models.LENS_SIZE)[_BOTTOM]
+
+
+def _tamed(fit: JointFit, cameras: list[int], options: Options) -> JointFit:
+    """Those cameras' rational lenses, fitted afresh. A pole cannot be stepped out across the observations."""
+    model, lenses = fit.model, fit.state.lenses.copy()
+    plain = list(model.terms)
+    for camera in cameras:
+        plain[camera] = tuple(term for term in model.terms[camera] if term not in _DIVISOR)
+        lenses[camera, [slot for slot in model.slots[camera] if slot in (*_TOP, *_BOTTOM)]] = 0.0
+    first = adjust(
+        fit.views,
+        replace(model, terms=plain, lens_priors=()),
+        fit.state._replace(lenses=lenses),
+        options,
+        1e-3,
+    )
+    priors = [*model.lens_priors, *((camera, _tame_divisor) for camera in cameras)]
+    return adjust(fit.views, replace(model, lens_priors=priors), first.state, options, _TOLERANCE)
 
 
 def _repinned(pins: dict[str, float], lens: Floats, q: float, box: Floats) -> dict[str, float]:
     """Each kind of pin and its q, for a lens that folds at `q` in spite of `pins`."""
-    if abs(_gain_parts(lens, q)[1]) < 0.2:
-        return pins | {"pole": q}
     if q < pins.get("edge", 0.0):
         return pins | {"dip": (q + pins["edge"]) / 2}
     return pins | {"edge": min(1.1 * q * min(_shortfall(lens, q, box), 1.5) ** 2, _rim(lens))}
@@ -83,22 +105,25 @@ def unfolded(fit: JointFit, boxes: dict[int, Floats], options: Options) -> Joint
 
     Where the observations themselves call for the fold, the model is at fault, and the fit stays as it is.
     """
-    model, pinned = fit.model, fit
-    pins: dict[int, dict[str, float]] = {c: {} for c in boxes if _RADIAL.intersection(model.terms[c])}
+    terms = fit.model.terms
+    pins: dict[int, dict[str, float]] = {c: {} for c in boxes if _RADIAL.intersection(terms[c])}
+
+    def folds_of(fit: JointFit) -> dict[int, float]:
+        return {camera: q for camera in pins if (q := fold(fit.state.lenses[camera], boxes[camera]))}
+
+    if not (folds := folds_of(fit)):
+        return fit
+    rational = [camera for camera in folds if np.isin(fit.model.slots[camera], _BOTTOM).any()]
+    pinned = _tamed(fit, rational, options) if rational else fit
+    model = pinned.model
     for _ in range(8):
-        lenses = pinned.state.lenses
-        folds = {camera: q for camera in pins if (q := fold(lenses[camera], boxes[camera]))}
-        if not folds:
-            return fit if pinned is fit or pinned.scatter > 1.25 * fit.scatter else pinned
-        for camera, q in folds.items():
-            pins[camera] = _repinned(pins[camera], lenses[camera], q, boxes[camera])
-        priors = [
-            (camera, partial(_pole_pin if kind == "pole" else _growth_pin, q))
-            for camera, own in pins.items()
-            for kind, q in own.items()
-        ]
-        refitted = replace(model, lens_priors=[*model.lens_priors, *priors])
-        pinned = adjust(fit.views, refitted, pinned.state, options, tolerance=1e-6)
         if not pinned.history:
             break
+        if not (folds := folds_of(pinned)):
+            return fit if pinned.scatter > 1.25 * fit.scatter else pinned
+        for camera, q in folds.items():
+            pins[camera] = _repinned(pins[camera], pinned.state.lenses[camera], q, boxes[camera])
+        priors = [(camera, partial(_growth_pin, q)) for camera, own in pins.items() for q in own.values()]
+        refitted = replace(model, lens_priors=[*model.lens_priors, *priors])
+        pinned = adjust(fit.views, refitted, pinned.state, options, _TOLERANCE)
     return fit

@@ -9,6 +9,8 @@ import pytest
 import posefit
 from benchmarks.calibration import BOARD, SIZE, USUAL, coverage_by_term, face_on_verdicts, views_of
 from posefit import Camera, InputError
+from posefit.fitting.joint.starts import LoneViews
+from posefit.geometry.pose import SEVEN
 from posefit.scene.board_views import board_poses, noisy_views
 
 PLAIN = {"outliers": "keep", "board_shape": "flat"}
@@ -147,6 +149,33 @@ def test_fitted_lenses_reach_the_corners_of_the_image():
         folded_by_opencv += np.isnan(Camera.from_opencv(matrix, dist).unproject(corners)).any()
         assert np.isfinite(calibrate(pixels, **PLAIN).camera.unproject(corners)).all()
     assert folded_by_opencv
+
+
+@pytest.mark.parametrize("truth", [LENSES["rational"], Camera("pinhole", SIZE, f=1000)])
+def test_a_rational_lens_has_no_pole_in_the_image(truth):
+    diagonal = np.linspace([0, 0], [1279, 719], 2000)
+    for seed in range(12):
+        result = calibrate(views(seed, 15, truth), "opencv8", **PLAIN)
+        assert (result.verdict, result.rms_px < 0.3) == ("good", True)
+        assert np.isfinite(result.camera.unproject(diagonal)).all()
+
+
+def test_a_view_on_its_mirror_pose_is_turned(monkeypatch):
+    rng = np.random.default_rng(8)
+    far = posefit.Pose.from_opencv([0.6, 0, 0], [-4, -2, 70])
+    pixels = noisy_views(rng, USUAL, BOARD, [far, *board_poses(rng, USUAL, BOARD, 10)], 0.1)
+    proposed = LoneViews.proposed
+
+    def first_mirrored(lone, *arguments):
+        sevens = proposed(lone, *arguments)
+        if len(sevens) == len(pixels):
+            sevens[0] = posefit.Pose.from_opencv([-0.6, 0, 0], [-4, -2, 72.8]).seven
+        return sevens
+
+    monkeypatch.setattr(LoneViews, "proposed", first_mirrored)
+    result = calibrate(pixels, restarts=0, **PLAIN)
+    assert posefit.Pose(**{name: result.poses[0].iterations[2][name] for name in SEVEN}).angle_to(far) > 45
+    assert result.pose.angle_to(far) < 1
 
 
 def test_intervals_cover_the_truth():
