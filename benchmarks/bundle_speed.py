@@ -73,13 +73,14 @@ def _compare(case, scene):
     model, target = reconstruction_of(replace(scene, frames=whole.scene.frames)), NEAR * whole.cost
     ours = next(index for index, entry in enumerate(whole.iterations) if entry.cost <= target)
     theirs = _fewest_iterations(lambda count: _ceres(model, count)[0], target)
+    rounds = 20 if len(scene.points) < 10_000 else 4
     near, to_the_end = race(
         lambda: posefit.solve(scene, max_iterations=ours, **PLAIN),
         lambda: posefit.solve(scene, **PLAIN),
-        rounds=4,
+        rounds=rounds,
     )
-    peer = min(_ceres(model, theirs)[1] for _ in range(3))
-    note = f"{ours} and {theirs} iterations; to the end {1e3 * to_the_end:.0f} ms, cost {whole.cost:.2f}"
+    peer = min(_ceres(model, theirs)[1] for _ in range(rounds))
+    note = f"{ours} and {theirs} iterations; to the end {1e3 * to_the_end:.1f} ms, cost {whole.cost:.2f}"
     report(case, near, peer, note)
 
 

@@ -28,7 +28,7 @@ def padded(count: int) -> int:
 def aligned_zeros(*shape: int) -> Floats:
     """Starting on a cache line, so that no whole lane straddles two."""
     room = np.zeros(math.prod(shape) + 8)
-    return room[-room.ctypes.data % 64 // 8 :][: len(room) - 8].reshape(shape)
+    return room[-room.__array_interface__["data"][0] % 64 // 8 :][: len(room) - 8].reshape(shape)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -48,17 +48,19 @@ def scatter_tiles(
     """
     first, columns, values = to_runs
     width, size, flat = tiles.shape[1], sums.shape[1], sums.reshape(sums.size)
+    own = np.empty(len(columns), np.int64)  # each entry's column in its run
+    for row in range(len(first) - 1):
+        for entry in range(first[row], first[row + 1]):
+            own[entry] = row % width
     for run in range(len(pattern.first) - 1):
         for tile in range(pattern.first[run], pattern.first[run + 1]):
             other = pattern.partners[tile]
-            for k in range(width):
-                for right in range(first[other * width + k], first[other * width + k + 1]):
-                    q = np.uint64(columns[right])
-                    for j in range(width):
-                        value = values[right] * one_at(tiles, (tile * width + j) * tiles.shape[2] + k)
-                        own = np.uint64(run * width + j)
-                        for left in range(first[own], first[own + np.uint64(1)]):
-                            p = np.uint64(columns[np.uint64(left)])
-                            if group[p] == group[q]:
-                                at = (group[p] * size + min(slot[p], slot[q])) * size + max(slot[p], slot[q])
-                                flat[np.uint64(at)] += value * one_at(values, left) * (2.0 if p == q else 1.0)
+            for left in range(first[run * width], first[(run + 1) * width]):
+                p, factor, row_at = columns[left], values[left], (tile * width + own[left]) * tiles.shape[2]
+                group_p, slot_p = group[p], slot[p]
+                for right in range(np.uint64(first[other * width]), np.uint64(first[(other + 1) * width])):
+                    q = np.uint64(columns[np.uint64(right)])
+                    if group[q] == group_p:
+                        value = factor * one_at(values, right) * one_at(tiles, row_at + own[np.uint64(right)])
+                        at = (group_p * size + min(slot_p, slot[q])) * size + max(slot_p, slot[q])
+                        flat[np.uint64(at)] += 2.0 * value if slot_p == slot[q] else value

@@ -32,6 +32,8 @@ _CHUNK = 12_000  # rows for one thread at a time; no more than this are not wort
 _MOST_GRADIENT_STEPS = 500
 _FORCING = 0.02
 _BLOCK_DAMPING = 0.03  # of the kept columns': more would slow the far points, which step in inverse distance
+_SLIGHT_DAMPING = 1e-6  # a step with no more than this counts as a full one
+_NONE_DROPPED = np.zeros((0, 2), np.int64)
 
 
 class Structure:
@@ -115,7 +117,8 @@ class SparseArrow:
         roots = block_roots(own, own.diagonal(axis1=1, axis2=2).copy(), 0.0)
         self.is_kept: Mask = roots.take(structure.pivot_idx) > 0
         self.scales = own.take(structure.pivot_idx)
-        if not self.is_kept.all():
+        self.kept_rank = int(np.count_nonzero(self.is_kept))
+        if self.kept_rank < len(self.is_kept):
             self.scales[~self.is_kept] = 0.0
             self.to_runs = to_runs._replace(values=to_runs.values * self.is_kept[to_runs.columns])
 
@@ -130,7 +133,7 @@ class SparseArrow:
             self._add_priors(priors)
         is_dropped = np.zeros((count, 3), bool)
         structure.over_blocks(kernels.drop_dependent, self.blocks, scales, is_dropped)
-        self.dropped_in_blocks = np.array(np.divmod(is_dropped.ravel().nonzero()[0], 3)).T
+        self.dropped_in_blocks = np.argwhere(is_dropped) if np.count_nonzero(is_dropped) else _NONE_DROPPED
         self.block_rank = int(np.count_nonzero(scales > 0))
 
     def _add_priors(self, priors: BlockPriors) -> None:
@@ -179,31 +182,59 @@ class SparseArrow:
         return sums
 
 
+class Factor(NamedTuple):
+    """Cholesky's, of a reduced system."""
+
+    lower: Floats
+    damping: float
+
+
+class SparseStep(NamedTuple):
+    kept: Floats
+    blocks: Floats
+    promised: float  # the fall in cost
+    most_gain: float  # a step under `_SLIGHT_DAMPING` would promise no more
+    factor: Factor | None
+
+
 class SparseReduction:
     """A sparse arrow with its blocks eliminated."""
 
     def __init__(self, arrow: SparseArrow, damping: float = 0.0) -> None:
         self.arrow, self._damping, structure = arrow, damping, arrow.structure
         self.inverses, self._own_steps = arrow.inverted(_BLOCK_DAMPING * damping)
-        self._pattern = pattern = structure.pattern or structure.diagonal
-        self._tiles = aligned_zeros(pattern.first[-1], *arrow.half_normals.shape[1:])
-        self._tiles[pattern.first[:-1]] = arrow.half_normals
-        structure.over_runs(
-            kernels.subtract_pairs, structure.tracks, pattern, arrow.rows, self.inverses, self._tiles
-        )
-        self._tiles[..., structure.width :] = 0.0
+        self._pattern = structure.pattern or structure.diagonal
 
-    def step(self) -> tuple[Floats, Floats, float]:
-        """The kept columns' step, the blocks', and the fall in cost that they promise."""
-        arrow, structure = self.arrow, self.arrow.structure
+    @cached_property
+    def _tiles(self) -> Floats:
+        arrow, structure, pattern = self.arrow, self.arrow.structure, self._pattern
+        tiles = aligned_zeros(pattern.first[-1], *arrow.half_normals.shape[1:])
+        tiles[pattern.first[:-1]] = arrow.half_normals
+        structure.over_runs(
+            kernels.subtract_pairs, structure.tracks, pattern, arrow.rows, self.inverses, tiles
+        )
+        tiles[..., structure.width :] = 0.0
+        return tiles
+
+    def step(self, factor: Factor | None = None) -> SparseStep:
+        """With an earlier step's `factor`, the reduced system is not made."""
+        arrow, structure, damping = self.arrow, self.arrow.structure, self._damping
         slope = arrow.gathered(arrow.run_slopes)
         right = slope - arrow.gathered(self._pulls(self._own_steps))
-        is_small = len(right) <= MOST_FACTORED and structure.pattern
-        kept = self._by_factoring(right) if is_small else self._by_gradients(right)
-        blocks, damping = self.followed(kept), _BLOCK_DAMPING * self._damping
-        gain = kernels.correct_steps(self._own_steps, blocks, arrow.slopes, arrow.block_scales, damping)
-        gain += float(kept @ (slope + self._damping * arrow.scales * kept))
-        return kept, blocks, 0.5 * gain
+        is_small = 0 < len(right) <= MOST_FACTORED and structure.pattern
+        if is_small and factor is None:
+            factor = self._factor()
+        if factor is not None:
+            kept = lapack.dpotrs(factor.lower, right, lower=True)[0] * arrow.is_kept
+        elif is_small:
+            kept = PivotedCholesky.of(self.matrix(), arrow.scales).solve(right)
+        else:
+            kept = self._by_gradients(right) if len(right) else right
+        blocks = self.followed(kept)
+        gain, length = kernels.correct_steps(self._own_steps, blocks, arrow.slopes, arrow.block_scales)
+        held_back = 0.5 * damping * (_BLOCK_DAMPING * length + float(kept @ (arrow.scales * kept)))
+        promised = 0.5 * (gain + float(kept @ slope)) + held_back
+        return SparseStep(kept, blocks, promised, promised + held_back * damping / _SLIGHT_DAMPING, factor)
 
     def matrix(self) -> Floats:
         """The reduced system's upper triangle. It needs the structure to have a pattern."""
@@ -245,15 +276,12 @@ class SparseReduction:
         structure.over_runs(kernels.pull_runs, structure.tracks, self.arrow.rows, block_steps, pulls)
         return pulls
 
-    def _by_factoring(self, right: Floats) -> Floats:
-        if not len(right):
-            return right
+    def _factor(self) -> Factor | None:
+        """None where rounding has left the system indefinite."""
         matrix = self.matrix()
         matrix.ravel()[:: len(matrix) + 1] += ~self.arrow.is_kept
         factor, failure = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
-        if failure:
-            return PivotedCholesky.of(self.matrix(), self.arrow.scales).solve(right)
-        return np.asarray(lapack.dpotrs(factor, right, lower=True)[0])
+        return None if failure else Factor(factor, self._damping)
 
     def _times(self, kept: Floats) -> Floats:
         arrow, structure = self.arrow, self.arrow.structure

@@ -119,6 +119,12 @@ def _prefetch_entry(tracks: Tracks, rows: Floats, k: int) -> None:
     prefetch(rows, at + size - 1)
 
 
+@formula
+def entry_at(tracks: Tracks, k: int) -> tuple[int, int]:
+    """A row and its run. An unsigned index spares the test for a negative one."""
+    return tracks.entries[np.uint64(k), 0], tracks.entries[np.uint64(k), 1]
+
+
 @kernel
 def turn_normals(normals: Floats, turns: Floats, halves: Floats, slopes: Floats) -> None:
     """Turn the shared columns of each run's [J | r]ᵀ[J | r], and split it into ½ JᵀJ and Jᵀr."""
@@ -153,9 +159,10 @@ def sum_blocks(
         x = y = z = slope = (0.0, 0.0, 0.0)
         for k in range(tracks.first[block], tracks.first[block + 1]):
             _prefetch_entry(tracks, rows, k + _AHEAD)
+            row, run = entry_at(tracks, k)
             for half in range(2):
-                at = (2 * tracks.entries[k, 0] + half) * stride
-                own = _times(turns, tracks.entries[k, 1], _three_at(rows, at + SHARED))
+                at = (2 * row + half) * stride
+                own = _times(turns, run, _three_at(rows, at + SHARED))
                 for axis in range(3):
                     flat[np.uint64(at + SHARED + axis)] = own[axis]
                 x, y, z = _plus(x, own[0], own), _plus(y, own[1], own), _plus(z, own[2], own)
@@ -228,7 +235,8 @@ def follow_runs(
         total = (0.0, 0.0, 0.0)
         for k in range(tracks.first[block], tracks.first[block + 1]):
             _prefetch_entry(tracks, rows, k + _AHEAD)
-            at, step_at = 2 * stride * tracks.entries[k, 0], lanes * tracks.entries[k, 1]
+            row, run = entry_at(tracks, k)
+            at, step_at = 2 * stride * row, lanes * run
             du = dv = 0.0
             for j in range(0, lanes, LANES):
                 step = four_at(run_steps, step_at + j)
@@ -240,14 +248,14 @@ def follow_runs(
 
 
 @kernel
-def correct_steps(steps: Floats, followed: Floats, slopes: Floats, scales: Floats, damping: float) -> float:
-    """Turn `followed` into the blocks' whole steps x, and return xᵀ (g + damping · scales · x)."""
-    gain = 0.0
-    for block in range(len(steps)):
-        for k in range(3):
-            followed[block, k] = step = steps[block, k] - followed[block, k]
-            gain += step * (slopes[block, k] + damping * scales[block, k] * step)
-    return gain
+def correct_steps(steps: Floats, followed: Floats, slopes: Floats, scales: Floats) -> tuple[float, float]:
+    """Turn `followed` into the blocks' whole steps x, and return xᵀ g and xᵀ (scales · x)."""
+    gain, length, flat = 0.0, 0.0, followed.reshape(followed.size)
+    for k in range(len(flat)):
+        flat[k] = step = one_at(steps, k) - flat[k]
+        gain += step * one_at(slopes, k)
+        length += step * step * one_at(scales, k)
+    return gain, length
 
 
 @kernel
@@ -313,20 +321,40 @@ def _subtract_run(arrays: Any, run: int, is_alone: bool, width: int) -> None:
         k, other = tracks.first[np.uint64(block + 1)], -1
         while other != row:
             k -= 1
-            other, other_run = tracks.entries[np.uint64(k), 0], tracks.entries[np.uint64(k), 1]
+            other, other_run = entry_at(tracks, k)
             if is_alone and other_run != run:
                 continue
             other_at, tile_at = 2 * stride * other, tile_of[np.uint64(other_run)] * width * lanes
             u, v = _three_at(rows, other_at + SHARED), _three_at(rows, other_at + stride + SHARED)
             share = -0.5 if other == row else -1.0
-            uu, uv = share * _dot(by_u, u), share * _dot(by_u, v)
-            vu, vv = share * _dot(by_v, u), share * _dot(by_v, v)
-            for left in range(0, lanes, LANES):
-                upper, lower = four_at(rows, other_at + left), four_at(rows, other_at + stride + left)
-                upper, lower = blend(uu, upper, uv, lower), blend(vu, upper, vv, lower)
+            middle = (
+                share * _dot(by_u, u),
+                share * _dot(by_u, v),
+                share * _dot(by_v, u),
+                share * _dot(by_v, v),
+            )
+            for left in range(0, lanes, 3 * LANES):  # as much of M Jⱼ as the registers hold
+                first = _mixed(middle, rows, other_at + left, stride)
+                second = _mixed(middle, rows, other_at + min(left + LANES, lanes - LANES), stride)
+                third = _mixed(middle, rows, other_at + min(left + 2 * LANES, lanes - LANES), stride)
                 for j in range(width):
-                    change = blend(one_at(rows, at + j), upper, one_at(rows, at + stride + j), lower)
-                    add_four(tiles, tile_at + j * lanes + left, change)
+                    du, dv, to = (
+                        one_at(rows, at + j),
+                        one_at(rows, at + stride + j),
+                        tile_at + j * lanes + left,
+                    )
+                    add_four(tiles, to, blend(du, first[0], dv, first[1]))
+                    if left + LANES < lanes:
+                        add_four(tiles, to + LANES, blend(du, second[0], dv, second[1]))
+                    if left + 2 * LANES < lanes:
+                        add_four(tiles, to + 2 * LANES, blend(du, third[0], dv, third[1]))
+
+
+@formula
+def _mixed(middle: Any, rows: Floats, at: int, stride: int) -> Any:
+    """A 2×2 matrix times four columns of a pair of rows."""
+    upper, lower = four_at(rows, at), four_at(rows, at + stride)
+    return blend(middle[0], upper, middle[1], lower), blend(middle[2], upper, middle[3], lower)
 
 
 @kernel

@@ -20,25 +20,24 @@ class Similarity:
 
     @classmethod
     def between(cls, in_model: Floats, in_world: Floats, weights: Floats) -> Self:
-        """The one with the least weighted squares of distances in the world (Umeyama's solution)."""
-        middles = [np.average(points, axis=0, weights=weights) for points in (in_model, in_world)]
-        model, world = in_model - middles[0], in_world - middles[1]
-        left, spreads, right = np.linalg.svd((world.T * weights) @ model)
-        signs = np.array([1, 1, np.sign(np.linalg.det(left @ right))])
-        rotation, scale = left * signs @ right, float(spreads @ signs / (weights @ (model**2).sum(axis=1)))
-        shift = middles[1] - scale * rotation @ middles[0]
-        return cls(scale, Pose(*quaternion_from_matrix(rotation.tolist()), *shift))
+        """The one with the least weighted squares of distances in the world."""
+        return cls._from(*_umeyama(in_model, in_world, weights))
 
     @classmethod
     def robustly_between(cls, in_model: Floats, in_world: Floats, weights: Floats, rounds: int) -> Self:
         """Reweighted as by Cauchy's loss, so that a few wrong pairs do not decide it."""
-        moved = cls.between(in_model, in_world, weights)
+        scale, rotation, shift = _umeyama(in_model, in_world, weights)
         for _ in range(rounds):
-            misses = np.linalg.norm(moved.points(in_model) - in_world, axis=1)
-            moved = cls.between(
-                in_model, in_world, weights / (1 + (misses / (2 * np.median(misses) + 1e-9)) ** 2)
+            squares = (in_model @ (scale * rotation.T) + shift - in_world) ** 2 @ np.ones(3)
+            typical = np.partition(squares, len(squares) // 2)[len(squares) // 2]
+            scale, rotation, shift = _umeyama(
+                in_model, in_world, weights / (1 + squares / (4 * typical + 1e-18))
             )
-        return moved
+        return cls._from(scale, rotation, shift)
+
+    @classmethod
+    def _from(cls, scale: float, rotation: Floats, shift: Floats) -> Self:
+        return cls(scale, Pose(*quaternion_from_matrix(rotation.tolist()), *shift.tolist()))
 
     @classmethod
     def of(cls, result: Result) -> Self:
@@ -54,3 +53,16 @@ class Similarity:
         return (
             Pose(*cam_from_model.seven[:4], *self.scale * cam_from_model.translation) @ self.rigid.inverse()
         )
+
+
+def _umeyama(in_model: Floats, in_world: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+    """The scale, the rotation and the shift."""
+    shares = weights / weights.sum()
+    model_middle, world_middle = shares @ in_model, shares @ in_world
+    model = in_model - model_middle
+    weighted = model * shares[:, None]
+    left, spreads, right = np.linalg.svd((in_world - world_middle).T @ weighted)
+    if np.linalg.det(left @ right) < 0:
+        right[2], spreads[2] = -right[2], -spreads[2]
+    rotation, scale = left @ right, float(spreads.sum() / np.vdot(weighted, model))
+    return scale, rotation, world_middle - scale * rotation @ model_middle

@@ -144,7 +144,9 @@ class Tying:
         model, state = task.problem(
             views.keeping(self.kept), self._layout._replace(points=points), known, self._noise, located
         )
-        self.kept = supported(views, model, self.kept & np.isfinite(residual_lengths(views, model, state)))
+        self.kept = supported(
+            views, known, len(points), self.kept & np.isfinite(residual_lengths(views, model, state))
+        )
         self.fit = self._stages.refitted(views.keeping(self.kept), model, state)
         self._layout = Layout.of(self.fit)
         control.position_errors = self._layout.positions(self._frames) - survey.positions

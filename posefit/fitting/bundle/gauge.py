@@ -1,5 +1,6 @@
 """The gauge: those turns, shifts and scalings of the whole bundle that nothing known of it resists."""
 
+import statistics
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from posefit.fitting.pose.layout import HEADING, POSE_VALUES, TX
 from posefit.fitting.pose.parameters import RADIAN
 
 _TURNS = np.cross(np.eye(3), np.eye(3)[:, None]).mT.reshape(3, 9)  # an offset times this is its three turns
+_ALL_MOTIONS = np.eye(7)
 
 
 class Gauge:
@@ -19,8 +21,8 @@ class Gauge:
     def __init__(self, fit: JointFit) -> None:
         self._fit, count = fit, fit.frame_count
         self._is_used = np.bincount(fit.views.frame, fit.views.counts, count) > 0
-        self._special = np.flatnonzero(self._is_used & (fit.model.charts.setup_idx[:count] > 0))
-        self._mixture = np.eye(7)
+        self._special = (self._is_used * fit.model.charts.setup_idx[:count]).nonzero()[0]
+        self._mixture = _ALL_MOTIONS
         if resisted := self._resisted():
             _, strengths, directions = np.linalg.svd(
                 np.vstack([np.zeros((7, 7)), *resisted]), full_matrices=False
@@ -49,7 +51,9 @@ class Gauge:
             self._fit.model.charts.centres[used],
             np.linalg.norm(self._fit.state.poses[used, 4:], axis=1),
         )
-        return centres.mean(axis=0), float(np.median(distances) + np.ptp(centres, axis=0).max())
+        return centres.mean(axis=0), float(
+            statistics.median(distances.tolist()) + np.ptp(centres, axis=0).max()
+        )
 
     def _motions(self, points: Floats) -> Floats:
         """(n, 3, 7)"""
@@ -86,7 +90,9 @@ class Gauge:
             resisted.append(
                 (fit.described(fit.state).slopes[special] @ self._frames[special] / units)[is_tied]
             )
-        has_length = fit.state.poses[fit.frame_count :, 4:].any(axis=1) & ~np.array(model.is_mounted_freely)
-        if has_length[views.camera[views.counts > 0]].any():
-            resisted.append(np.eye(7)[6:])
+        mounts = fit.state.poses[fit.frame_count :, 4:]
+        if np.count_nonzero(mounts):
+            has_length = mounts.any(axis=1) & ~np.array(model.is_mounted_freely)
+            if has_length[views.camera[views.counts > 0]].any():
+                resisted.append(_ALL_MOTIONS[6:])
         return resisted

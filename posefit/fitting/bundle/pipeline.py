@@ -8,11 +8,11 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED
-from posefit.engine.options import Options
 from posefit.engine.sparse_schur import MOST_FACTORED
 from posefit.engine.threads import blas_on_one_thread
 from posefit.errors import InputError
 from posefit.fitting.bundle.control import Tying
+from posefit.fitting.bundle.drift import undoing_drift
 from posefit.fitting.bundle.gauge import Gauge
 from posefit.fitting.bundle.judging import Outcome
 from posefit.fitting.bundle.results import bundle_result
@@ -30,11 +30,10 @@ from posefit.fitting.joint.views import State, Views
 from posefit.geometry.pose import Pose
 from posefit.scene.result import Result
 from posefit.scene.scene import Scene
-from posefit.scene.similarity import Similarity
 
-# Columns, for which LAPACK's own threads pay. In a step's factor they gain little, and lose much on busy cores.
+_TOO_FEW_FOR_THREADS = 64  # columns, below which LAPACK keeps to one thread by itself
+# For these its threads pay. In a step's factor they gain little, and lose much on busy cores.
 _WORTH_THREADS = range(MOST_FACTORED + 1, MOST_INVERTED)
-_DRIFT_SAMPLE, _LEAST_DRIFT = 300, 1e-3  # points; a share of the bundle's size
 _NEARLY = 30.0  # times the RMS
 _FINEST_NOISE = 1e-3  # px: exact data are weighed against priors as if measured to this
 
@@ -44,25 +43,18 @@ def adjust_bundle(scene: Scene) -> Result:
     warm_up()
     columns = min(6 * len(task.frame_names), scene.points.size)
     columns += sum(len(lens.fitted_terms) for lens in task.lens_knowledge)
-    with nullcontext() if columns in _WORTH_THREADS else blas_on_one_thread():
-        return _adjusted(task)
+    with (
+        nullcontext() if columns < _TOO_FEW_FOR_THREADS or columns in _WORTH_THREADS else blas_on_one_thread()
+    ):
+        return bundle_result(_adjusted(task))
 
 
-def _adjusted(task: Task) -> Result:
-    scene, stages = task.scene, Stages(task.scene.options)
-    layout, views = first_layout(task), task.views
-    is_posed = ~np.isnan(layout.sevens[:, 0])
-    placed = np.ones(len(views.pixels), bool)
-    if not is_posed.all() or np.isnan(layout.points).any():
-        layout.sevens[~is_posed] = Pose().seven
-        placed = is_posed[views.frame].repeat(views.counts) & ~np.isnan(layout.points[views.point_idx, 0])
-    model, start = task.problem(_keeping(views, placed), layout, task.known, task.sigma or 1.0, {})
-    in_sight = placed & _in_sight(views, model, start)
-    usable = supported(views, model, in_sight)
-    if not placed.any():
-        raise InputError(
-            "poses", "a bundle needs a start. Give rough poses, or four points that two frames see."
-        )
+def _adjusted(task: Task) -> Outcome:
+    scene, views, stages, layout = task.scene, task.views, Stages(task.scene.options), first_layout(task)
+    placed = _placed(views, layout)
+    model, start = task.problem(views.keeping(placed), layout, task.known, task.sigma or 1.0, {})
+    hidden = placed & ~_in_sight(views, model, start)
+    usable = supported(views, task.known, len(start.points), placed & ~hidden)
     if not usable.any():
         mend = (
             "Check that the poses are cam_from_world, with z forward, and that the names of the points agree."
@@ -71,47 +63,53 @@ def _adjusted(task: Task) -> Result:
             "observations", f"no point is seen by two cameras that have it in front of them. {mend}"
         )
 
-    fit, among_usable = stages.screened(_keeping(views, usable), model, start)
-    kept, control = usable.copy(), None
+    fit, among_usable = stages.screened(views.keeping(usable), model, start)
+    kept, control, given = usable.copy(), None, scene.points
     kept[usable] = among_usable
     if scene.survey:
         tying = Tying(task, stages, fit, usable, kept, _noise(task, fit))
         tying.run()
         fit, kept, control, usable = tying.fit, tying.kept, tying.control, tying.control.usable
-    elif task.sigma is None and _has_priors(task, model):
-        for _ in range(2):  # the priors' weight and the noise depend on each other
-            fit = stages.refitted(fit.views, replace(model, noise=_noise(task, fit)), fit.state)
-    elif fit.stop == CONVERGED and not _has_priors(task, model) and _is_default_fit(scene.options):
-        fit = stages.undone_if_needless(fit, start)
-    has_moved = len(stages.history) > 1
-    if has_moved and not scene.survey and fit.stop == CONVERGED and Gauge(fit).freedoms == 7:
-        fit = _in_the_starts_frame(task, stages, fit, layout)
-    outcome = Outcome(task, fit, stages.history, placed & ~in_sight, usable, kept, control)
-    if has_moved and (kept != usable).any():
-        given = control.alignment.points(scene.points) if control and control.alignment else scene.points
+        given = control.alignment.points(given) if control.alignment else given
+    else:
+        fit = _finished(task, stages, fit, layout, start)
+    outcome = Outcome(task, fit, stages.history, hidden, usable, kept, control)
+    if len(stages.history) > 1 and (kept != usable).any():
         outcome.state = outcome.state._replace(
             points=_with_strays_placed(views, fit, usable, given, outcome.rms)
         )
-    return bundle_result(outcome)
+    return outcome
 
 
-def _in_the_starts_frame(task: Task, stages: Stages, fit: JointFit, start: Layout) -> JointFit:
-    """No step moves along the gauge, but long ones add up to a drift. Cameras and points count alike in undoing it."""
-    views, end = fit.views, Layout.of(fit)
-    frames, rows = (
-        views.frame[views.counts > 0],
-        views.point_idx[:: len(views.point_idx) // _DRIFT_SAMPLE + 1],
-    )
-    after, before = (np.vstack([each.positions(frames), each.points[rows]]) for each in (end, start))
-    reach = np.maximum(*(np.linalg.norm(each - np.median(each, axis=0), axis=1) for each in (after, before)))
-    size = np.median(reach)
-    shares = np.repeat([1 / len(frames), 1 / len(rows)], [len(frames), len(rows)])
-    drift = Similarity.robustly_between(after, before, shares / (1 + (reach / (3 * size)) ** 4), rounds=2)
-    if np.median(np.linalg.norm(drift.points(after) - after, axis=1)) < _LEAST_DRIFT * size:
+def _placed(views: Views, layout: Layout) -> Mask:
+    """The observations whose frame and point have a start. The other frames get a pose that is never used."""
+    if not math.isnan(layout.sevens.sum() + layout.points.sum()):
+        return np.ones(len(views.pixels), bool)
+    is_posed = ~np.isnan(layout.sevens[:, 0])
+    layout.sevens[~is_posed] = Pose().seven
+    placed: Mask = is_posed[views.frame][views.view_idx] & ~np.isnan(layout.points[views.point_idx, 0])
+    if not placed.any():
+        raise InputError(
+            "poses", "a bundle needs a start. Give rough poses, or four points that two frames see."
+        )
+    return placed
+
+
+def _finished(task: Task, stages: Stages, fit: JointFit, layout: Layout, start: State) -> JointFit:
+    """With its priors weighed against the noise that it showed, and in the frame of the start."""
+    options = task.scene.options
+    if task.has_priors:
+        for _ in range(0 if task.sigma else 2):  # the priors' weight and the noise depend on each other
+            fit = stages.refitted(fit.views, replace(fit.model, noise=_noise(task, fit)), fit.state)
+    elif fit.stop == CONVERGED and (options.outliers, options.loss) == ("auto", "squared"):
+        fit = stages.undone_if_needless(fit, start)
+    if fit.stop != CONVERGED or len(stages.history) == 1 or Gauge(fit).freedoms < 7:
         return fit
-    model, state = task.problem(views, end.moved(drift), task.known, fit.model.noise, {})
-    model = replace(model, loss=fit.model.loss, loss_scale=fit.model.loss_scale)
-    return stages.restated(fit, model, state)
+    end = Layout.of(fit)
+    if not (back := undoing_drift(fit.views, layout, end)):
+        return fit
+    model, state = task.problem(fit.views, end.moved(back), task.known, fit.model.noise, {})
+    return stages.restated(fit, replace(model, loss=fit.model.loss, loss_scale=fit.model.loss_scale), state)
 
 
 def _with_strays_placed(views: Views, fit: JointFit, usable: Mask, given: Floats, rms: float) -> Floats:
@@ -127,22 +125,9 @@ def _with_strays_placed(views: Views, fit: JointFit, usable: Mask, given: Floats
     return np.where(is_stray[:, None], np.where(np.isnan(placed), given, placed), points)
 
 
-def _keeping(views: Views, kept: Mask) -> Views:
-    return views if kept.all() else views.keeping(kept)
-
-
 def _in_sight(views: Views, model: Model, state: State) -> Mask:
     residuals = linearise(views, state, model.charts.centres, model.setups, residuals_only=True).residuals
     return np.isfinite(residuals[:, 0])
-
-
-def _is_default_fit(options: Options) -> bool:
-    """`outliers: keep` asks for the minimum itself, however near the start."""
-    return (options.outliers, options.loss) == ("auto", "squared")
-
-
-def _has_priors(task: Task, model: Model) -> bool:
-    return bool(model.lens_priors or task.known.sigma.any() or model.charts.setups["prior_count"].any())
 
 
 def _noise(task: Task, fit: JointFit) -> float:

@@ -7,9 +7,12 @@ the frames are eliminated, to the points.
 """
 
 import math
+import statistics
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.cholesky import LEAST_PIVOT, PivotedCholesky
@@ -50,7 +53,7 @@ def _without_parallax(fit: PointFit, noise: float) -> Mask:
     """A point's scale is about n (f / distance)², and its block's inverse has its depth's variance as trace."""
     arrow = fit.arrow
     variances = np.einsum("nii->n", arrow.inverted(0.0)[0])
-    counts, focal = np.diff(arrow.structure.tracks.first), np.median(fit.state.lenses[:, 0])
+    counts, focal = np.diff(arrow.structure.tracks.first), statistics.median(fit.state.lenses[:, 0].tolist())
     is_open = noise**2 * variances * arrow.block_scales[:, 0] > WIDEST_DEPTH**2 * focal**2 * counts
     assert fit.model.known is not None
     is_open[fit.model.known.point_idx] = False
@@ -59,12 +62,26 @@ def _without_parallax(fit: PointFit, noise: float) -> Mask:
 
 
 class _Anchored:
-    """A reduced matrix, of which the upper triangle is read, with its gauge fixed."""
+    """A reduced matrix, of which the upper triangle is read and overwritten, with its gauge fixed."""
 
     def __init__(self, matrix: Floats, scales: Floats, motions: Floats, least_pivot: float) -> None:
-        roots = np.sqrt(scales)[:, None]
-        self._conditions = roots * np.linalg.qr(roots * motions)[0] if motions.size else motions
-        self.factor = PivotedCholesky.of(matrix + self._conditions @ self._conditions.T, scales, least_pivot)
+        self._matrix, self._scales, self._least_pivot, self._conditions = matrix, scales, least_pivot, motions
+        if motions.size:
+            roots = np.sqrt(scales)[:, None]
+            self._conditions = roots * lapack.dorgqr(*lapack.dgeqrf(roots * motions)[:2])[0]
+            self._matrix = blas.dsyrk(1.0, self._conditions, 1.0, matrix.T, lower=True, overwrite_c=True).T
+
+    @cached_property
+    def factor(self) -> PivotedCholesky:
+        return PivotedCholesky.of(self._matrix, self._scales, self._least_pivot)
+
+    def has_full_rank(self, is_parameter: Mask) -> bool:
+        """Surely so if it stays positive without the least pivot. Having no pivoting, this is the faster test."""
+        lowered = self._matrix.copy()
+        lowered.ravel()[:: len(lowered) + 1] += (
+            np.where(is_parameter, -(self._least_pivot**2), 1) * self._scales
+        )
+        return not lapack.dpotrf(lowered.T, lower=True, overwrite_a=True, clean=False)[1]
 
     def covariance(self) -> Floats:
         along = self.factor.inverse @ self._conditions
@@ -75,14 +92,7 @@ def _by_points(fit: PointFit, gauge: Gauge, noise: float, wants_covariance: bool
     arrow, count, structure = fit.arrow, fit.frame_count, fit.arrow.structure
     reduction, size = SparseReduction(arrow), len(arrow.scales)
     is_parameter = np.append(fit.now.bases[:count].any(axis=2), np.ones(size - 6 * count, bool))
-    is_sound = arrow.is_kept
-    if (
-        len(np.unique(fit.views.frame[fit.views.counts > 0])) > 2
-    ):  # of two, one's own block holds the free scale
-        is_sound = reduction.group_roots().take(structure.pivot_idx) > 0
-    is_lost = is_parameter & ~is_sound
-    weak_frames = structure.group[is_lost & (structure.group < count)]
-    is_open, covariance = is_lost | (is_parameter & np.isin(structure.group, weak_frames)), None
+    is_open, covariance = is_parameter & _in_weak_groups(fit, reduction, is_parameter), None
     if size <= (MOST_INVERTED if wants_covariance else MOST_FACTORED) and structure.pattern:
         motions = np.zeros((size, gauge.freedoms))
         motions[: 6 * count] = gauge.of_frames().reshape(6 * count, -1)
@@ -92,7 +102,8 @@ def _by_points(fit: PointFit, gauge: Gauge, noise: float, wants_covariance: bool
         anchored = _Anchored(
             reduction.matrix(), np.where(arrow.is_kept, arrow.scales, 1.0), motions, least_pivot
         )
-        is_open |= is_parameter & anchored.factor.open
+        if wants_covariance or not anchored.has_full_rank(is_parameter):
+            is_open |= is_parameter & anchored.factor.open
         covariance = anchored.covariance() if wants_covariance else None
     elif gauge.freedoms:
         is_open[: 6 * count] |= is_parameter[: 6 * count] & np.repeat(_apart_from_the_bulk(fit), 6)
@@ -106,6 +117,18 @@ def _by_points(fit: PointFit, gauge: Gauge, noise: float, wants_covariance: bool
         if arrow.run_slopes.size <= _MOST_VIEW_COLUMNS:
             spread.points = reduction.block_covariances(covariance).diagonal(axis1=1, axis2=2).copy()
     return spread
+
+
+def _in_weak_groups(fit: PointFit, reduction: SparseReduction, is_parameter: Mask) -> Mask:
+    """The columns that are open even with all other groups held; and all of a frame that has one."""
+    structure, is_sound = fit.arrow.structure, fit.arrow.is_kept
+    if (
+        np.count_nonzero(np.bincount(fit.views.frame, fit.views.counts)) > 2
+    ):  # of two, each holds the free scale
+        is_sound = reduction.group_roots().take(structure.pivot_idx) > 0
+    is_lost = is_parameter & ~is_sound
+    is_weak = np.bincount(structure.group, is_lost)[structure.group] > 0
+    return np.asarray(is_lost | (is_weak & (structure.group < fit.frame_count)))
 
 
 def _apart_from_the_bulk(fit: JointFit) -> Mask:
@@ -130,7 +153,7 @@ def _by_frames(fit: JointFit, gauge: Gauge, open_points: Mask, wants_covariance:
     motions = np.nan_to_num(gauge.of_points(fit.state.points)) * ~open_points[:, None, None]
     motions = np.vstack([np.zeros((cameras, gauge.freedoms)), basis.T @ motions.reshape(len(basis), -1)])
     scales = reduction.arrow.kept.diagonal()[:-1]
-    anchored = _Anchored(reduction.reduced[:-1, :-1], scales, motions, LEAST_PIVOT)
+    anchored = _Anchored(reduction.reduced[:-1, :-1].copy(), scales, motions, LEAST_PIVOT)
     is_open = anchored.factor.open
     moves_freely = (basis @ (is_open & (scales > 0))[cameras:]).reshape(-1, 3).any(axis=1)
     spread = Spread(

@@ -1,8 +1,8 @@
 """A bundle's start. What the scene does not give is found in turns: poses from points, points from poses."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
-from operator import itemgetter
 
 import numpy as np
 
@@ -20,16 +20,26 @@ from posefit.scene.result import pose_of
 from posefit.scene.scene import Scene, SceneCamera
 
 _FEWEST_FOR_POSE = 4
-_IDENTITY = Pose()
+_IDENTITY, _SEVEN_NAMES = Pose(), set(SEVEN)
 
 
 def first_layout(task: Task) -> Layout:
     """A frame or a point that cannot be placed is NaN. A survey's points are left for later."""
-    scene, views = task.scene, task.views
+    scene = task.scene
     cameras = [entry.camera for entry in scene.cameras]
     sevens = np.array([_seven(photo.start) for photo in task.first_photos] + _mounts(task))
-    sevens[:, :4] /= np.linalg.norm(sevens[:, :4], axis=1, keepdims=True)
-    points, is_wanted = scene.points.copy(), np.isnan(scene.points[:, 0])
+    points, is_unknown = scene.points.copy(), any(camera.focal == "unknown" for camera in cameras)
+    if is_unknown or math.isnan(sevens.sum() + points.sum()):
+        _fill_in(task, cameras, sevens, points)
+    lenses = np.array([camera.lens for camera in cameras])
+    for index, knowledge in enumerate(task.lens_knowledge):
+        if not set(knowledge.fitted_terms) <= {"f", *models.LINEAR}:
+            lenses[index, models.FIELD] = np.inf  # the start's fold says nothing of the answer's
+    return Layout(sevens, lenses, points)
+
+
+def _fill_in(task: Task, cameras: list[Camera], sevens: Floats, points: Floats) -> None:
+    scene, views, is_wanted = task.scene, task.views, np.isnan(points[:, 0])
     if is_wanted.all() and np.isnan(sevens[: len(task.frame_names), 0]).all():
         sevens[0] = _IDENTITY.seven  # nothing names a world, but a rig can place points from one frame
     if scene.survey:
@@ -51,18 +61,19 @@ def first_layout(task: Task) -> Layout:
         raise InputError(
             "camera", f"{unknown[0]} has no focal length, and sees too few given points to find it. {mend}"
         )
-    lenses = np.array([camera.lens for camera in cameras])
-    for index, lens in enumerate(lenses):
-        if not set(task.lens_knowledge[index].fitted_terms) <= {"f", *models.LINEAR}:
-            lens[models.FIELD] = np.inf  # the start's fold says nothing of the answer's
-    return Layout(sevens, lenses, points)
 
 
 def _seven(start: Mapping[str, float]) -> tuple[float, ...]:
-    if start.keys() == set(SEVEN):
-        return tuple(itemgetter(*SEVEN)(start))
+    """NaN unless the start is whole."""
+    if start.keys() == _SEVEN_NAMES:
+        return _with_unit_turn(*map(start.__getitem__, SEVEN))
     pose = read_start(start)
-    return pose.seven if isinstance(pose, Pose) else (np.nan,) * 7
+    return _with_unit_turn(*pose.seven) if isinstance(pose, Pose) else (math.nan,) * 7
+
+
+def _with_unit_turn(w: float, x: float, y: float, z: float, *shift: float) -> tuple[float, ...]:
+    length = math.hypot(w, x, y, z) or math.nan
+    return w / length, x / length, y / length, z / length, *shift
 
 
 def _mounts(task: Task) -> list[tuple[float, ...]]:
@@ -74,7 +85,7 @@ def _mounts(task: Task) -> list[tuple[float, ...]]:
             raise InputError(
                 "cameras", f"{cameras[index].name} shares frames with another but has no pose. {mend}"
             )
-    return [(entry.pose or _IDENTITY).seven for entry in cameras]
+    return [_with_unit_turn(*(entry.pose or _IDENTITY).seven) for entry in cameras]
 
 
 def _pose_more(task: Task, cameras: list[Camera], sevens: Floats, points: Floats) -> bool:

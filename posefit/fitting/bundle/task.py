@@ -4,12 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, Ints, Mask
+from posefit.engine.arrays import Floats, Ints, Mask, blank
 from posefit.engine.options import Options
 from posefit.errors import InputError
 from posefit.fitting.calibration.task import LENS_NAMES, lens_prior_rows
@@ -29,6 +29,7 @@ _MOST_KEPT_COORDINATES = 1500  # up to which the frames may be eliminated in pla
 _MOST_COUPLING = 30e6  # numbers
 _CENTRE_SAMPLE = 9
 _HELD_LENS = Camera(f=1, cx=0, cy=0)
+_NONE_KNOWN = KnownPoints(np.zeros(0, np.int64), np.zeros((0, 3)), np.zeros((0, 3)))
 
 
 class Layout(NamedTuple):
@@ -85,15 +86,20 @@ class Task:
     def __init__(self, scene: Scene) -> None:
         if scene.options.method == "gradient-descent":
             raise InputError("method", "gradient descent would take too long for a bundle. Use auto.")
-        photos = sorted(scene.frames, key=lambda frame: scene.pose_idx[frame.name])
-        self.scene, self.frame_names = replace(scene, frames=tuple(photos)), list(scene.pose_idx)
+        photos = tuple(sorted(scene.frames, key=lambda frame: scene.pose_idx[frame.name]))
+        self.scene = scene if photos == scene.frames else replace(scene, frames=photos)
+        self.frame_names = list(scene.pose_idx)
         self.views, self.sigma = views_of(self.scene)
         self.first_photos = list({photo.name: photo for photo in reversed(photos)}.values())[::-1]
         self._freeze, self._free, self._priors = map(_Names, (scene.freeze, scene.free, scene.priors))
         self.frame_knowledge = self._frame_knowledge()
         self.known = self._known_points()
-        self._resolved: dict[tuple[object, ...], Knowledge] = {}
         self.lens_knowledge = [self._lens_knowledge(entry) for entry in scene.cameras]
+
+    @property
+    def has_priors(self) -> bool:
+        knowledge = *self.lens_knowledge, *self.frame_knowledge.values()
+        return any(each.priors for each in knowledge) or bool(np.count_nonzero(self.known.sigma))
 
     def _frame_knowledge(self) -> dict[int, Knowledge]:
         """Of the frames that have frozen values or priors."""
@@ -111,19 +117,22 @@ class Task:
         return {index: known for index, known in knowledge.items() if known.frozen or known.priors}
 
     def _known_points(self) -> KnownPoints:
-        scene, is_given = self.scene, ~np.isnan(self.scene.points[:, 0])
+        scene = self.scene
+        if (
+            "points" in scene.free
+            and not ("points" in scene.freeze or self._freeze.points)
+            and scene.point_sigma is None
+        ):
+            return _NONE_KNOWN
+        is_given, is_named = ~np.isnan(scene.points[:, 0]), self._named(self._freeze.points)
+        if len(unplaced := np.flatnonzero(is_named & ~is_given)):
+            name = scene.point_names[unplaced[0]]
+            raise InputError("freeze", f"point.{name} has no coordinates to hold. Give them, or free it.")
         sigma = np.zeros(scene.points.shape) if scene.point_sigma is None else scene.point_sigma.copy()
-        is_soft = np.zeros(len(sigma), bool) if scene.point_sigma is None else sigma.any(axis=1)
         is_freed = self._named(self._free.points) | ("points" in scene.free)
-        is_frozen = self._named(self._freeze.points) | ("points" in scene.freeze)
+        is_frozen = is_named | ("points" in scene.freeze)
+        rows = np.flatnonzero(is_given & (is_frozen | sigma.any(axis=1) | ~is_freed))
         sigma[is_frozen] = 0.0
-        rows = np.flatnonzero(is_given & (is_frozen | is_soft | ~is_freed))
-        if unplaced := [
-            scene.point_names[row] for row in np.flatnonzero(self._named(self._freeze.points) & ~is_given)
-        ]:
-            raise InputError(
-                "freeze", f"point.{unplaced[0]} has no coordinates to hold. Give them, or free it."
-            )
         return KnownPoints(rows, scene.points[rows], sigma[rows])
 
     def _named(self, names: list[str]) -> Mask:
@@ -134,17 +143,14 @@ class Task:
             names.of(True, entry.name) for names in (self._freeze, self._free, self._priors)
         )
         camera = entry.camera
-        if camera.focal == "known":  # then only its kind matters, and most of a bundle's cameras are alike
-            camera = _camera_of_kind(camera.model, camera.square)
-        elif camera.focal == "unknown":
+        if camera.focal == "known" and not priors:
+            return _knowledge_of_kind(camera.model, camera.square, tuple(freeze), (*free, *entry.free))
+        if camera.focal == "unknown":
             free |= dict.fromkeys(
                 ("principal_point", "distortion", *(() if "f" in free else ("fx", "fy"))), ""
             )
-        key = camera, tuple(freeze), (*free, *entry.free), tuple(priors.items())
-        if key not in self._resolved:
-            stated = {bare: self.scene.priors[name] for bare, name in priors.items()}
-            self._resolved[key] = resolve(camera, {}, freeze, key[2], stated)
-        return self._resolved[key]
+        stated = {bare: self.scene.priors[name] for bare, name in priors.items()}
+        return resolve(camera, {}, freeze, (*free, *entry.free), stated)
 
     def _is_mounted_freely(self, index: int) -> bool:
         entry = self.scene.cameras[index]
@@ -175,8 +181,10 @@ class Task:
             noise=noise,
             known=known,
         )
-        points = layout.points.copy()
-        points[known.point_idx] = np.where(known.sigma == 0, known.coordinates, points[known.point_idx])
+        points = layout.points
+        if len(known.point_idx):
+            points = points.copy()
+            points[known.point_idx] = np.where(known.sigma == 0, known.coordinates, points[known.point_idx])
         state = State(about_centres(layout.sevens, model.charts.centres), layout.lenses, points, np.zeros(0))
         kept, frames = points.size + len(model.column_names), len(self.frame_names)
         is_small = kept <= _MOST_KEPT_COORDINATES and 6 * frames * kept <= _MOST_COUPLING
@@ -186,13 +194,15 @@ class Task:
 
     def _charts(self, views: Views, layout: Layout, located: Mapping[int, tuple[Prior, ...]]) -> Charts:
         """A frame turns about the median of some of its points, since others may be very far."""
-        centres, full = np.zeros((len(layout.sevens), 3)), views.counts > 0
-        sample = views.first[:-1, None] + views.counts[:, None] * np.arange(_CENTRE_SAMPLE) // _CENTRE_SAMPLE
-        centres[views.frame[full]] = np.sort(layout.points[views.point_idx[sample[full]]], axis=1)[
-            :, _CENTRE_SAMPLE // 2
-        ]
+        centres, full = np.zeros((len(layout.sevens), 3)), views.counts.nonzero()[0]
+        rows = (
+            views.first[full, None] + views.counts[full, None] * np.arange(_CENTRE_SAMPLE) // _CENTRE_SAMPLE
+        )
+        sample = layout.points.take(views.point_idx.take(rows), axis=0)
+        sample.sort(axis=1)
+        centres[views.frame[full]] = sample[:, _CENTRE_SAMPLE // 2]
         special = sorted({*self.frame_knowledge, *located})
-        setups, setup_idx = np.zeros(1 + len(special), SETUP), np.zeros(len(centres), dtype=np.int64)
+        setups, setup_idx = blank(SETUP, 1 + len(special)), np.zeros(len(centres), dtype=np.int64)
         for index, frame in enumerate(special, 1):
             knowledge = self.frame_knowledge.get(frame, Knowledge())
             stated = {name for name, *_ in (*knowledge.frozen, *knowledge.priors)}
@@ -202,9 +212,13 @@ class Task:
         return Charts(centres, setups, setup_idx)
 
 
-@cache
-def _camera_of_kind(model: str, is_square: bool) -> Camera:
-    return Camera(model, f=1, cx=0, cy=0) if is_square else Camera(model, fx=1, fy=1, cx=0, cy=0)
+@lru_cache(256)
+def _knowledge_of_kind(
+    model: str, is_square: bool, freeze: tuple[str, ...], free: tuple[str, ...]
+) -> Knowledge:
+    """Of a known lens, only its kind matters, and most of a bundle's cameras are alike."""
+    camera = Camera(model, f=1, cx=0, cy=0) if is_square else Camera(model, fx=1, fy=1, cx=0, cy=0)
+    return resolve(camera, {}, freeze, free, {})
 
 
 def _with_frames_eliminated(model: Model, state: State) -> tuple[Model, State]:

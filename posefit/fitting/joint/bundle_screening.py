@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints, Mask
-from posefit.fitting.joint.model import Model
+from posefit.fitting.joint.model import KnownPoints
 from posefit.fitting.joint.problem import JointFit
 from posefit.fitting.joint.triangulation import refitted_points
 from posefit.fitting.joint.views import Views
@@ -67,9 +67,8 @@ def _medians_of_tracks(point_idx: Ints, lengths: Floats) -> Floats:
     return np.where(count >= _FEWEST_FOR_OWN_NOISE, medians / np.sqrt(left), 0.0)
 
 
-def supported(views: Views, model: Model, kept: Mask) -> Mask:
-    """`kept`, without what is left of the free points that it sees only once."""
-    assert model.known is not None
-    seen = np.bincount(views.point_idx[kept], minlength=views.point_idx.max(initial=0) + 1)
-    seen[model.known.point_idx[model.known.point_idx < len(seen)]] = 2
-    return kept & (seen > 1)[views.point_idx]
+def supported(views: Views, known: KnownPoints, points: int, kept: Mask) -> Mask:
+    """`kept`, without what is left of the free points that it sees only once. `points` is their count."""
+    is_lone = np.bincount(views.point_idx if kept.all() else views.point_idx[kept], minlength=points) == 1
+    is_lone[known.point_idx] = False
+    return kept & ~is_lone[views.point_idx] if is_lone.any() else kept

@@ -11,8 +11,15 @@ import numpy as np
 from posefit.engine.arrays import Floats, Ints
 from posefit.engine.compiled import kernel
 from posefit.engine.sparse_map import ColumnMap
-from posefit.engine.sparse_schur import BlockPriors, SparseArrow, Structure
-from posefit.engine.tracks import Tracks
+from posefit.engine.sparse_schur import (
+    BlockPriors,
+    Factor,
+    SparseArrow,
+    SparseReduction,
+    SparseStep,
+    Structure,
+)
+from posefit.engine.tracks import Tracks, entry_at
 from posefit.fitting.joint.linearise import Linearisation
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.poses import fill_view_map, view_pose
@@ -21,6 +28,7 @@ from posefit.geometry.rotation import matrix_from_quaternion
 from posefit.geometry.vectors import dot, plus, store_vector, times, transposed, vector_at
 
 _MOST_OUTWARD = 0.8  # of a point's inverse distance, that one step may take away
+_NEAR = 1e-4  # of the cost: the next step's gain, if gains go on shrinking as they last did
 
 Priors = Sequence[tuple[Ints, Floats]]
 """Each prior's kept columns, and its rows [J | r] over them."""
@@ -35,6 +43,8 @@ class PointElimination:
         self.structure = Structure(run_first, views.point_idx, len(start.points), self._width, *groups)
         room = np.empty((len(views.pixels) + 1, 2, self._width + 1))
         self.rows, room[-1] = room[:-1], 0.0
+        self._factor: Factor | None = None
+        self._promises, self._cost = (0.0, 0.0), 0.0  # of the last two steps; before the last
 
     def arrow(self, state: State, bases: Floats, linearised: Linearisation, priors: Priors) -> SparseArrow:
         views, model, known = self._views, self._model, self._model.known
@@ -48,6 +58,16 @@ class PointElimination:
         return SparseArrow(
             self.structure, self.rows, *(_with_priors(*runs, priors) if priors else runs), on_points
         )
+
+    def step(self, arrow: SparseArrow, damping: float, cost: float) -> SparseStep:
+        """Near the minimum the reduced system hardly changes, so a factor then serves a second step."""
+        before, last = self._promises
+        is_near = cost < self._cost and last * last < _NEAR * cost * before
+        factor, self._factor = self._factor if is_near else None, None
+        step = SparseReduction(arrow, factor.damping if factor else damping).step(factor)
+        self._promises, self._cost = (last, step.promised), cost
+        self._factor = None if factor else step.factor
+        return step
 
     def stepped_points(self, points: Floats, steps: Floats, arrow: SparseArrow) -> Floats:
         stepped, tracks = np.empty(points.shape), self.structure.tracks
@@ -136,13 +156,15 @@ def _step_points(
     """Step in inverse distance from the nearest camera, in which a far point's images move linearly."""
     for point in range(low, high):
         place, step = vector_at(points[point], 0), vector_at(steps[point], 0)
-        ray, nearest = place, np.inf
+        view, nearest = 0, np.inf
         for k in range(tracks.first[point], tracks.first[point + 1]):
-            other = plus(place, -1.0, vector_at(positions[tracks.entries[k, 1]], 0))
-            if dot(other, other) < nearest:
-                ray, nearest = other, dot(other, other)
+            other = entry_at(tracks, k)[1]
+            ray = plus(place, -1.0, vector_at(positions[np.uint64(other)], 0))
+            view, nearest = other if dot(ray, ray) < nearest else view, min(nearest, dot(ray, ray))
+        ray = plus(place, -1.0, vector_at(positions[np.uint64(view)], 0))
         outward = dot(step, ray) / nearest
         if outward > _MOST_OUTWARD:
             step, outward = plus(step, _MOST_OUTWARD - outward, ray), _MOST_OUTWARD
+        stretch = 1.0 / (1.0 - outward)
         for k in range(3):
-            stepped[point, k] = place[k] + (step[k] / (1.0 - outward) if scales[point, k] > 0.0 else 0.0)
+            stepped[point, k] = place[k] + (stretch * step[k] if scales[point, k] > 0.0 else 0.0)

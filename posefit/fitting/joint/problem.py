@@ -10,7 +10,7 @@ from posefit.engine.arrays import Floats, Ints, Mask
 from posefit.engine.iteration import Rules, first_damping, iterate, iteration_limit
 from posefit.engine.options import Options
 from posefit.engine.schur import Arrow, Reduction
-from posefit.engine.sparse_schur import SparseArrow, SparseReduction
+from posefit.engine.sparse_schur import SparseArrow
 from posefit.fitting.joint.by_frames import assemble
 from posefit.fitting.joint.by_points import PointElimination
 from posefit.fitting.joint.linearise import Linearisation, linearise
@@ -26,7 +26,7 @@ _PATIENCE = 10
 _BUNDLE_DAMPING = 1e-4  # at the start
 _BUNDLE_TOLERANCE = 1e-6
 _GAUGE_DAMPING = 1e-10  # the least: it keeps a free bundle's steps out of the gauge
-_SLIGHT_DAMPING = 1e-6  # a step with no more than this counts as a full one
+_SLIGHT_GAIN = 1e-5  # of the cost: a step ends a bundle if it gains less, and moves nothing by half its std
 
 
 class Point(NamedTuple):
@@ -269,19 +269,19 @@ class PointFit(JointFit):
         sums = self.views.counts, self.linearised.squares, self.linearised.losses
         state, rank = (
             self.state._replace(points=np.zeros((0, 3))),
-            arrow.block_rank + int(np.count_nonzero(arrow.is_kept)),
+            arrow.block_rank + arrow.kept_rank,
         )
         self.history.append(Step(state, cost, *sums, damping, rank, *dropped))
         self._watch(self.history[-1])
-        return 0.0 if self._is_creeping() else min(self._gain, cost)
+        is_slight = self._gain < _SLIGHT_GAIN * cost and self._gain < self.scatter**2 / 8
+        return 0.0 if is_slight or self._is_creeping() else min(self._gain, cost)
 
     def plan_step(self, damping: float) -> float:
         damping = max(damping, self._least_damping)
-        kept, point_steps, promised = SparseReduction(self.arrow, damping).step()
+        kept, point_steps, promised, self._gain, _ = self._elimination.step(self.arrow, damping, self.cost)
         points = self._elimination.stepped_points(self.state.points, point_steps, self.arrow)
         frame_steps, camera_steps = kept[: 6 * self.frame_count], kept[6 * self.frame_count :]
         self._step_to(self.state._replace(points=points), frame_steps.reshape(-1, 6), camera_steps)
-        self._gain = promised * max(1.0, damping / _SLIGHT_DAMPING)  # a promise grows no faster than this
         return promised
 
 

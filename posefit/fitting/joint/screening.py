@@ -99,7 +99,7 @@ def inliers(views: Views, fit: JointFit, max_error: float | None, leniency: floa
     left = np.bincount(views.view_idx, kept, len(views.frame))
     is_thin = (left < np.minimum(_FEWEST_IN_VIEW, views.counts)) | (left < views.counts / 3)
     kept = kept & ~is_thin[views.view_idx]
-    return supported(views, fit.model, kept) if fit.model.known else kept
+    return supported(views, fit.model.known, len(fit.state.points), kept) if fit.model.known else kept
 
 
 def _medians_by_view(views: Views, lengths: Floats) -> Floats:

@@ -115,7 +115,7 @@ def test_conjugate_gradients_reach_the_factored_minimum(monkeypatch, shares_lens
     factored = posefit.solve(scene, **PLAIN)
     monkeypatch.setattr(sparse_schur, "MOST_FACTORED", 0)
     monkeypatch.setattr(sparse_schur, "_MOST_TILE_BYTES", tile_bytes)
-    monkeypatch.setattr(sparse_schur.SparseReduction, "_by_factoring", None)
+    monkeypatch.setattr(sparse_schur.SparseReduction, "_factor", None)
     result = posefit.solve(scene, **PLAIN)
     assert result.verdict == "good" and result.cost == pytest.approx(factored.cost, rel=1e-4)
 
