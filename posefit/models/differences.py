@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posefit.engine.arrays import Floats
+from posefit.models import kernels
 from posefit.models.inputs import EPSILON, length
 from posefit.models.model import Model
 
@@ -54,10 +55,11 @@ class Differences:
     def slopes(self, x: Floats, values: Floats) -> tuple[Floats, Floats]:
         """The transposed Jacobian at x, where f is `values`, and the relative error of each of its rows."""
         slopes, errors = np.empty((len(x), len(values))), np.empty(len(x))
-        rounding, twice = EPSILON * length(values), 2.0 * values
-        self.noise = min(self.noise, 1e-4 * length(values))  # it may date from where f was far larger
+        size = length(values)
+        rounding = EPSILON * size
+        self.noise = min(self.noise, 1e-4 * size)  # it may date from where f was far larger
         for j in range(len(x)):
-            best = self._search(x, j, twice, rounding)
+            best = self._search(x, j, values, rounding)
             error = best.error(max(rounding, self.noise))
             if error < 1.0:
                 self._steps[j], slopes[j], errors[j] = best.step, best.slope, max(error, GOOD_ERROR)
@@ -65,14 +67,13 @@ class Differences:
                 slopes[j], errors[j] = self._slope_at_edge(x, j, values), 1e-4
         return slopes, errors
 
-    def _search(self, x: Floats, j: int, twice: Floats, rounding: float) -> _Difference:
-        best = last = self._difference(x, j, twice, self._steps[j])
+    def _search(self, x: Floats, j: int, values: Floats, rounding: float) -> _Difference:
+        best = last = self._difference(x, j, values, self._steps[j])
         for _ in range(_MOST_TRIES):
             noise = max(rounding, self.noise)
-            step = last.better_step(noise)
-            if best.error(noise) <= GOOD_ERROR or 0.3 < step / last.step < 3.0:
+            if best.error(noise) <= GOOD_ERROR or 0.3 < (step := last.better_step(noise)) / last.step < 3.0:
                 break
-            before, last = last, self._difference(x, j, twice, step)
+            before, last = last, self._difference(x, j, values, step)
             # Curvature fades with the square of the step. What a shorter step does not cure is noise.
             is_no_straighter = last.bend * before.rise >= before.bend * last.rise
             if (
@@ -84,13 +85,13 @@ class Differences:
             best = min(best, last, key=lambda tried: tried.error(max(rounding, self.noise)))
         return best
 
-    def _difference(self, x: Floats, j: int, twice: Floats, step: float) -> _Difference:
+    def _difference(self, x: Floats, j: int, values: Floats, step: float) -> _Difference:
         value = float(x[j])
         step = max(step, 4.0 * EPSILON * abs(value), 1e-300)
         step = (abs(value) + step) - abs(value)  # so that both sides are exactly this far
         above, below = self._moved(x, j, value + step), self._moved(x, j, value - step)
-        rise = above - below
-        return _Difference(step, rise / (2.0 * step), length(rise), length(above + below - twice))
+        rise, bend = kernels.difference(above, below, values, step)
+        return _Difference(step, above, rise, bend)
 
     def _slope_at_edge(self, x: Floats, j: int, values: Floats) -> Floats:
         """One-sided where the domain ends at x. Otherwise f is level, or too rough to have a slope: zero."""

@@ -56,7 +56,7 @@ class ModelFit:
     def __init__(self, runs: list[Run]) -> None:
         run = best_of(runs)
         self._runs, self._run, model = runs, run, run.model
-        self._is_open = judging.unbounded(run) if run.stop == CONVERGED else run.directions()[1]
+        self._is_open = run.unbounded if run.stop == CONVERGED else run.directions[1]
         self._variance = judging.noise_variance(run) if run.objective.options.uncertainty else math.nan
 
         self.x = model.as_given(run.x)
@@ -77,7 +77,7 @@ class ModelFit:
     @cached_property
     def covariance(self) -> Floats:
         """In the order of x0: 0 where frozen, infinite for what the data leave open, NaN at unknown noise."""
-        model, directions = self._run.model, self._run.directions()[0]
+        model, directions = self._run.model, self._run.directions[0]
         covariance = np.zeros((len(model.x0), len(model.x0)))
         with np.errstate(all="ignore"):
             among_free = self._variance * (directions @ directions.T)

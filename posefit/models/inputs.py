@@ -12,7 +12,7 @@ EPSILON = float(np.finfo(float).eps)
 
 def finite_array(place: str, values: Any) -> Floats:
     """A copy of `values`, so that neither side sees the other's later changes."""
-    if np.ma.is_masked(values):
+    if type(values) is not np.ndarray and np.ma.is_masked(values):
         raise InputError(place, "has masked entries. Leave those measurements out.")
     array = as_floats(place, values).copy()
     if array.size == 0:

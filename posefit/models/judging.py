@@ -25,7 +25,7 @@ def is_doubtful(run: Run) -> bool:
         or exceeds_sigma(run)
         or run.freedom < 2 * run.rank
         or (run.cost > run.floor and (unexplained(run) > 0.3 or pattern(run) > 1.5))
-        or bool(unbounded(run).any())
+        or bool(run.unbounded.any())
     )
 
 
@@ -55,7 +55,9 @@ def pattern(run: Run) -> float:
     Neighbours are taken along y's longest axis, and in the order of the fitted values: the higher counts.
     """
     model, weighted = run.model, run.residuals * run.weights
-    along = np.moveaxis(weighted.reshape(model.shape or 1), int(np.argmax(model.shape or 1)), -1).ravel()
+    along = weighted
+    if len(model.shape) > 1:
+        along = np.moveaxis(weighted.reshape(model.shape), int(np.argmax(model.shape)), -1).ravel()
     # Where y is constant, f itself returns residuals, and sorting by them would make a pattern.
     by_value = weighted[np.argsort(run.values * model.sigma, kind="stable")] if model.y_varies else along
     products = max(float(line[1:].dot(line[:-1])) for line in (along, by_value))
@@ -67,24 +69,9 @@ def unexplained(run: Run) -> float:
     if not run.model.y_varies:
         return 0.0
     weights, y = run.weights / run.model.sigma, run.model.y * run.model.sigma
-    spread = length((y - np.average(y, weights=weights * weights + 1e-300)) * weights)
+    shares = weights * weights + 1e-300
+    spread = length((y - y.dot(shares) / shares.sum()) * weights)
     return length(run.residuals * run.weights) / spread if spread > 1e-12 * length(y * weights) else 0.0
-
-
-def unbounded(run: Run) -> Mask:
-    """Parameters that the data leave open: along the null space, or because the cost levels off.
-
-    At 4 standard deviations from the minimum, χ² should have risen by 16. Where it has not risen by 4 on
-    one side, as when a decay is over before the first sample, the standard deviation means nothing.
-    """
-    directions, is_open = run.directions()
-    if not run.variance > 1e3 * run.floor:
-        return is_open
-    for j in np.flatnonzero(~is_open):
-        reach = 4.0 * math.sqrt(run.variance) * (directions @ directions[j]) / length(directions[j])
-        costs = (run.objective.weigh(run.model.values(run.x + move))[0] for move in (reach, -reach))
-        is_open[j] = any(2.0 * (cost - run.cost) < 4.0 * run.variance for cost in costs)
-    return is_open
 
 
 def rivals(best: Run, runs: list[Run]) -> list[Run]:
@@ -128,7 +115,7 @@ def standing_out(run: Run) -> Mask:
     used = run.objective.used
     if run.freedom < 2:
         return np.zeros(len(used), dtype=bool)
-    leverage = np.sum((run.slopes.T @ run.directions()[0]) ** 2, axis=1)
+    leverage = np.square(run.directions[0].T @ run.slopes).sum(axis=0)
     surprise = run.residuals**2 / (np.maximum(1.0 + np.where(used, -leverage, leverage), 0.0) + 1e-6)
     freedom = run.freedom - used
     variance = np.maximum(2.0 * run.cost - surprise * used, 0.0) / freedom + run.floor

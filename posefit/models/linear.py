@@ -33,6 +33,7 @@ METHODS: dict[str, tuple[str, ...]] = {
 
 MOST_SQUARED_COLUMNS = 5000
 """Ridge and the normal equations factor a square matrix of the columns."""
+_USUAL = Settings()
 
 
 def linear_fit(X: Any, y: Any, method: str = "qr", ridge: float = 0.0, **options: Any) -> "LinearFit":
@@ -81,7 +82,7 @@ class LinearFit:
     def rank(self) -> int:
         """Of X, whatever the ridge."""
         factor = factors.by_qr(self._matrix / _column_scales(self._matrix)) if self.ridge else self._factor
-        return int(factor.basis.shape[1])
+        return int(factor.inverse.shape[1])
 
     @cached_property
     def condition_number(self) -> float:
@@ -142,7 +143,7 @@ class LinearFit:
 
     def _solve(self) -> tuple[Floats, list[int]]:
         matrix, scales = self._scaled
-        y = np.pad(self._y, (0, len(matrix) - len(self._y)))
+        y = np.append(self._y, np.zeros(len(scales))) if self.ridge else self._y
         if self.method == "normal":
             _check_columns("method", matrix)
             factor = factors.by_normal_equations(matrix)
@@ -162,11 +163,18 @@ class LinearFit:
     def _factor(self) -> factors.Factor:
         """Always an accurate one, since it also judges the other methods' answers."""
         matrix, scales = self._scaled
-        return factors.by_svd(matrix, scales) if self.method == "svd" else factors.by_qr(matrix)
+        if self.method == "svd":
+            return factors.by_svd(matrix, scales)
+        return factors.if_well_conditioned(matrix) or factors.by_qr(matrix)
+
+    @cached_property
+    def _whole_basis(self) -> Floats:
+        """With the ridge's rows."""
+        return factors.basis_of(self._scaled[0], self._factor)
 
     @property
     def _basis(self) -> Floats:
-        return self._factor.basis[: len(self._y)]
+        return self._whole_basis[: len(self._y)]
 
     @cached_property
     def _spread(self) -> Floats:
@@ -180,7 +188,7 @@ class LinearFit:
 
     def _is_off_the_minimum(self) -> bool:
         """Whether the step that is left is a fair part of a standard deviation, and more than rounding."""
-        scales, (basis, inverse, _, _) = self._scaled[1], self._factor
+        scales, basis, inverse = self._scaled[1], self._whole_basis, self._factor.inverse
         residuals = np.append(self.residuals, -math.sqrt(self.ridge) * self.x)[: len(basis)]
         allowed = 0.25 * np.nan_to_num(np.linalg.norm(self._spread, axis=1)) * scales
         return bool(np.any(np.abs(inverse @ (residuals @ basis)) > allowed + 1e-6 * length(self.x * scales)))
@@ -188,7 +196,7 @@ class LinearFit:
 
 def _column_scales(matrix: Floats) -> Floats:
     """The power of two above each column's largest entry."""
-    _, exponents = np.frexp(np.maximum(matrix.max(axis=0), -matrix.min(axis=0)))
+    _, exponents = np.frexp(np.abs(matrix).max(axis=0))
     return np.asarray(np.ldexp(1.0, exponents))
 
 
@@ -208,6 +216,8 @@ def _one_per_row(values: Any, rows: int) -> Floats:
 def _settings(method: str, options: dict[str, Any]) -> Settings:
     if not isinstance(method, str) or method not in METHODS:
         raise InputError("method", f"{method!r} is not a choice. {suggestion(method, METHODS)}")
+    if not options:
+        return _USUAL
     for name, value in options.items():
         if name not in METHODS["sgd"]:
             raise InputError(name, f"is not an option of linear_fit. {suggestion(name, METHODS['sgd'])}")

@@ -43,13 +43,15 @@ class Model:
         self.start = self.x0[self.free]
         y = finite_array("y", y)
         self.shape, self.y_varies = y.shape, bool(np.ptp(y) > 0.0)
-        self.sigma = _sigma(sigma, y.shape)
+        self.sigma = np.ones(y.size) if sigma is None else _sigma(sigma, y.shape)
         self.y = y.ravel() / self.sigma
         self.evaluations = 1
         self._check_start()
 
     def whole(self, free_values: Floats, frozen_value: float | None = None) -> Floats:
         """A value for every parameter; the frozen ones get `frozen_value`, or else their own."""
+        if len(free_values) == len(self.x0):
+            return free_values.copy()
         values = self.x0.copy() if frozen_value is None else np.full(len(self.x0), frozen_value)
         values[self.free] = free_values
         return values
@@ -66,7 +68,7 @@ class Model:
         return str(key) if self.is_named else f"x[{key}]"
 
     def values(self, x: Floats) -> Floats:
-        """f(x); NaN where the model does not hold."""
+        """f(x), as a new array; NaN where the model does not hold."""
         self.evaluations += 1
         try:
             values = np.asarray(self._f(self.as_given(x)))
@@ -76,7 +78,10 @@ class Model:
             return np.full(len(self.y), math.nan)
         if values.size != len(self.y):
             raise self._wrong_shape(values)
-        return values.astype(np.float64, copy=False).ravel() / self.sigma
+        own = values.astype(np.float64).ravel()  # f may use its array again
+        if self.has_sigma:
+            own /= self.sigma
+        return own
 
     def given_slopes(self, x: Floats) -> Floats:
         """The user's Jacobian, transposed: (free parameters, measurements)."""
@@ -86,7 +91,7 @@ class Model:
         if _squeezed(slopes.shape) not in (_squeezed(flat), _squeezed((*self.shape, flat[1]))):
             mend = f"Return {flat}: a row for each value of y, a column for each parameter, frozen or not."
             raise InputError("jacobian(x)", f"has shape {slopes.shape}. {mend}")
-        return slopes.reshape(flat).T[self.free] / self.sigma
+        return np.ascontiguousarray(slopes.reshape(flat).T[self.free] / self.sigma)
 
     def _check_start(self) -> None:
         """Here the function's own errors get through, since they are more likely faults than limits."""
@@ -150,7 +155,7 @@ def _index(entry: Any, keys: list[Key]) -> int:
 
 
 def _sigma(sigma: Any, shape: tuple[int, ...]) -> Floats:
-    given = finite_array("sigma", 1.0 if sigma is None else sigma)
+    given = finite_array("sigma", sigma)
     if given.min() <= 0:
         raise InputError("sigma", f"{given.min():g} is not positive. Give numbers above 0.")
     if _squeezed(given.shape) == _squeezed(shape):

@@ -29,6 +29,7 @@ LEAST_PIVOT = 1e-12
 GIVEN, CAUTIOUS, SCATTERED, REWEIGHTED = "given", "cautious", "scattered", "reweighted"
 """The sources of a start. A cautious run begins at x0 too, but damps each parameter against its own size."""
 
+_WELL_CONDITIONED = 1e-2  # the least pivot at which the normal equations take the place of QR
 _MEDIAN_SIZE = 0.6745  # of a unit normal variable
 _PROBE = 0.1  # the share of a step at which its bend is measured
 _MOST_BEND = 0.75  # a step is too long when its acceleration exceeds this share of it
@@ -47,8 +48,7 @@ class Objective:
     def weigh(self, values: Floats) -> tuple[float, Floats]:
         """The cost where f is `values`, and each residual's weight."""
         weights = np.empty(len(values))
-        cost = kernels.weigh(self.loss, self.loss_scale, (self.model.y - values) * self.used, weights)
-        return cost, weights * self.used
+        return kernels.weigh(self.loss, self.loss_scale, self.model.y, values, self.used, weights), weights
 
     def median_noise(self, values: Floats) -> float:
         """The noise by the median residual, of those past the ones that the parameters alone could cancel."""
@@ -118,11 +118,28 @@ class Run:
         """The same as stated, or else as shown; NaN where no measurement is spare to show it."""
         return 1.0 if self.model.has_sigma else self.scatter if self.freedom else math.nan
 
+    @cached_property
     def directions(self) -> tuple[Floats, Mask]:
-        """Columns d with Σ d dᵀ the covariance for unit noise, and which parameters the data leave open."""
+        """At the end: columns d with Σ d dᵀ the covariance for unit noise, and the null space's parameters."""
         triangle, order = self.system.factor[: self.rank, :-1], self.system.order
         inverse, is_open = invert_triangle(triangle / self.lengths[order], order)
         return inverse / self.lengths[:, None], is_open
+
+    @cached_property
+    def unbounded(self) -> Mask:
+        """At the end: parameters that the data leave open, along the null space or because the cost levels off.
+
+        At 4 standard deviations from the minimum, χ² should have risen by 16. Where it has not risen by 4 on
+        one side, as when a decay is over before the first sample, the standard deviation means nothing.
+        """
+        directions, is_open = self.directions[0], self.directions[1].copy()
+        if not self.variance > 1e3 * self.floor:
+            return is_open
+        for j in np.flatnonzero(~is_open):
+            reach = 4.0 * math.sqrt(self.variance) * (directions @ directions[j]) / length(directions[j])
+            costs = (self.objective.weigh(self.model.values(self.x + move))[0] for move in (reach, -reach))
+            is_open[j] = any(2.0 * (cost - self.cost) < 4.0 * self.variance for cost in costs)
+        return is_open
 
     @cached_property
     def slopes(self) -> Floats:
@@ -143,20 +160,25 @@ class Run:
 
     def accept_trial(self, index: int, cost: float, damping: float) -> float:
         self.x, self.values, self.weights = self._trial, self._trial_values, self._trial_weights
-        self.cost, residuals, system = cost, self.residuals, self.system
+        self.cost, system, model = cost, self.system, self.model
         self.slopes, errors = self._linearise()
-        stacked = np.empty((len(self.x) + 1, len(residuals)))
-        self._weighted = np.multiply(self.slopes, self.weights, out=stacked[:-1])
-        stacked[-1] = residuals * self.weights
-        self.lengths = np.sqrt(np.einsum("ij,ij->i", self._weighted, self._weighted)) + 1e-150
-        least_pivots = np.maximum(10.0 * errors, LEAST_PIVOT)
-        system.scale[:] = self.lengths * (least_pivots / LEAST_PIVOT)
-        self.rank, self.gain = kernels.judge_rank(system, dgeqrf(stacked.T)[0].T, LEAST_PIVOT)
+        stacked = np.empty((len(self.x) + 1, len(model.y)))
+        size_of_f = kernels.stack(self.slopes, self.values, model.y, self.weights, stacked)
+        self._weighted = stacked[:-1]
+        np.dot(stacked, stacked.T, out=system.factor)
+        self.lengths = np.sqrt(system.factor.diagonal()[:-1]) + 1e-150
+        if not kernels.factor_squares(system, _WELL_CONDITIONED):
+            kernels.take_factor(system, dgeqrf(stacked.T)[0].T)
+        self.rank, self.gain = kernels.judge_rank(system, self.lengths, errors, LEAST_PIVOT)
         system.scale[:] = self._damping_scale()
 
-        grain = EPSILON * (length(self.values * self.weights) + float(self.lengths.dot(np.abs(self.x))))
+        grain = EPSILON * (size_of_f + float(self.lengths.dot(np.abs(self.x))))
         self._rounding = grain * grain + 1e-290
-        rms = length(residuals * self.model.sigma * self.objective.used) / math.sqrt(self._count)
+        is_plain = self.objective.loss == SQUARED and not model.has_sigma
+        total = (
+            math.sqrt(2.0 * cost) if is_plain else length(self.residuals * model.sigma * self.objective.used)
+        )
+        rms = total / math.sqrt(self._count)
         self.history.append(Entry(self.x, cost, rms, damping, self.rank, system.order[self.rank :].tolist()))
         return self.gain - self._rounding
 
