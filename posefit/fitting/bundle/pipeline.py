@@ -17,14 +17,14 @@ from posefit.fitting.bundle.gauge import Gauge
 from posefit.fitting.bundle.judging import Outcome
 from posefit.fitting.bundle.results import bundle_result
 from posefit.fitting.bundle.spread import MOST_INVERTED, noise_of
-from posefit.fitting.bundle.stages import Stages
+from posefit.fitting.bundle.stages import OutOfSightError, Stages
 from posefit.fitting.bundle.starts import first_layout
 from posefit.fitting.bundle.task import Layout, Task
 from posefit.fitting.bundle.warm_up import warm_up
 from posefit.fitting.joint.bundle_screening import supported
-from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import JointFit
+from posefit.fitting.joint.screening import Screened, residual_lengths
 from posefit.fitting.joint.triangulation import refitted_points, triangulate
 from posefit.fitting.joint.views import State, Views
 from posefit.geometry.pose import Pose
@@ -53,19 +53,15 @@ def _adjusted(task: Task) -> Outcome:
     scene, views, stages, layout = task.scene, task.views, Stages(task.scene.options), first_layout(task)
     placed = _placed(views, layout)
     model, start = task.problem(views.keeping(placed), layout, task.known, task.sigma or 1.0, {})
-    hidden = placed & ~_in_sight(views, model, start)
-    usable = supported(views, task.known, len(start.points), placed & ~hidden)
-    if not usable.any():
-        mend = (
-            "Check that the poses are cam_from_world, with z forward, and that the names of the points agree."
-        )
-        raise InputError(
-            "observations", f"no point is seen by two cameras that have it in front of them. {mend}"
-        )
-
-    fit, among_usable = stages.screened(views.keeping(usable), model, start)
+    hidden = np.zeros_like(placed)
+    try:
+        usable, (fit, among_usable) = _first_fit(task, stages, placed, model, start)
+    except OutOfSightError:
+        hidden = placed & ~np.isfinite(residual_lengths(views, model, start))
+        usable, (fit, among_usable) = _first_fit(task, stages, placed & ~hidden, model, start)
     kept, control, given = usable.copy(), None, scene.points
-    kept[usable] = among_usable
+    if len(fit.views.pixels) < len(among_usable):
+        kept[usable] = among_usable
     if scene.survey:
         tying = Tying(task, stages, fit, usable, kept, _noise(task, fit))
         tying.run()
@@ -93,6 +89,15 @@ def _placed(views: Views, layout: Layout) -> Mask:
             "poses", "a bundle needs a start. Give rough poses, or four points that two frames see."
         )
     return placed
+
+
+def _first_fit(task: Task, stages: Stages, seen: Mask, model: Model, start: State) -> tuple[Mask, Screened]:
+    """Those of the observations `seen` that are usable, and their fit."""
+    usable = supported(task.views, task.known, len(start.points), seen)
+    if not usable.any():
+        mend = "Check that the poses are cam_from_world, with z forward, and that the names of the points agree."
+        raise InputError("observations", f"no point is seen by two cameras that have it in front of them. {mend}")
+    return usable, stages.screened(task.views.keeping(usable), model, start)
 
 
 def _finished(task: Task, stages: Stages, fit: JointFit, layout: Layout, start: State) -> JointFit:
@@ -123,11 +128,6 @@ def _with_strays_placed(views: Views, fit: JointFit, usable: Mask, given: Floats
     placed, misses = refitted_points(strays, model, fit.state._replace(points=placed))
     placed[strays.point_idx[~(misses <= _NEARLY * rms)]] = np.nan
     return np.where(is_stray[:, None], np.where(np.isnan(placed), given, placed), points)
-
-
-def _in_sight(views: Views, model: Model, state: State) -> Mask:
-    residuals = linearise(views, state, model.charts.centres, model.setups, residuals_only=True).residuals
-    return np.isfinite(residuals[:, 0])
 
 
 def _noise(task: Task, fit: JointFit) -> float:

@@ -22,19 +22,8 @@ from posefit.scene.result import FORMAT, Result
 from posefit.scene.scene import Scene
 
 _KEYS = (
-    *(
-        "format",
-        "verdict",
-        "stop_reason",
-        "rms_px",
-        "cost",
-        "poses",
-        "cameras",
-        "points",
-        "iterations",
-        "starts",
-    ),
-    *("frozen", "undetermined", "outliers", "skipped", "warnings", "exact", "bundle"),
+    *("format", "verdict", "stop_reason", "rms_px", "cost", "poses", "cameras", "points", "iterations"),
+    *("starts", "frozen", "undetermined", "outliers", "skipped", "warnings", "exact", "bundle"),
 )
 _ARE_STRICT = ("points", "outliers", "undetermined")  # long, and so made strict as they are built
 
@@ -75,7 +64,6 @@ class _Account:
 
     def __init__(self, outcome: Outcome) -> None:
         self.outcome, self.given, self._views = outcome, outcome.task.scene, outcome.task.views
-        self._faults = list(outcome.faults())
         self._unit = (outcome.task.sigma or 1.0) ** 2
 
     def scene(self) -> Scene:
@@ -108,6 +96,10 @@ class _Account:
             point_sigma=None,
             survey=None,
         )
+
+    @cached_property
+    def _faults(self) -> list[tuple[str, str]]:
+        return list(self.outcome.faults())
 
     @cached_property
     def _survey(self) -> SurveyAccount | None:

@@ -22,6 +22,10 @@ _REPORT_EVERY = 3.0  # seconds
 _FEWEST_REPORTED = 100_000  # observations; a smaller bundle only waits for compiling
 
 
+class OutOfSightError(InputError):
+    """At a fit's start, some point is behind its camera or outside the lens's field."""
+
+
 class Stages:
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -42,14 +46,16 @@ class Stages:
         """The fit before this one loses its large arrays."""
         if isinstance(self._latest, PointFit):
             self._latest.release()
+            self._latest = None
         if options.max_iterations is not None:
             options = replace(options, max_iterations=options.max_iterations - len(self.history[1:]))
-        self._latest = fit = adjust(views, model, start, options, tolerance, self._report)
+        fit = adjust(views, model, start, options, tolerance, self._report)
         if not fit.history:
             mend = "Check the frozen values and the held points against the rest."
-            raise InputError(
+            raise OutOfSightError(
                 "observations", f"some points cannot be seen by the cameras that observe them. {mend}"
             )
+        self._latest = fit
         # A stage begins where the last one ended: that is one entry, and the very first is the start's.
         is_start = len(self.history) == 1 and len(fit.history) > 1
         self.history = self.history + fit.history[1:] if is_start else self.history[:-1] + fit.history
