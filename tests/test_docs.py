@@ -6,6 +6,7 @@ generated files. What names an entry of ILLUSTRATIONS is not run. A new page nee
 
 import __future__
 
+import inspect
 import re
 import shlex
 import shutil
@@ -101,6 +102,18 @@ def test_a_page_can_be_followed(page, readers_files, tmp_path, monkeypatch):
             with pytest.raises(SystemExit) as leaving:
                 main(shlex.split(text, comments=True)[1:])
             assert leaving.value.code == 0, text
+
+
+@pytest.mark.parametrize("name", posefit.__all__)
+def test_the_reference_has_every_public_name_with_its_arguments(name):
+    reference = (ROOT / "docs/python.md").read_text("utf-8")
+    if name in ("FitError", "PoseFit", "Result", "Scene"):  # users get these, and do not make them
+        assert f"`{name}`" in reference
+        return
+    listed = re.search(rf"^\| `{name}\((.*?)\)` \|", reference, re.MULTILINE)
+    assert listed, "add a row to docs/python.md"
+    arguments = re.findall(r"(?:^|, )\**(\w+)", listed[1])
+    assert arguments == list(inspect.signature(getattr(posefit, name)).parameters)
 
 
 def prose(page):
