@@ -53,18 +53,25 @@ def fit():
     for lens, thickness in ("pinhole", 1), ("opencv4", 1), ("opencv4", 0):
         for count in (12, 50, 1000, 20_000):
             _fit_case(lens, count, thickness)
+    for count in (8, 12, 50, 1000):
+        _fit_case("opencv4", count, 1, sigma=3)
 
 
-def _fit_case(lens, count, thickness):
+def _fit_case(lens, count, thickness, sigma=0.5):
     rng, camera = np.random.default_rng(count), scenes.LENSES[lens]
     shape = {"thickness": thickness, "tilt": None if thickness else 35}
     views = [random_view(rng, count, camera, **shape) for _ in range(max(3, min(300, 50_000 // count)))]
-    cases, (matrix, distortion) = [(view.points, view.noisy(rng, 0.5)) for view in views], camera.to_opencv()
+    cases, (matrix, distortion) = (
+        [(view.points, view.noisy(rng, sigma)) for view in views],
+        camera.to_opencv(),
+    )
     times = race(
         lambda: [posefit.fit_pose(points, pixels, camera).pose for points, pixels in cases],
         lambda: [cv2.solvePnP(points, pixels, matrix, distortion) for points, pixels in cases],
     )
-    report(f"{lens}, {count:,} points{'' if thickness else ', flat'}", *np.divide(times, len(cases)))
+    report(
+        f"{lens}, {count:,} points{'' if thickness else ', flat'}, {sigma} px", *np.divide(times, len(cases))
+    )
 
 
 def outliers():

@@ -25,12 +25,7 @@ NEARLY_VERTICAL = 85.0
 
 
 def has_first_pass(job: Job) -> bool:
-    knowledge = job.knowledge
-    return (
-        has_fixed_weights(job)
-        and job.options.max_error is None
-        and not (knowledge.priors or knowledge.fitted_terms)
-    )
+    return has_fixed_weights(job) and job.options.max_error is None and not job.knowledge.priors
 
 
 def unsettled(job: Job, pixels: Floats, whitening: Floats, summaries: Any) -> Any:
@@ -59,7 +54,12 @@ def examine(job: Job) -> Outcome:
     """The fit, with outliers set aside and mistakes named."""
     options, count = job.options, job.count
     sets_aside = options.outliers == "auto" and count > outliers.fewest_kept(job)
-    consensus = outliers.find_consensus(job) if sets_aside or options.loss != "squared" else None
+    plain = None
+    if options.max_error is None and not has_first_pass(job):  # else the frame is known to need a search
+        plain = weighted_attempt(job.unconstrained())
+    is_clean = plain is not None and not plain.summary["suspect"]
+    needs_consensus = not is_clean and (sets_aside or options.loss != "squared")
+    consensus = outliers.find_consensus(job) if needs_consensus else None
     screened = _screen(job, consensus) if consensus and sets_aside else None
     findings: list[mistakes.Finding] = []
     if consensus and screened and (count <= HANDFUL or consensus.is_model_suspect):
@@ -69,9 +69,11 @@ def examine(job: Job) -> Outcome:
 
     if screened and screened.job is job and options.max_error is not None:
         outcome = screened  # nothing was left out of it
+    elif plain and is_clean and job.unconstrained() is job:
+        outcome = plain
     else:
         aside, sampled = screened.aside if screened else NONE_ASIDE, [consensus.start] if consensus else []
-        starts = find_starts(job, job.pixels[None], aside, wide=not screened, also=sampled)
+        starts = find_starts(job, job.pixels[None], aside, wide=not (screened or is_clean), also=sampled)
         outcome = weighted_attempt(job, aside, starts)
     if job.knowledge.priors:
         job, outcome = _tipped_if_vertical(job, outcome)
@@ -113,7 +115,7 @@ def _may_have_a_mistake(job: Job, outcome: Outcome) -> bool:
         return False
     if len(outcome.aside):
         is_coarse = summary["scatter"] > COARSE * (job.sigma or summary["pixel"])
-        if is_coarse or summary["verdict"] <= POOR_FIT:
+        if (is_coarse and summary["suspect"]) or summary["verdict"] <= POOR_FIT:
             return True
     elif summary["suspect"]:
         return True

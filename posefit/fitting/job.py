@@ -51,6 +51,7 @@ class Job:
     names: Sequence[str] | None = None
     _seen: Mask | None = field(default=None, init=False)
     _count: int | None = field(default=None, init=False)
+    _area: float | None = field(default=None, init=False)
     _setups: Any = field(default=None, init=False)
 
     @property
@@ -75,6 +76,16 @@ class Job:
         if self._count is None:
             self._count = int(np.count_nonzero(self.seen))
         return self._count
+
+    @property
+    def area(self) -> float:
+        """That of an evenly filled rectangle with the pixels' second moments."""
+        if self._area is None:
+            pixels = self.pixels.compress(self.seen, axis=0)
+            offsets = pixels - np.add.reduce(pixels) / self.count
+            (uu, uv), (_, vv) = (offsets.T @ offsets).tolist()
+            self._area = 12 * math.sqrt(max(uu * vv - uv * uv, 0.0)) / (self.count - 1)
+        return self._area
 
     @property
     def whitening(self) -> Floats:

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from posefit.engine.arrays import Floats, Ints, Mask
+from posefit.engine.arrays import Floats, Ints, Mask, Struct
 from posefit.engine.statistics import POOR_FIT
 from posefit.fitting.job import NONE_ASIDE, Job, Outcome, find_starts, search_frames
 from posefit.fitting.pose.judging import FINEST_NOISE
 from posefit.fitting.pose.layout import POSE_NAMES, POSE_VALUES
 from posefit.fitting.pose.uncertainty import SQUARE
-from posefit.fitting.weighting import weighted_attempt
+from posefit.fitting.weighting import expected_pixels, weighted_attempt
 from posefit.geometry.camera import Camera
 
 Finding = tuple[str, str]  # code, message
@@ -45,10 +45,19 @@ def name_mistakes(job: Job, suspects: Mask | None = None, may_stray: bool = Fals
     fit: _Fit = _fit_without_worst if may_stray else weighted_attempt
     before = fit(job).summary
     pairs = itertools.combinations(range(len(rows) if len(rows) <= _MOST_SWAPPABLE else 0), 2)
-    swaps = [pair for pair in pairs if suspects is None or suspects[rows[list(pair)]].any()]
+    # Several points cannot follow an exchange that is far wider than their residuals.
+    widest = (
+        10 * before["rms"] * math.sqrt(len(rows)) if before["freedom"] > 5 and not may_stray else math.inf
+    )
+    swaps = [
+        pair
+        for pair in pairs
+        if (suspects is None or suspects[rows[list(pair)]].any())
+        and not math.dist(*job.pixels[list(pair)]) > widest
+    ]
     cures = [
         trial
-        for trial in (*_reflections(fit, job), *_wrong_cameras(fit, job), *_swapped_names(job, swaps))
+        for trial in (*_reflections(fit, job), *_wrong_cameras(fit, job, before), *_swapped_names(job, swaps))
         if _is_cured(trial.outcome) and 2 * _scatter(trial.outcome) < before["scatter"]
     ]
     if not cures:
@@ -93,8 +102,13 @@ def seem_shrunk(job: Job, pixels: Floats, whitening: Floats, summaries: Any) -> 
 
 def name_swap(outcome: Outcome, job: Job) -> list[Finding]:
     """Whether two of a few points set aside fit in each other's place."""
-    job = job.unconstrained()
-    trials = _swapped_names(job, itertools.combinations(np.flatnonzero(job.seen & ~outcome.used), 2), outcome)
+    job, rows = job.unconstrained(), (job.seen & ~outcome.used).nonzero()[0]
+    if len(rows) < 2:
+        return []
+    squares = ((job.pixels[rows, None] - expected_pixels(outcome, job.points[rows])) ** 2).sum(axis=2)
+    own = squares.diagonal()
+    is_nearer = np.triu(squares + squares.T < 0.25 * (own + own[:, None]))
+    trials = _swapped_names(job, rows[np.argwhere(is_nearer)].tolist(), outcome)
     return [
         _finding(trial)
         for trial in trials
@@ -177,12 +191,18 @@ def _with_terms_freed(fit: _Fit, job: Job, *terms: str) -> Outcome | None:
     return fit(replace(job, knowledge=knowledge))
 
 
-def _wrong_cameras(fit: _Fit, job: Job) -> Iterator[_Trial]:
+def _wrong_cameras(fit: _Fit, job: Job, before: Struct) -> Iterator[_Trial]:
     camera, factors = job.camera, list(_USUAL_RESIZINGS)
-    if (shifted := _with_terms_freed(fit, job, "f", "cx", "cy")) and shifted.summary["values"][
-        POSE_VALUES
-    ] > 0:
-        factors.append(float(shifted.summary["values"][POSE_VALUES]) / camera.fx)
+    shifted = _with_terms_freed(fit, job, "f", "cx", "cy")
+    if shifted and (focal := float(shifted.summary["values"][POSE_VALUES])) > 0:
+        factors.append(focal / camera.fx)
+    if (
+        shifted
+        and _is_cured(shifted)
+        and before["verdict"] > POOR_FIT
+        and 3 * shifted.summary["cost"] > before["cost"]
+    ):
+        factors = []  # that fit includes every resizing, and it is no cure
     for factor in factors if camera.cx or camera.cy else ():
         size = f" ({camera.size[0] * factor:.0f}×{camera.size[1] * factor:.0f})" if camera.size else ""
         outcome = _with_pixels(fit, job, (job.pixels + 0.5) / factor - 0.5)

@@ -88,7 +88,7 @@ def _concentrate(job: Job, outcome: Outcome) -> Outcome:
     for _ in range(3 if core_size < len(members) else 0):
         aside = np.ones(len(job.points), dtype=bool)
         aside[members[np.argpartition(outcome.misfits[SURPRISE, members], core_size)[:core_size]]] = False
-        if np.array_equal(aside, outcome.aside):
+        if aside.tobytes() == outcome.aside.tobytes():
             break
         outcome = weighted_attempt(job, aside, outcome.end)
     return outcome
@@ -102,7 +102,7 @@ def _grow(job: Job, outcome: Outcome, keeping: Mask | None = None) -> Outcome:
         if round_ >= 10:  # end any cycle
             kept |= outcome.used
         kept &= job.seen
-        if np.array_equal(kept, outcome.used) or np.count_nonzero(kept) < fewest_kept(job):
+        if kept.tobytes() == outcome.used.tobytes() or np.count_nonzero(kept) < fewest_kept(job):
             break
         outcome = weighted_attempt(job, ~kept, outcome.end)
     return outcome
@@ -113,7 +113,7 @@ def _has_stated_noise(job: Job) -> bool:
 
 
 def _surprise_limit(job: Job, outcome: Outcome) -> float:
-    summary, seen = outcome.summary, job.seen
+    summary = outcome.summary
     if not summary["freedom"] > 0.5:
         return math.inf
     count = job.count
@@ -127,8 +127,7 @@ def _surprise_limit(job: Job, outcome: Outcome) -> float:
     # Among many wrong matches, stop where a point is as likely one of those, spread evenly over the picture.
     wrong = np.count_nonzero(outcome.misfits[SURPRISE] > limit)
     if wrong > 3:
-        area = 12 * math.sqrt(max(np.linalg.det(np.cov(job.pixels[seen].T)), 0.0))
-        odds = (count - wrong) / wrong * area / (2 * math.pi * variance)
+        odds = (count - wrong) / wrong * job.area / (2 * math.pi * variance)
         limit = min(limit, max(2 * math.log(odds + 1), 9.0) * variance * max(1.0, 16 / summary["freedom"]))
     return limit
 

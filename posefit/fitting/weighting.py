@@ -2,8 +2,7 @@
 
 - Priors are weighed against the pixel noise, which may itself have to be estimated.
 - A robust loss takes its scale from that noise.
-- Uncertain points are eliminated: a point's covariance Σ adds J Σ Jᵀ to its pixel's, J being the pixel's
-  slope by the point. Linearising again at the adjusted points converges on the joint fit of pose and points.
+- Uncertain points widen their pixels' covariances, by how much depending on the pose.
 """
 
 import math
@@ -12,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, Mask, copied
+from posefit.engine.arrays import Floats, Mask, as_floats, copied
 from posefit.engine.statistics import student_quantile
 from posefit.fitting.job import NONE_ASIDE, Job, Outcome, attempt, find_starts
 from posefit.fitting.pose.judging import FINEST_NOISE
+from posefit.fitting.pose.uncertain_points import eliminate_points
 from posefit.fitting.pose.uncertainty import SQUARE
 from posefit.geometry.camera import project_with_slopes
 from posefit.geometry.pose import Pose
@@ -61,7 +61,7 @@ def adjusted_rms(job: Job, outcome: Outcome, seven: Floats, lens: Floats) -> flo
     """The RMS of a pose against the outcome's adjusted points."""
     assert outcome.adjusted_points is not None
     used = outcome.used
-    expected, _ = project_with_slopes(lens, Pose(*seven).apply(outcome.adjusted_points[used]))
+    expected = _pixels_at(seven, lens, outcome.adjusted_points[used])
     return math.sqrt(2 * np.mean((job.pixels[used] - expected) ** 2))
 
 
@@ -79,12 +79,14 @@ def _estimate_noise(job: Job, outcome: Outcome) -> float:
     squares, freedom = outcome.misfits[SQUARE, used], max(float(summary["freedom"]), 0.0)
     pixel, count = float(summary["pixel"]), len(squares)
     if job.point_sigma is not None or job.options.loss != "squared":
-        residuals = outcome.job.pixels[used] - _expected(outcome, outcome.job.points[used])[0]
+        du, dv = (outcome.job.pixels - expected_pixels(outcome, outcome.job.points))[used].T
         if job.point_sigma is not None:  # keep the pixels' own share of each residual, and of the redundancy
-            whitening = _matrices(outcome.whitening[0, used])
-            residuals = np.einsum("nki,nkj,nj->ni", whitening, whitening, residuals)
-            freedom *= float(np.sum(whitening**2)) / (2 * count)
-        squares = np.sum(residuals**2, axis=1)
+            whitening = outcome.whitening[0, used]
+            uu, vu, vv = whitening.T
+            du, dv = uu * du, vu * du + vv * dv
+            du, dv = uu * du + vu * dv, vv * dv
+            freedom *= float(np.vdot(whitening, whitening)) / (2 * count)
+        squares = du * du + dv * dv
     total = float(squares.sum())
     if job.options.loss != "squared":  # the wild are told by a quantile past the three that any pose can fit
         rank = min(count - 1, (count + 4) // 2)
@@ -96,32 +98,18 @@ def _estimate_noise(job: Job, outcome: Outcome) -> float:
     return max(noise * widening, FINEST_NOISE * pixel)
 
 
-def _expected(outcome: Outcome, points: Floats) -> tuple[Floats, Floats]:
-    """Pixels (n, 2), and their slopes by the points in the world (n, 2, 3)."""
-    pose = Pose(*outcome.summary["values"][:7])
-    pixels, slopes = project_with_slopes(outcome.end.lens, pose.apply(points))
-    return pixels, slopes @ pose.rotation_matrix
+def expected_pixels(outcome: Outcome, points: Floats) -> Floats:
+    return _pixels_at(outcome.summary["values"][:7], outcome.end.lens, points)
 
 
-def _matrices(whitening: Floats) -> Floats:
-    return np.insert(whitening, 1, 0.0, axis=1).reshape(-1, 2, 2)
+def _pixels_at(seven: Floats, lens: Floats, points: Floats) -> Floats:
+    return project_with_slopes(lens, Pose.unchecked(tuple(seven.tolist())).apply(points))[0]
 
 
 def _eliminate_points(job: Job, outcome: Outcome, points: Floats, noise: float) -> tuple[Job, Floats, Floats]:
     """Adjust the points to the outcome's pose. Returns the job linearised there, its whitening, and the points."""
     assert job.point_sigma is not None
-    variance = job.point_sigma**2
-    pixel_variance = (
-        noise * (np.ones(len(points)) if job.relative_sigma is None else job.relative_sigma)
-    ) ** 2
-    for is_last in (False, True):
-        expected, slopes = map(np.nan_to_num, _expected(outcome, points))
-        covariance = (slopes * variance[:, None]) @ slopes.mT + pixel_variance[:, None, None] * np.eye(2)
-        covariance *= 1 + 1e-10 * np.eye(2)  # keeps it invertible for a point in the camera's own plane
-        pixels = job.pixels - np.einsum("nij,nj->ni", slopes, job.points - points)
-        if not is_last:
-            gap = np.where(outcome.used[:, None], pixels - expected, 0.0)
-            points = job.points + variance * (slopes.mT @ np.linalg.solve(covariance, gap[..., None]))[..., 0]
-    whitening = noise * np.linalg.inv(np.linalg.cholesky(covariance))
-    lower = np.ascontiguousarray(whitening[None, :, [0, 1, 1], [0, 0, 1]])
-    return replace(job, points=points, pixels=pixels), lower, points
+    sigma = np.full(len(points), noise) if job.relative_sigma is None else noise * job.relative_sigma
+    known = job.points, as_floats("point_sigma", job.point_sigma), job.pixels, sigma, outcome.used
+    points, pixels, whitening = eliminate_points(outcome.end.lens, outcome.summary["values"], *known, points)
+    return replace(job, points=points, pixels=pixels), noise * whitening[None], points

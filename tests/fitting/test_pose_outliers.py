@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.scenes import with_outliers
 from posefit import Camera, fit_pose
+from posefit.fitting import frame
 from posefit.scene.synthetic import CAMERA, random_directions, random_view, view_of
 
 
@@ -118,3 +119,32 @@ def test_no_mistake_is_found_in_a_plain_view_of_a_corner(rng, noise):
         points = view.pose.apply(view.points) - [4.5, 2.6, 0]
         fit = fit_pose(points, rng.normal(CAMERA.project(points), noise), CAMERA)
         assert not {warning.code for warning in fit.warnings} & {code for code, _ in MISTAKES.values()}
+
+
+@pytest.mark.parametrize("count", [20, 300])
+def test_a_mistake_that_leaves_only_a_few_pixels_is_named(rng, count):
+    """Such residuals are smooth, and their tail is shorter than that of noise."""
+    named = []
+    for _ in range(20):
+        view = random_view(rng, count, thickness=0.03, tilt=30)
+        fit = fit_pose(view.points * [1, 1, -1], view.noisy(rng, 0.3), CAMERA)
+        named += ["mirrored_axes" in [each.code for each in fit.warnings]] if fit.sigma_px > 1.6 else []
+    assert len(named) > 8 and all(named)
+
+
+@pytest.mark.parametrize("count", [20, 100])
+def test_near_misses_that_mask_each_other_are_found(rng, count):
+    for _ in range(10):
+        view, wrong = random_view(rng, count), int(0.35 * count)
+        pixels, angles = view.noisy(rng, 0.3), rng.uniform(0, 2 * np.pi, wrong)
+        pixels[:wrong] += 7 * np.column_stack([np.cos(angles), np.sin(angles)])
+        assert np.flatnonzero(~fit_pose(view.points, pixels, CAMERA).inliers).tolist() == [*range(wrong)]
+
+
+@pytest.mark.parametrize("count", [12, 50, 500])
+def test_coarse_noise_is_seldom_searched_for_a_cause(rng, count, monkeypatch):
+    searched, examine = [], frame.examine
+    monkeypatch.setattr(frame, "examine", lambda job: searched.append(job) or examine(job))
+    views = [random_view(rng, count) for _ in range(200)]
+    fits = [fit_pose(view.points, view.noisy(rng, 3), CAMERA) for view in views]
+    assert {fit.verdict for fit in fits} == {"good"} and len(searched) < 20

@@ -153,9 +153,8 @@ def _noise_bound(setup: Struct, summary: Struct) -> float:
         return float(2.58 * (setup.noise if setup.noise_is_known else summary.pixel))
     scatter = max(summary.scatter, FINEST_NOISE * summary.pixel)
     bound = scatter * statistics.student_quantile(2.58, summary.freedom)
-    return float(
-        min(bound, 2.58 * max(1.5 * scatter, 2.0 * summary.pixel))
-    )  # few points excuse no wild noise
+    wild = 2.58 * max(1.5 * scatter, 2.0 * summary.pixel)  # few points excuse no more than this
+    return float(min(bound, wild))
 
 
 @formula
@@ -224,16 +223,22 @@ def _fits_poorly(setup: Struct, summary: Struct) -> bool:
 
 @formula
 def _may_hide_outliers(setup: Struct, summary: Struct, squares: float, worst: float, kurtosis: float) -> bool:
-    """One point stands out; or the scatter is coarse, and several might be masking each other."""
+    """One point stands out, or the residuals' tail is long."""
     chance, freedom = OUTLIER_CHANCE / summary.count, summary.freedom - 2.0
     finest = FINEST_NOISE * summary.pixel
     stands_out = freedom > 1.0 and worst > statistics.pair_quantile(chance, freedom) * max(
         (squares - worst) / freedom, finest * finest
     )
-    usual = summary.pixel
     if setup.noise_is_known:
         stands_out |= worst > -2.0 * math.log(chance) * setup.noise * setup.noise
-        usual = setup.noise
     excess = (kurtosis - 2.0) * math.sqrt(summary.count) / 2.0  # in its standard deviations, for normal noise
-    is_coarse = summary.scatter > COARSE * usual and (excess > 0.0 or summary.scatter > 3.0 * usual)
-    return bool(stands_out or is_coarse or (excess > 5.0 and summary.scatter > finest))
+    return bool(
+        stands_out or (excess > (2.5 if is_coarse(setup, summary) else 5.0) and summary.scatter > finest)
+    )
+
+
+@formula
+def is_coarse(setup: Struct, summary: Struct) -> bool:
+    """With four or five points, some mistake often fits by chance, so it takes more to go looking."""
+    limit = COARSE if summary.freedom > 5.0 else 3.0
+    return bool(summary.scatter > limit * (setup.noise if setup.noise_is_known else summary.pixel))

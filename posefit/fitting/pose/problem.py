@@ -38,7 +38,7 @@ class PoseProblem(NamedTuple):
                 work.trial_squares += squares
                 losses += loss
                 if by_qr:
-                    _fold_into_factor(work, count, width)
+                    fold_into_factor(work, count, width)
                 else:
                     reprojection.add_normal_equations(work, count)
             if (
@@ -159,7 +159,8 @@ def step_over_columns(setup: Struct, work: Struct) -> None:
 
 
 @formula
-def _fold_into_factor(work: Struct, count: int, width: int) -> None:
+def fold_into_factor(work: Struct, count: int, width: int) -> None:
+    """Update `work.trial_factor` by a block's rows."""
     for j in range(width + 1):
         for i in range(count):
             work.columns[j, count + i] = work.columns[j, BLOCK + i]
@@ -240,13 +241,8 @@ def _reduce_to_free_directions(setup: Struct, work: Struct) -> None:
 
 @formula
 def _record(entry: Struct, work: Struct, cost: float, damping: float) -> None:
-    entry.cost, entry.squares, entry.damping, entry.rank, entry.dropped = (
-        cost,
-        work.squares,
-        damping,
-        work.rank,
-        0,
-    )
+    entry.cost, entry.squares, entry.damping = cost, work.squares, damping
+    entry.rank, entry.dropped = work.rank, 0
     for j in range(work.rank, work.size):
         entry.dropped |= 1 << work.basis_value[work.order[j]]
     parameters.write_seven(entry.seven, work.now, vector_at(work.centre, 0))

@@ -10,7 +10,8 @@ from posefit.engine.compiled import formula, kernel, on_stack, routine
 from posefit.engine.iteration import CONVERGED, ITERATION_LIMIT
 from posefit.engine.statistics import NOT_CONVERGED
 from posefit.fitting.pose import parameters
-from posefit.fitting.pose.judging import judge
+from posefit.fitting.pose.coarse import is_plain_noise
+from posefit.fitting.pose.judging import is_coarse, judge
 from posefit.fitting.pose.layout import OBSERVATION_ROWS, POSE_VALUES, UNUSED, WHITENING, WORK
 from posefit.fitting.pose.problem import (
     PoseProblem,
@@ -40,7 +41,7 @@ def search_minima(
     observations, source_row = np.empty((OBSERVATION_ROWS, len(points))), np.empty(len(points), np.int64)
     problem = PoseProblem(setup, work, observations, history)
     other = PoseProblem(setups[1], work, observations, history[:0])
-    work.whitened = len(whitening) > 0
+    work.whitened, room = len(whitening) > 0, np.empty(misfits.shape)
     for frame in range(len(pixels)):
         total = _gather(problem, points, pixels[frame], aside, whitening, frame, source_row)
         count = 0
@@ -55,6 +56,8 @@ def search_minima(
                 copy_state(work.trial, tried[summary.chosen].end)
                 refine(other, 0)
             judge(problem, source_row, total, tried, summary, spread, misfits)
+            if not summary.suspect and is_coarse(setup, summary):
+                summary.suspect = not is_plain_noise(other, summary, source_row, misfits, room)
 
 
 @routine
