@@ -5,7 +5,7 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
-from posefit.detection.markers import dictionary
+from posefit.detection.codes import dictionary
 
 STOP = (cv2.TERM_CRITERIA_EPS + cv2.TERM_CRITERIA_MAX_ITER, 100, 1e-4)
 WINDOWS = (2, 3, 4, 5, 7, 9, 11, 15)

@@ -10,7 +10,7 @@ from benchmarks import rig_scenes
 from benchmarks.photos import DATA
 from benchmarks.rig_scenes import MARKER
 from benchmarks.timing import race, report
-from posefit.detection.markers import dictionary
+from posefit.detection.codes import dictionary
 from posefit.detection.render import render_board
 from posefit.detection.sources import video_frames
 from posefit.scene.boards import parse_board

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from posefit.detection.codes import cell_centres, marker_cells, shows_print
 from posefit.detection.detection import Detection
 from posefit.detection.images import Grey, Level, levels
 from posefit.detection.junctions import refine_junctions
 from posefit.detection.lattice import in_spacings, line_shapes, polish, predict, squared_distances
 from posefit.detection.layouts import Layout, layouts_of
-from posefit.detection.markers import Markers, cell_centres, marker_cells, own_markers, shows_print
+from posefit.detection.markers import Markers, own_markers
 from posefit.engine.arrays import Floats, Mask
 from posefit.scene.boards import Board
 

@@ -4,12 +4,14 @@ import itertools
 from collections import Counter
 from pathlib import Path
 
-from posefit.detection.chessboard import any_grid, grown, verified
+from posefit.detection.chess_grid import grown, verified
+from posefit.detection.chessboard import any_grid
 from posefit.detection.circles import find_blobs, grid_among
 from posefit.detection.coded import agreeing, searches
+from posefit.detection.codes import border_cells
 from posefit.detection.images import Grey, Level, as_grey, levels
 from posefit.detection.layouts import layouts_of
-from posefit.detection.markers import Markers, border_cells, read_markers
+from posefit.detection.markers import Markers, read_markers
 from posefit.detection.order import front_on
 from posefit.detection.sources import is_video
 from posefit.detection.stream import read_views

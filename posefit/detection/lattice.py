@@ -73,6 +73,11 @@ def in_spacings(offsets: Floats, tangents: Floats) -> Floats:
         return np.asarray(np.stack([x, y], axis=-1) / turning(tangents)[..., None])
 
 
+def grid_places(rows: int, columns: int) -> Floats:
+    """Each (column, row), row by row."""
+    return np.indices((rows, columns), dtype=float)[::-1].reshape(2, -1).T
+
+
 @lru_cache(maxsize=16)
 def chequer(rows: int, columns: int) -> Floats:
     """+1 and −1 in turn, (rows · columns,), starting with +1."""

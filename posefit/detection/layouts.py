@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from posefit.detection.codes import cells_per_side
 from posefit.detection.lattice import chequer
-from posefit.detection.markers import cells_per_side
 from posefit.engine.arrays import Floats
 from posefit.scene.boards import Board
 

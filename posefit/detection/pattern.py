@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from posefit.detection.codes import marker_cells
 from posefit.detection.lattice import chequer
 from posefit.detection.layouts import layouts_of
-from posefit.detection.markers import marker_cells
 from posefit.engine.arrays import Floats, Mask
 from posefit.scene.boards import APRILTAG_FAMILIES, Board
 

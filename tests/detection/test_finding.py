@@ -7,9 +7,10 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from posefit import Camera, InputError, Pose, detect
-from posefit.detection import markers
-from posefit.detection.chessboard import follow_chessboard, verified
+from posefit.detection.chess_grid import verified
+from posefit.detection.chessboard import follow_chessboard
 from posefit.detection.circles import true_centres
+from posefit.detection.codes import dictionary
 from posefit.detection.render import render_board, true_corners
 from posefit.scene.boards import parse_board
 
@@ -73,18 +74,18 @@ def test_charuco_as_opencv_draws_it(legacy):
 
 @pytest.mark.parametrize("board", ["aruco:7:1m:5x5_50", "apriltag:7:1m:36h11"])
 def test_a_markers_corners_come_in_opencvs_order(board):
-    codes = markers.dictionary(parse_board(board).dictionary)
+    codes = dictionary(parse_board(board).dictionary)
     image = np.pad(codes.generateImageMarker(7, 112), 50, constant_values=255)
     expected = cv2.aruco.ArucoDetector(codes).detectMarkers(image)[0][0].reshape(4, 2)
     np.testing.assert_allclose(detect(image, board).pixels, np.where(expected < 100, 49.5, 161.5), atol=0.02)
 
 
 def test_a_build_of_opencv_with_upright_apriltags_changes_nothing(monkeypatch):
-    usual = markers.dictionary("16h5")
+    usual = dictionary("16h5")
     turned = [usual.generateImageMarker(tag, 6)[-2:0:-1, -2:0:-1] // 255 for tag in range(30)]
     upright = cv2.aruco.Dictionary(np.concatenate([*map(usual.getByteListFromBits, turned)]), 4, 0)
     monkeypatch.setattr(cv2.aruco, "getPredefinedDictionary", lambda _: upright)
-    np.testing.assert_array_equal(markers.dictionary.__wrapped__("16h5").bytesList, usual.bytesList)
+    np.testing.assert_array_equal(dictionary.__wrapped__("16h5").bytesList, usual.bytesList)
 
 
 def test_a_map_of_tags(tmp_path, camera):
