@@ -1,5 +1,6 @@
 """`posefit track`"""
 
+import sys
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -9,9 +10,14 @@ import typer
 
 from posefit.cli.flags import AsJson, Freeze, NoReport, Out, by_name, names_in, with_flags, with_solver_flags
 from posefit.cli.folder import OutputFolder
-from posefit.cli.terminal import progress_bar
+from posefit.cli.terminal import paragraph, progress_bar
 from posefit.engine.options import Options
 from posefit.errors import InputError, finite_number
+
+_TURNED = (
+    "The images are stored on their side, so the camera is turned to match. "
+    "The poses are in the sensor's axes, a quarter turn about z from those of the upright image."
+)
 
 
 @with_solver_flags
@@ -52,13 +58,16 @@ def track(
     from posefit.formats.camera_files import files_behind, read_camera
     from posefit.formats.result_file import FILE_NAME
     from posefit.formats.track_files import read_track
-    from posefit.tracking.files import TABLE, TRAJECTORY, track_files
+    from posefit.tracking.files import TABLE, TRAJECTORY, in_sensor_layout, track_files
     from posefit.tracking.tracker import Tracker
 
     start = {name: finite_number(f"--pose {name}", text) for name, text in _pairs("--pose", pose, "z=0.4")}
     priors = {name: _prior(name, text) for name, text in _pairs("--prior", prior, "z=0.4:0.01")}
     options, files = asdict(with_flags(Options(), solver)), files_of(images)
-    tracker = Tracker(read_camera(camera), board, start, names_in(freeze), priors, sigma, **options)
+    given = read_camera(camera)
+    if (lens := in_sensor_layout(given, files[0])) is not given:
+        print(paragraph(_TURNED), file=sys.stderr)
+    tracker = Tracker(lens, board, start, names_in(freeze), priors, sigma, **options)
     with (
         OutputFolder(out, [*files, *files_behind(camera)]) as output,
         tempfile.TemporaryDirectory() as scratch,

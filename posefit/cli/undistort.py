@@ -11,7 +11,7 @@ import typer
 from posefit.cli.camera_flags import tell
 from posefit.cli.flags import Out
 from posefit.cli.folder import OutputFolder
-from posefit.cli.terminal import printable
+from posefit.cli.terminal import printable, progress_bar
 from posefit.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,9 +39,6 @@ def undistort(
     out: Out = None,
 ) -> None:
     """Write the photos as a pinhole would have seen them, and that pinhole as camera.yaml."""
-    from rich.console import Console
-    from rich.progress import track
-
     from posefit.engine.threads import on_all_cores
     from posefit.formats.camera_files import files_behind, read_cameras, write_cameras
     from posefit.formats.raster import read_raster
@@ -58,12 +55,13 @@ def undistort(
             rig.names, _folders(output.draft, rig.names), each, photos, strict=True
         ):
             folder.mkdir(exist_ok=True)
-            done = on_all_cores(partial(_correct, correct, folder), own)
-            console = Console(stderr=True)
-            shown = track(
-                done, "Photos", len(own), console=console, transient=True, disable=not console.is_terminal
-            )
-            fault_of = dict(zip(own, shown, strict=True))
+            fault_of: dict[Path, InputError | None] = {}
+            with progress_bar("Correcting") as show:
+                for path, fault in zip(
+                    own, on_all_cores(partial(_correct, correct, folder), own), strict=True
+                ):
+                    fault_of[path] = fault
+                    show(len(fault_of), len(own))
             faults, kept = list(filter(None, fault_of.values())), [path for path in own if not fault_of[path]]
             if faults and (not kept or len(photos) > 1):  # a gap would put pairs out of step
                 raise faults[0]

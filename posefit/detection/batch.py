@@ -9,14 +9,11 @@ from posefit.detection import saved
 from posefit.detection.diagnosis import no_board_error
 from posefit.detection.finding import search
 from posefit.detection.selection import edge_blur, sharp_and_varied
-from posefit.detection.sources import Inputs, files_of, frame_count, is_video
+from posefit.detection.sources import Inputs, Progress, files_of, frame_count, is_video
 from posefit.detection.stream import NO_BOARD, View, detect_each, read_view
 from posefit.engine.threads import on_all_cores
 from posefit.errors import InputError
 from posefit.scene.boards import Board, parse_board
-
-Progress = Callable[[int, int | None], None]
-"""Takes how many photos and frames are done, and how many there are, if that is known."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from posefit.detection.images import Grey, Level, as_grey, levels
 from posefit.detection.layouts import layouts_of
 from posefit.detection.markers import Markers, read_markers
 from posefit.detection.order import front_on
+from posefit.detection.selection import Thinned
 from posefit.detection.sources import is_video
 from posefit.detection.stream import read_views
 from posefit.engine.threads import on_all_cores
@@ -29,7 +30,7 @@ def no_board_error(files: list[Path], board: Board) -> InputError:
     images, problem = _sample(files)
     if not images:
         return InputError(place, problem)
-    findings = Counter(filter(None, on_all_cores(lambda image: found_instead(image, board), images)))
+    findings = Counter(filter(None, on_all_cores(lambda image: _found_instead(image, board), images)))
     if findings:
         return InputError(place, f"no {board.text} was found. {findings.most_common(1)[0][0]}")
     wanted = "the markers show" if board.dictionary else "the whole board shows"
@@ -41,25 +42,20 @@ def no_board_error(files: list[Path], board: Board) -> InputError:
 
 def _sample(files: list[Path]) -> tuple[list[Grey], str]:
     """A few images from across the input, and why any other could not be read."""
-    images: list[Grey] = []
-    problem, stride, count = "", 1, 0
+    pictures, problem = Thinned[Grey](_SAMPLES), ""
     for path in files[:: 1 if any(map(is_video, files)) else max(1, len(files) // _SAMPLES)]:
         try:
             for view in read_views([path]):
                 if view.picture is None:
                     problem = problem or view.problem
-                    continue
-                if count % stride == 0:
-                    images.append(as_grey(view.picture))
-                if len(images) == 2 * _SAMPLES:
-                    images, stride = images[::2], 2 * stride
-                count += 1
+                else:
+                    pictures.add(view.picture)
         except InputError as error:
             problem = problem or error.problem
-    return images, problem
+    return [as_grey(picture) for picture in pictures.items], problem
 
 
-def found_instead(image: Grey, board: Board) -> str | None:
+def _found_instead(image: Grey, board: Board) -> str | None:
     """A sentence or two on the target that the image does show, with the mend."""
     if not (sizes := levels(image, 600)):
         return None

@@ -19,9 +19,9 @@ ImageOrPath = ArrayLike | str | PathLike[str]
 def as_grey(image: ImageOrPath) -> Grey:
     """A photo's file, or an array of grey, BGR or BGRA at any depth, as the one type that kernels take."""
     if isinstance(image, str | PathLike):
-        from posefit.formats.photo import read_sensor_grey
+        from posefit.formats.raster import read_raster
 
-        image = read_sensor_grey(Path(image))
+        image = read_raster(Path(image), grey=True).pixels
     array = _checked(image)
     if array.dtype != np.uint8:
         array = _stretched(array if array.ndim == 2 else array[..., :3].mean(axis=2, dtype=np.float32))

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from posefit.detection import pairing
-from posefit.detection.batch import Batch, Progress, detect_all
+from posefit.detection.batch import Batch, detect_all
 from posefit.detection.pairing import Key
 from posefit.detection.scenes import Found, frames_of
 from posefit.detection.selection import sharp_and_varied
-from posefit.detection.sources import is_video, natural_order
+from posefit.detection.sources import Progress, is_video, natural_order
 from posefit.detection.stream import View
 from posefit.errors import InputError
 from posefit.scene.boards import Board

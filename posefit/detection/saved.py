@@ -24,7 +24,10 @@ from posefit.scene.boards import Board
 @cache
 def _detector() -> bytes:
     here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "formats" / "photo.py"]
+    sources = [
+        *sorted(here.glob("*.py")),
+        *(here.parent / "formats" / name for name in ("photo.py", "raster.py")),
+    ]
     return hashlib.sha256(
         b"".join([cv2.getVersionString().encode(), *map(Path.read_bytes, sources)])
     ).digest()

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
-from PIL import Image
 
 from posefit.detection.batch import Batch
 from posefit.detection.stream import View, read_views
+from posefit.engine.threads import share_out
 from posefit.formats.photo import photo_info
 from posefit.scene.boards import Board
 from posefit.scene.scene import Frame, Scene, SceneCamera
+
+_QUALITY = (cv2.IMWRITE_JPEG_QUALITY, 88)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,16 +69,20 @@ def scene_of(found: Found, board: Board, cameras: Sequence[SceneCamera]) -> Scen
 
 def with_backdrops(frames: Sequence[Frame], views: Sequence[View], folder: Path) -> tuple[Frame, ...]:
     """Give each frame that shows no photo one in `folder`, in the layout that its pixels are in."""
-    wanted = {
-        (view.path, view.index if view.time is not None else 0): number
-        for number, (frame, view) in enumerate(zip(frames, views, strict=True))
-        if not frame.image
-    }
+    wanted: dict[Path, dict[int, int]] = {}  # by file and place in it, the frame's number
+    for number, (frame, view) in enumerate(zip(frames, views, strict=True)):
+        if not frame.image:
+            wanted.setdefault(view.path, {})[0 if view.time is None else view.index] = number
     shown = list(frames)
-    for path in dict.fromkeys(path for path, _ in wanted):
-        for view in read_views([path]):
-            if (number := wanted.get((path, view.index))) is not None and view.picture is not None:
-                picture = view.picture[..., ::-1] if view.picture.ndim == 3 else view.picture
+
+    def write(path: Path) -> None:
+        for view in read_views([path], wanted[path]):
+            if view.picture is not None:
+                number = wanted[path][view.index]
                 shown[number] = replace(frames[number], image=folder / f"{number}.jpg")
-                Image.fromarray(picture).save(folder / f"{number}.jpg", quality=88)
+                (folder / f"{number}.jpg").write_bytes(
+                    cv2.imencode(".jpg", view.picture, _QUALITY)[1].tobytes()
+                )
+
+    share_out(write, list(wanted))
     return tuple(shown)

@@ -5,6 +5,7 @@ fitted to the pixels instead: a homography, the blur, and the two greys, by Gaus
 """
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,7 +19,7 @@ SMALL_CELL = 7.0
 """In pixels. Larger cells leave the outline clean, and may be bent by the lens."""
 
 _MOST_STEPS = 6
-_SETTLED = 0.05  # the share of the cost that a step gains
+_SETTLED = 0.01  # the share of the cost that a step gains
 _RIDGE = 1e-9 * np.eye(11)
 _FAR = 4.0  # σ; a border farther off than this does not show
 _MARGIN = 0.7  # cells of the white surround that are used
@@ -28,14 +29,16 @@ _SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]], dtype=np.float32)
 def fit_print(image: Grey, corners: Floats, ink: Mask) -> Floats:
     """Better corners, (4, 2), for the marker whose black cells are `ink`; the same ones if the fit strays."""
     centre, cells = corners.mean(axis=0), len(ink)
-    print_from_image = cv2.getPerspectiveTransform((corners - centre).astype(np.float32), _SQUARE * cells / 2)
+    first: Any = cv2.getPerspectiveTransform(
+        (corners - centre).astype(np.float32), _SQUARE * cells / 2
+    ).ravel()
     low = np.maximum(corners.min(axis=0) - 1.5 * SMALL_CELL, 0).astype(int)
     high = (corners.max(axis=0) + 1.5 * SMALL_CELL).astype(int)
     # A little more blur makes even a sharp image's edges Gaussian.
-    patch = cv2.GaussianBlur(image[low[1] : high[1], low[0] : high[0]].astype(np.float64), (0, 0), 0.6)
-    unknowns = np.array([*print_from_image.ravel()[:8], 0.0, 0.0, 0.0])  # then log blur, paper, ink − paper
+    patch: Any = cv2.GaussianBlur(image[low[1] : high[1], low[0] : high[0]].astype(np.float64), (0, 0), 0.6)
+    unknowns = np.array([*first[:8], 0.0, 0.0, 0.0])  # print_from_image, log blur, paper, ink − paper
     for step in range(_MOST_STEPS):
-        products = _normal_equations(unknowns, print_from_image.ravel(), patch, low - centre, ink)
+        products = _normal_equations(unknowns, first, patch, low - centre, ink)
         free = slice(0 if step else 9, 11)  # the greys first, since all else scales with them
         normal, gradient = products[free, free] + _RIDGE[free, free], products[free, 11]
         change = np.linalg.solve(normal, gradient)

@@ -3,7 +3,7 @@
 import glob
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -13,7 +13,11 @@ import cv2
 from numpy.typing import NDArray
 
 from posefit.errors import InputError
+from posefit.formats.photo import photo_info
 from posefit.formats.text import checked_size
+
+Progress = Callable[[int, int | None], None]
+"""Takes how many photos and frames are done, and how many there are, if that is known."""
 
 Inputs = str | PathLike[str] | Iterable[str | PathLike[str]]
 
@@ -66,17 +70,34 @@ def natural_order(path: Path) -> list[tuple[int, str]]:
     return [(int(part) if odd % 2 else -1, part) for odd, part in enumerate(parts)]
 
 
-def video_frames(path: Path) -> Iterator[tuple[float, NDArray[Any]]]:
-    """Each frame's time in seconds and its BGR picture, in the sensor's own layout."""
+def video_frames(
+    path: Path, only: Collection[int] | None = None
+) -> Iterator[tuple[int, float, NDArray[Any]]]:
+    """Each frame's index, its time in seconds, and its BGR picture in the sensor's own layout."""
     with _captured(path) as video:
-        for index in itertools.count():
+        for index in itertools.count() if only is None else range(max(only) + 1):
+            if only is not None and index not in only and video.grab():
+                continue
             decoded, picture = video.read()
             if not decoded and index == 0:
                 raise InputError(str(path), "is not a video that can be read. Convert it to MP4 (H.264).")
             if not decoded:
                 return
             rate, stamp = video.get(cv2.CAP_PROP_FPS), video.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            yield (stamp if stamp > 0 or rate <= 0 else index / rate), picture
+            yield index, (stamp if stamp > 0 or rate <= 0 else index / rate), picture
+
+
+def upright_layout(path: Path) -> tuple[tuple[int, int], int]:
+    """A photo's or a video's size as a viewer shows it, and the EXIF orientation that sets it upright."""
+    if not is_video(path):
+        info = photo_info(path)
+        return info.size, info.orientation
+    with _captured(path) as video:
+        width, height = int(video.get(cv2.CAP_PROP_FRAME_WIDTH)), int(video.get(cv2.CAP_PROP_FRAME_HEIGHT))
+        degrees = round(video.get(cv2.CAP_PROP_ORIENTATION_META)) % 360  # clockwise
+    return (height, width) if degrees % 180 == 90 else (width, height), {90: 6, 180: 3, 270: 8}.get(
+        degrees, 1
+    )
 
 
 def frame_count(path: Path) -> int | None:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -64,12 +64,13 @@ def read_view(path: Path, index: int) -> View:
     return View(path, index, size=(grey.shape[1], grey.shape[0]), picture=grey)
 
 
-def read_views(files: list[Path]) -> Iterator[View]:
+def read_views(files: list[Path], only: Collection[int] | None = None) -> Iterator[View]:
+    """Of a video, `only` these frames."""
     for number, path in enumerate(files):
         if not is_video(path):
             yield read_view(path, number)
             continue
-        for index, (time, picture) in enumerate(video_frames(path)):
+        for index, time, picture in video_frames(path, only):
             yield View(path, index, time, (picture.shape[1], picture.shape[0]), picture=picture)
 
 

@@ -22,15 +22,6 @@ from posefit.geometry.camera import FILM_DIAGONAL_MM
 MOST_PIXELS = 300_000_000
 _FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "JPEG2000", "AVIF", "HEIF"]
 _SIDEWAYS = (5, 6, 7, 8)
-_TURNED_BACK = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_90,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_270,
-}
 _MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 
 register_heif_opener()
@@ -46,44 +37,30 @@ class PhotoInfo:
 
 
 def photo_info(path: Path) -> PhotoInfo:
-    with _opened(path) as image:
+    with opened(path) as image:
         exif = _exif(image)
-        # The HEIF reader turns the photo itself, and moves the tag aside.
-        orientation = image.info.get("original_orientation") or exif.get(Tag.Orientation, 1)
         return PhotoInfo(
             size=_upright_size(image),
-            orientation=int(orientation) if orientation in range(1, 9) else 1,
+            orientation=orientation_of(image),
             focal_35mm=_focal_35mm({**exif, **exif.get_ifd(IFD.Exif)}),
         )
 
 
 def read_photo(path: Path, longest_side: int | None = None) -> NDArray[np.uint8]:
     """Upright RGB, (height, width, 3). A photo larger than `longest_side` is shrunk to it, edge to edge."""
-    with _opened(path) as image:
+    with opened(path) as image:
         upright_size = _upright_size(image)
         scale = min(1.0, longest_side / max(image.size)) if longest_side else 1.0
         # A JPEG decodes several times faster at 1/2, 1/4 or 1/8 of its size.
         image.draft(None, _scaled(image.size, scale))
         ImageOps.exif_transpose(image, in_place=True)
-        shown = _as_rgb(image).resize(_scaled(upright_size, scale), Image.Resampling.BILINEAR)
+        shown = as_rgb(image).resize(_scaled(upright_size, scale), Image.Resampling.BILINEAR)
         return np.array(shown)
 
 
-def read_sensor_grey(path: Path) -> NDArray[Any]:
-    """Grey levels, (height, width), at the file's own depth and in the sensor's layout: not upright."""
-    with _opened(path) as image:
-        # These two readers turn the photo themselves.
-        turned = image.info.get("original_orientation")
-        if image.format == "TIFF":
-            turned = _exif(image).get(Tag.Orientation)
-        image.draft("L", None)
-        deep = image.mode.startswith(("I", "F"))
-        grey = image if deep else (_as_rgb(image) if image.has_transparency_data else image).convert("L")
-        return np.array(grey.transpose(_TURNED_BACK[turned]) if turned in _TURNED_BACK else grey)
-
-
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened(path: Path) -> Iterator[Image.Image]:
+    """Whatever goes wrong in decoding it, within the block too, is an `InputError`."""
     checked_size(path)
     Image.init()
     try:
@@ -103,6 +80,13 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(str(path), f"cannot be read ({error}). Copy or export the photo again.") from None
 
 
+def orientation_of(image: Image.Image) -> int:
+    """EXIF's, from 1 to 8. Ask before the pixels are loaded, which drops a TIFF's tag."""
+    # The HEIF reader turns the photo itself, and moves the tag aside.
+    orientation = image.info.get("original_orientation") or _exif(image).get(Tag.Orientation, 1)
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
 def _exif(image: Image.Image) -> Image.Exif:
     """The tags in the header. The PNG reader's own method would decode every pixel in search of more."""
     return Image.Image.getexif(image)
@@ -118,7 +102,7 @@ def _scaled(size: tuple[int, int], scale: float) -> tuple[int, int]:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         image = Image.fromarray(_eight_bits(np.nan_to_num(np.asarray(image, dtype=np.float32))))
     if image.has_transparency_data:

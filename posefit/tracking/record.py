@@ -6,11 +6,12 @@ from collections import Counter
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from posefit.detection.scenes import with_backdrops
+from posefit.detection.selection import Thinned
 from posefit.detection.stream import View
 from posefit.engine.record import Record
 from posefit.engine.statistics import VERDICTS
@@ -25,28 +26,12 @@ from posefit.tracking.tracker import Sighting, Tracker
 _PART = 64  # frames whose results are made at once
 _WORST, _SPREAD, _PLOTTED = 8, 8, 1000
 _MOST_GAPS_NAMED = 6
-_Item = TypeVar("_Item")
 
 
 class _Seen(NamedTuple):
     view: View
     frame: Frame
     fit: PoseFit
-
-
-class _Thinned(Generic[_Item]):
-    """Evenly spaced items: from `most` to twice as many, of however many are added."""
-
-    def __init__(self, most: int) -> None:
-        self.items: list[_Item] = []
-        self._most, self._stride, self._count = most, 1, 0
-
-    def add(self, item: _Item) -> None:
-        if self._count % self._stride == 0:
-            self.items.append(item)
-        if len(self.items) > 2 * self._most:
-            self.items, self._stride = self.items[::2], 2 * self._stride
-        self._count += 1
 
 
 class TrackRecord:
@@ -59,7 +44,7 @@ class TrackRecord:
         self.frames, self.verdicts = 0, Counter[str]()
         self._part: list[_Seen] = []
         self._worst: list[tuple[int, float, int, _Seen]] = []
-        self._spread, self._plotted = _Thinned[tuple[int, _Seen]](_SPREAD), _Thinned[list[float]](_PLOTTED)
+        self._spread, self._plotted = Thinned[tuple[int, _Seen]](_SPREAD), Thinned[list[float]](_PLOTTED)
         self._gap: tuple[str, str, str] | None = None  # its first and last frame, and its reason
         self._gaps: list[str] = []
         self._gap_count, self._largest_turn, self._first = 0, 0.0, ""

@@ -119,9 +119,9 @@ def test_a_turned_photo_is_corrected_in_the_sensors_layout(command, orientation,
     Image.fromarray(pixels).save(name, exif=exif)
     assert command("undistort", name, "--camera", "lens.yaml", "--out", "out").status == 0
     raster = read_raster(Path("out", name))
-    assert np.array_equal(raster.pixels[..., ::-1], pixels)
+    assert np.array_equal(raster.pixels, pixels)
     with Image.open(name) as image:
-        assert np.array_equal(raster.upright().pixels[..., ::-1], ImageOps.exif_transpose(image))
+        assert np.array_equal(raster.upright().pixels, ImageOps.exif_transpose(image))
 
 
 def test_compare_takes_out_a_turn_but_not_a_zoom():

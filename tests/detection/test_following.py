@@ -54,6 +54,15 @@ def test_a_jump_by_whole_squares_never_shifts_the_ids(photograph, text):
         assert worst(follower.update(moved(image, shift)), truth.pixels + shift) < 0.3
 
 
+@pytest.mark.parametrize("side", [30, 200])
+def test_a_marker_that_jerks_is_sought_in_its_surroundings(photograph, searches, side):
+    image, truth = photograph(MARKER, fill=side / 600)
+    follower = Follower(parse_board(MARKER), quick=True)
+    for shift in [(0, 0), (side // 3, -side // 5)]:
+        assert worst(follower.update(moved(image, shift)), truth.pixels + shift) < 0.1
+    assert len(searches) == 1
+
+
 def test_another_marker_in_the_same_place_is_not_followed(photograph):
     follower = Follower(parse_board(MARKER), quick=True)
     assert follower.update(photograph(MARKER)[0])
