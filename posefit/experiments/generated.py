@@ -1,11 +1,11 @@
 """Scenes for experiments that name none."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from posefit.experiments.settings import Length
-from posefit.formats.yaml_file import Section
+from posefit.formats.yaml_file import ANY_CASE, Section
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.scene import Frame, Scene, SceneCamera
@@ -16,7 +16,7 @@ _CORNERS = np.array([[-1.0, 1, 0], [1, 1, 0], [1, -1, 0], [-1, -1, 0]])
 class Generated(Section):
     """Random points in a cube or a square, or a square marker's corners, seen at a tilt of 30°."""
 
-    shape: Literal["cloud", "plane", "marker"] = "cloud"
+    shape: Annotated[Literal["cloud", "plane", "marker"], ANY_CASE] = "cloud"
     size: Length = 2.0  # the side
     camera: Any = None
 

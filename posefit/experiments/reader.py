@@ -188,7 +188,7 @@ def _read_axis(file: YamlFile, key: str) -> _Axis:
         known = dict.fromkeys(itertools.chain(*_SCHEMAS.values()))
         raise file.error(f"cannot be swept. {suggestion(name, known)}", "sweep", key)
     # `outliers` is both a share of the noise and a solver option: its values tell which.
-    part = parts[-1] if listed[0] in CHOICES["outliers"] else parts[0]
+    part = parts[-1] if str(listed[0]).lower() in CHOICES["outliers"] else parts[0]
     places = [(key, index) for index in range(len(given))] if isinstance(given, list) else [(key,)]
     return _Axis(key, part, name, [_read_value(file, part, name, "sweep", *place) for place in places])
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Ints, Mask
 from posefit.errors import InputError
-from posefit.formats.text import read_text, shortened
+from posefit.formats.text import composed, read_text, shortened
 
 MOST_LINES = 20_000_000
 MOST_TITLE_LINES = 100
@@ -59,7 +59,11 @@ class Table:
     def names(self, column: str) -> tuple[list[str], Ints]:
         """The column's distinct names in the order met, and each row's index among them."""
         cells = self._column(column)
-        names = list(map(name_in if "'" in "".join(cells) else str.strip, cells))
+        joined = "".join(cells)
+        names = list(map(name_in if "'" in joined else str.strip, cells))
+        if not joined.isascii():
+            first_spelling: dict[str, str] = {}
+            names = [first_spelling.setdefault(composed(name), name) for name in names]
         index_of = defaultdict[str, int](count().__next__)  # numbers each name as it is first met
         indices = np.fromiter(map(index_of.__getitem__, names), np.int64, len(names))
         if "" in index_of:

@@ -2,6 +2,7 @@
 
 import secrets
 import stat
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -47,6 +48,11 @@ def read_text(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> str:
     if match is None or "\0" in (text := str(match)):
         raise InputError(str(path), "is not plain text. Save it as UTF-8 text (from a spreadsheet: as CSV).")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def composed(name: str) -> str:
+    """The form in which names are compared: é may be saved as one character, or as e and an accent."""
+    return unicodedata.normalize("NFC", name)
 
 
 def shortened(text: str, most: int = 60) -> str:

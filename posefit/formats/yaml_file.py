@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 from posefit.errors import InputError, suggestion
@@ -21,7 +21,8 @@ Positive = Annotated[Number, Field(gt=0)]
 NotNegative = Annotated[Number, Field(ge=0)]
 Pair = Annotated[list[Item], Field(min_length=2, max_length=2)]
 Triple = Annotated[list[Item], Field(min_length=3, max_length=3)]
-Setting = Annotated[int | float | bool | str, Field(union_mode="left_to_right")]
+ANY_CASE = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
+Setting = Annotated[int | float | bool | str, Field(union_mode="left_to_right"), ANY_CASE]
 """A solver option's value, which `Options` then checks."""
 
 _NOT_A_NUMBER = "{found} is not a finite number. Give a number, such as 1.5."
@@ -82,7 +83,13 @@ class YamlFile:
             error = failure.errors()[0]
         context = error.get("ctx", {})
         template = _PROBLEMS.get(error["type"], "is {found}. {message}.")
-        problem = template.format(found=described(error["input"]), message=error["msg"], **context)
+        holder = self.at(*keys[:-1])
+        found = (
+            "missing"
+            if keys and isinstance(holder, dict) and keys[-1] not in holder
+            else described(error["input"])
+        )
+        problem = template.format(found=found, message=error["msg"], **context)
         unknown_key = [context["key"]] if error["type"] == "unknown_key" else []
         raise self.error(problem, *keys, *error["loc"], *unknown_key)
 

@@ -4,6 +4,7 @@ Scalars stay text, as typed, until a schema asks for a number. So the names `010
 and no tag builds an object.
 """
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -134,6 +135,8 @@ class _Builder:
         typed = lines[line]
         if "\t" in typed:
             mend = "Use spaces in place of tabs."
+        elif re.search(r":[\[{,]", typed):
+            mend = "Put a space after the colon."
         elif "\\" in typed:
             mend = "Put text that has backslashes in single quotes."
         elif typed.startswith("```"):

@@ -119,3 +119,11 @@ def test_a_name_stays_text_in_a_spreadsheet_and_is_read_back(tmp_path, name):
     for pixel, cells in [((1, 2), "1.00,2.00"), ((3, 4), "3.00,4.00")]:  # a new table, then its row again
         assert saved(tmp_path, scene, {name: pixel}) == f"point,u,v\n'{name},{cells}\n"
     assert posefit.load(tmp_path / "scene.yaml").frames[0].point_idx.tolist() == [0]
+
+
+@pytest.mark.parametrize("observations", ["{cafe\u0301: [7, 8]}", "seen.csv"])
+def test_a_pick_replaces_its_point_however_the_accent_is_encoded(tmp_path, observations):
+    (tmp_path / "seen.csv").write_text("point,u,v\ncafe\u0301,7,8\n", "utf-8")
+    text = f"{HEAD.replace('b:', 'café:')}observations: {observations}\n"
+    assert "7" not in saved(tmp_path, text, {"café": (1, 2)})
+    assert posefit.load(tmp_path / "scene.yaml").frames[0].pixels.tolist() == [[1, 2]]

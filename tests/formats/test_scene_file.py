@@ -27,10 +27,10 @@ def load(tmp_path):
         lines = []
         for key, value in (BASE | changes).items():
             if value and "\n" in value:
-                (tmp_path / f"{key}.csv").write_text(value)
+                (tmp_path / f"{key}.csv").write_text(value, "utf-8")
                 value = f"{key}.csv"
             lines += [f"{key}: {value}"] if value else []
-        (tmp_path / "scene.yaml").write_text("\n".join(lines))
+        (tmp_path / "scene.yaml").write_text("\n".join(lines), "utf-8")
         return posefit.load(tmp_path / "scene.yaml", need_observations)
 
     return load
@@ -305,3 +305,25 @@ def test_several_cameras_share_frames_and_keep_their_own_photos_and_poses(load, 
         ((64, 48), None),
         ((9, 8), posefit.Pose(tx=-2)),
     ]
+
+
+def test_an_accent_matches_however_it_is_encoded(load):
+    one, two = "caf\u00e9", "cafe\u0301"
+    scene = load(
+        points=f"{{a: [0, 0], {two}: [1, 0]}}",
+        observations=f"frame,point,u,v\n1,{one},1,2\n2,{two},3,4\n3,{one},5,6\n",
+        edges=f"[[a, {one}]]",
+    )
+    assert scene.point_names == ("a", two) and scene.edges == ((0, 1),) and not scene.warnings
+    assert [frame.point_idx.tolist() for frame in scene.frames] == [[1]] * 3
+
+
+def test_a_table_of_points_with_no_rows_is_not_taken_for_points_to_triangulate(load):
+    with pytest.raises(InputError, match="points: there are none"):
+        load(points="point,x,y,z\n", observations=TWO_FRAMES, poses="frame,tz\n9,4\n10,5\n")
+
+
+def test_a_choice_may_be_typed_in_any_case(load):
+    assert load(solver="{loss: Huber, uncertainty: FALSE}").options == Options(
+        loss="huber", uncertainty=False
+    )

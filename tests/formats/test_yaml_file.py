@@ -49,6 +49,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\
         ("noises:\n- sigma: 1\n- sigam: 2", r"line 3: noises\[1\].sigam: .*Did you mean 'sigma'"),
         ("noises:\n- sigma: 1\n\n- sigma: -2", r"line 4: noises\[1\].sigma: '-2' is too small"),
         ("noises: [{sigma:1}]", "space after the colon"),
+        ("{noises:[]}", "line 1: .*space after the colon"),
         ("trials: 1\nnoises: [{}]", r"line 2: noises\[0\].sigma: is missing"),
         ("noises: []\ntrials: 1\ntrials: 2", "line 3: 'trials' is already given on line 2"),
         ("noises: [1, 2\ntrials: 1", "line 2: is not valid YAML.*from line 1"),

@@ -93,12 +93,19 @@ def read(file: YamlFile) -> Rig:
 
 
 def _names(file: YamlFile, keys: _Keys, marks: list[str]) -> list[str]:
-    stated = [file.read(str, key) for mark in marks if (key := keys.own(("cameraname",), mark))]
+    stated = [name for mark in marks if (name := _stated_name(file, keys.own(("cameraname",), mark)))]
     if len(set(stated)) == len(marks):
         return stated
-    return (
-        [] if len(marks) == 1 else ["left", "right"] if len(marks) == 2 else [f"cam{mark}" for mark in marks]
-    )
+    return {1: [], 2: ["left", "right"]}.get(len(marks), [f"cam{mark}" for mark in marks])
+
+
+def _stated_name(file: YamlFile, key: str | None) -> str:
+    """XML gives a name's words as a list."""
+    if key is None:
+        return ""
+    if isinstance(file.at(key), list):
+        return " ".join(file.read(list[str], key))
+    return str(file.read(str | None, key) or "").strip()
 
 
 def _camera(file: YamlFile, keys: _Keys, mark: str) -> Camera:

@@ -9,7 +9,7 @@ import numpy as np
 from posefit.errors import InputError
 from posefit.formats.picks.in_yaml import Typed
 from posefit.formats.table import Table, name_in, text_cell
-from posefit.formats.text import read_text
+from posefit.formats.text import composed, read_text
 
 _COLUMNS = ("point", "u", "v")
 
@@ -24,7 +24,7 @@ def edited(path: Path, frame: str, picks: Typed, needs_sigma: bool) -> str:
 def check(path: Path, draft: Path, frame: str, picks: Typed) -> None:
     """Every pick must be found again in the draft."""
     rows = _Observations(draft).rows_of(frame)
-    if lost := [name for name, pixel in picks.items() if pixel and name not in rows]:
+    if lost := [name for name, pixel in picks.items() if pixel and composed(name) not in rows]:
         raise InputError(
             str(path), f"a row for {lost[0]!r} would not be read as that point. Rename the point."
         )
@@ -37,9 +37,9 @@ class _Observations(Table):
     def rows_of(self, frame: str) -> dict[str, int]:
         frames = self._column("frame") if "frame" in self else [text_cell(frame)] * len(self)
         return {
-            name_in(cell): row
+            composed(name_in(cell)): row
             for row, cell in enumerate(self._column("point"))
-            if name_in(frames[row]) == frame
+            if composed(name_in(frames[row])) == composed(frame)
         }
 
     def edited(self, frame: str, picks: Typed, needs_sigma: bool) -> str:
@@ -48,7 +48,7 @@ class _Observations(Table):
         mark = "," if any("," in cell for cell in self._column("u") + self._column("v")) else "."
         defaults = self._defaults(frame, needs_sigma)
         for name, pixel in picks.items():
-            row = rows.get(name)
+            row = rows.get(composed(name))
             old = [""] * width if row is None else self._cells[row * width : (row + 1) * width]
             u, v = (number.replace(".", mark) for number in pixel or ("", ""))
             given = {"point": text_cell(name), "u": u, "v": v}

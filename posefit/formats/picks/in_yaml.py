@@ -10,7 +10,7 @@ import yaml
 from yaml import MappingNode, ScalarNode, SequenceNode
 
 from posefit.errors import InputError
-from posefit.formats.text import read_text
+from posefit.formats.text import composed, read_text
 from posefit.formats.yaml_file import YamlFile
 
 Typed = Mapping[str, tuple[str, str] | None]
@@ -34,7 +34,7 @@ def edited(path: Path, point_names: Sequence[str], picks: Typed) -> str:
 def check(path: Path, draft: Path, point_names: Sequence[str], picks: Typed) -> None:
     """The draft must read as the file does, but for the picks."""
     wanted = _by_name(YamlFile(path).content, point_names)
-    wanted[_KEY] = wanted[_KEY] | {name: pixel and list(pixel) for name, pixel in picks.items()}
+    wanted[_KEY] = wanted[_KEY] | {composed(name): pixel and list(pixel) for name, pixel in picks.items()}
     try:
         found = _by_name(YamlFile(draft).content, point_names)
     except InputError:
@@ -48,20 +48,24 @@ def check(path: Path, draft: Path, point_names: Sequence[str], picks: Typed) -> 
 
 def _by_name(content: dict[str, Any], point_names: Sequence[str]) -> dict[str, Any]:
     given = content.get(_KEY) or {}
-    return content | {_KEY: dict(zip(point_names, given, strict=False)) if isinstance(given, list) else given}
+    pairs = zip(point_names, given, strict=False) if isinstance(given, list) else given.items()
+    return content | {_KEY: {composed(name): pixel for name, pixel in pairs}}
 
 
 def _edits(text: str, root: Any, point_names: Sequence[str], picks: Typed) -> Iterator[_Edit]:
     key, node = next(((key, node) for key, node in root.value if key.value == _KEY), (None, None))
     present: dict[str, tuple[Any, Any]] = {}
     if isinstance(node, MappingNode):
-        present = {name.value: (name, value) for name, value in node.value}
+        present = {composed(name.value): (name, value) for name, value in node.value}
     elif isinstance(node, SequenceNode):
-        present = {name: (None, value) for name, value in zip(point_names, node.value, strict=False)}
-    for name in picks.keys() & present.keys():
-        yield from _replaced(text, *present[name], picks[name])
+        present = {
+            composed(name): (None, value) for name, value in zip(point_names, node.value, strict=False)
+        }
+    for name, pixel in picks.items():
+        if composed(name) in present:
+            yield from _replaced(text, *present[composed(name)], pixel)
 
-    added = {name: pixel for name, pixel in picks.items() if pixel and name not in present}
+    added = {name: pixel for name, pixel in picks.items() if pixel and composed(name) not in present}
     entries = [f"{_as_key(name, text)}: {_as_value(pixel)}" for name, pixel in added.items()]
     if not entries:
         return

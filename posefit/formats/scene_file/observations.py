@@ -50,7 +50,7 @@ def read_frames(
             "there are none. Give each point's pixel as [u, v], or click them with `posefit pick`.",
             "observations",
         )
-    point_idx = np.array([points.row_of.get(name, -1) for name in rows.point_names], np.int64)[rows.name_idx]
+    point_idx = np.array(points.rows_of(rows.point_names), np.int64)[rows.name_idx]
     if (seen & (point_idx >= 0)).any() or not points.names:  # else the names are at fault
         is_repeated = np.bincount(rows.name_idx[seen & (point_idx < 0)], minlength=len(rows.point_names)) > 1
         new = is_repeated[rows.name_idx]

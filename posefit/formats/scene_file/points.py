@@ -1,7 +1,9 @@
 """A scene's `points`, `point_sigma` and `edges`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Annotated
 
 import numpy as np
@@ -10,6 +12,7 @@ from pydantic import Field
 from posefit.engine.arrays import Floats
 from posefit.formats.scene_file.source import SceneFile, mend_for_name
 from posefit.formats.table import Table
+from posefit.formats.text import composed
 from posefit.formats.yaml_file import NotNegative, Number, Pair, Triple
 from posefit.formats.yaml_values import Key
 from posefit.scene.geodesy import Origin
@@ -29,8 +32,12 @@ class Points:
     origin: Origin | None = None
 
     @cached_property
-    def row_of(self) -> dict[str, int]:
-        return {name: row for row, name in enumerate(self.names)}
+    def _row_of(self) -> dict[str, int]:
+        return {composed(name): row for row, name in enumerate(self.names)}
+
+    def rows_of(self, names: Iterable[str]) -> list[int]:
+        """-1 for a name that is not a point's."""
+        return list(map(self._row_of.get, map(composed, names), repeat(-1)))
 
     def with_unknown(self, names: list[str]) -> "Points":
         more = [(0, len(names)), (0, 0)]
@@ -42,7 +49,7 @@ class Points:
 def read_points(file: SceneFile) -> Points:
     points = _from_table(file) if isinstance(file.at("points"), str) else _from_yaml(file)
     can_triangulate = isinstance(file.at("observations"), str) and (file.at("poses") or file.at("cameras"))
-    if not points.names and not can_triangulate:
+    if not points.names and (file.at("points") or not can_triangulate):  # a table is named for its rows
         raise file.error("there are none. Give a list of [x, y, z], a mapping or a CSV file.", "points")
     sigma = np.broadcast_to(_point_sigma(file), points.coordinates.shape)
     if points.sigma is not None:
@@ -55,12 +62,12 @@ def read_edges(file: SceneFile, points: Points) -> tuple[tuple[int, int], ...]:
         return ()
     edges = file.read(list[Pair[str]], "edges")
     for index, edge in enumerate(edges):
-        for name in edge:
-            if name not in points.row_of:
+        for name, row in zip(edge, points.rows_of(edge), strict=True):
+            if row < 0:
                 raise file.error(
                     f"{name!r} is not a point. {mend_for_name(name, points.names)}", "edges", index
                 )
-    return tuple((points.row_of[one], points.row_of[other]) for one, other in edges)
+    return tuple((one, other) for one, other in map(points.rows_of, edges))
 
 
 def not_degrees(name: str) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from posefit.engine.arrays import Floats
 from posefit.engine.record import Record
@@ -65,7 +66,7 @@ def _pattern_map(entry: Record) -> str:
     cells = axes.pcolormesh(
         across, down, np.ma.masked_equal(counts, 0), cmap="Blues", vmin=0, vmax=1.6 * counts.max()
     )
-    figure.colorbar(cells, cax=key, label="corners in the cell")
+    figure.colorbar(cells, cax=key, ticks=MaxNLocator(integer=True), label="corners in the cell")
     key.set_ylim(0, counts.max())
     rows, columns = np.nonzero(counts)
     length = float(f"{max(np.percentile(np.hypot(*means[rows, columns].T), 90), 1e-3):.1g}")

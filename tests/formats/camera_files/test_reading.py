@@ -1,5 +1,6 @@
 """Files as their owners save them, and the messages for those that cannot be read."""
 
+import cv2
 import numpy as np
 import pytest
 
@@ -140,3 +141,21 @@ def test_corners_with_levels_and_with_weights(saved):
 def test_real_corners(shared_data):
     images = read_corners(shared_data / "corners-mrcal-stereo" / "corners.vnl")
     assert (len(images), sum(len(image.ids) for image in images)) == (432, 44928 - 955)
+
+
+@pytest.mark.parametrize("suffix", [".xml", ".yaml", ".json"])
+@pytest.mark.parametrize(("stated", "read"), [("front left", "front left"), ("", "camera")])
+def test_a_name_that_opencv_wrote(tmp_path, suffix, stated, read):
+    path = tmp_path / f"lens{suffix}"
+    storage = cv2.FileStorage(str(path), cv2.FILE_STORAGE_WRITE)
+    storage.write("camera_name", stated)
+    storage.write("camera_matrix", np.array([[500.0, 0, 320], [0, 500, 240], [0, 0, 1]]))
+    storage.write("distortion_coefficients", np.zeros((1, 5)))
+    storage.release()
+    assert posefit.read_cameras(path).names == (read,)
+
+
+def test_a_key_that_is_left_out_is_called_missing(tmp_path):
+    (tmp_path / "chain.yaml").write_text("cam0: {resolution: [640, 480]}")
+    with pytest.raises(posefit.InputError, match=r"cam0\.camera_model: is missing"):
+        posefit.read_cameras(tmp_path / "chain.yaml")
