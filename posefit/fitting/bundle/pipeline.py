@@ -95,8 +95,12 @@ def _first_fit(task: Task, stages: Stages, seen: Mask, model: Model, start: Stat
     """Those of the observations `seen` that are usable, and their fit."""
     usable = supported(task.views, task.known, len(start.points), seen)
     if not usable.any():
-        mend = "Check that the poses are cam_from_world, with z forward, and that the names of the points agree."
-        raise InputError("observations", f"no point is seen by two cameras that have it in front of them. {mend}")
+        mend = (
+            "Check that the poses are cam_from_world, with z forward, and that the names of the points agree."
+        )
+        raise InputError(
+            "observations", f"no point is seen by two cameras that have it in front of them. {mend}"
+        )
     return usable, stages.screened(task.views.keeping(usable), model, start)
 
 
