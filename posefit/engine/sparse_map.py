@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints
+from posefit.engine.band import Band
 from posefit.engine.compiled import kernel
 from posefit.engine.lanes import one_at
 from posefit.engine.tracks import Pattern
@@ -40,14 +41,14 @@ def gather(to_runs: ColumnMap, width: int, by_run: Floats, kept: Floats) -> None
 
 @kernel
 def scatter_tiles(
-    pattern: Pattern, tiles: Floats, to_runs: ColumnMap, group: Ints, slot: Ints, sums: Floats
+    pattern: Pattern, tiles: Floats, to_runs: ColumnMap, group: Ints, band: Band, sums: Floats
 ) -> None:
     """Add Mᵀ (T + Tᵀ) M to the upper triangles `sums`, leaving out what lies between two groups.
 
-    Each of M's columns has a group, and a slot in that.
+    Each of M's columns has a group, and a slot in that. Each triangle is stored as `band` says.
     """
     first, columns, values = to_runs
-    width, size, flat = tiles.shape[1], sums.shape[1], sums.reshape(sums.size)
+    (slot, banded, reach), width, flat = band, tiles.shape[1], sums.reshape(sums.size)
     own = np.empty(len(columns), np.int64)  # each entry's column in its run
     for row in range(len(first) - 1):
         for entry in range(first[row], first[row + 1]):
@@ -62,5 +63,7 @@ def scatter_tiles(
                     q = np.uint64(columns[np.uint64(right)])
                     if group[q] == group_p:
                         value = factor * one_at(values, right) * one_at(tiles, row_at + own[np.uint64(right)])
-                        at = (group_p * size + min(slot_p, slot[q])) * size + max(slot_p, slot[q])
+                        low, high = min(slot_p, slot[q]), max(slot_p, slot[q])
+                        at = (group_p * sums.shape[1] + low) * sums.shape[2] + high
+                        at -= low if high < banded else banded - reach
                         flat[np.uint64(at)] += 2.0 * value if slot_p == slot[q] else value

@@ -12,11 +12,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from posefit.engine import sparse_map
 from posefit.engine import tracks as kernels
 from posefit.engine.arrays import Floats, Ints, Mask
+from posefit.engine.band import Band, BandFactor
 from posefit.engine.cholesky import PivotedCholesky
 from posefit.engine.lanes import aligned_zeros, padded
 from posefit.engine.schur import block_roots
@@ -25,7 +25,7 @@ from posefit.engine.threads import share_out
 from posefit.engine.tracks import Pattern, Tracks
 
 MOST_FACTORED = 2700
-"""Kept columns, up to which a step comes from a dense Cholesky factor."""
+"""Kept columns, up to which a step comes from a Cholesky factor."""
 _MOST_TILE_BYTES = 300e6
 _MOST_PAIRS_PER_ROW = 100  # past this, forming the system costs more than multiplying through the rows
 _CHUNK = 12_000  # rows for one thread at a time; no more than this are not worth waking another
@@ -36,13 +36,20 @@ _SLIGHT_DAMPING = 1e-6  # a step with no more than this counts as a full one
 _NONE_DROPPED = np.zeros((0, 2), np.int64)
 
 
-class Structure:
-    """Which rows touch which block and run, and how the kept columns fall into small groups."""
+class Groups(NamedTuple):
+    """The kept columns fall into small groups."""
 
-    def __init__(
-        self, run_first: Ints, block_idx: Ints, blocks: int, width: int, group: Ints, slot: Ints
-    ) -> None:
-        self.width, self.group, self.slot, self.runs = width, group, slot, len(run_first) - 1
+    group: Ints  # (K,)
+    slot: Ints  # (K,): each column's place in its group
+    of_runs: Ints  # (V,): the group that each run belongs to. It may also touch those that own no run
+
+
+class Structure:
+    """Which rows touch which block and run."""
+
+    def __init__(self, run_first: Ints, block_idx: Ints, blocks: int, width: int, groups: Groups) -> None:
+        self.width, self.runs = width, len(run_first) - 1
+        self.group, self.slot, self._run_group = group, slot, _ = groups
         entries = np.empty((len(block_idx), 2), np.int32)
         self.tracks = Tracks(run_first, block_idx, np.zeros(blocks + 1, np.int64), entries)
         kernels.fill_tracks(self.tracks)
@@ -63,6 +70,14 @@ class Structure:
         room = min(runs * (runs + 1) // 2, int(_MOST_TILE_BYTES / (8 * self.width * padded(self.width))))
         pattern = Pattern(np.zeros(runs + 1, np.int64), np.empty(room + runs, np.int64))
         return pattern if kernels.fill_pattern(self.tracks, pattern, np.full(runs, -1)) else None
+
+    @cached_property
+    def band(self) -> Band:
+        """It needs a pattern."""
+        assert self.pattern
+        first, partners = self.pattern
+        links = self._run_group.repeat(first[1:] - first[:-1]), self._run_group[partners[: first[-1]]]
+        return Band.of(self.group, links)
 
     def over_runs(self, kernel: Callable[..., None], *arguments: Any) -> None:
         _over(self._run_spans, kernel, arguments)
@@ -171,21 +186,22 @@ class SparseArrow:
     def in_groups(self, pattern: Pattern, tiles: Floats) -> Floats:
         """The upper triangles of the groups' diagonal blocks."""
         structure, sums = self.structure, np.zeros(self.structure.groups_shape)
-        sparse_map.scatter_tiles(pattern, tiles, self.to_runs, structure.group, structure.slot, sums)
+        sparse_map.scatter_tiles(
+            pattern, tiles, self.to_runs, structure.group, Band(structure.slot, 0, 0), sums
+        )
         return sums
 
-    def whole(self, pattern: Pattern, tiles: Floats) -> Floats:
+    def whole(self, pattern: Pattern, tiles: Floats, band: Band) -> Floats:
         """The upper triangle over all kept columns."""
-        count = len(self.structure.group)
-        sums, one_group = np.zeros((count, count)), np.zeros(count, np.int64)
-        sparse_map.scatter_tiles(pattern, tiles, self.to_runs, one_group, np.arange(count), sums[None])
+        sums, one_group = np.zeros(band.shape), np.zeros(len(band.slot), np.int64)
+        sparse_map.scatter_tiles(pattern, tiles, self.to_runs, one_group, band, sums[None])
         return sums
 
 
 class Factor(NamedTuple):
     """Cholesky's, of a reduced system."""
 
-    lower: Floats
+    cholesky: BandFactor
     damping: float
 
 
@@ -223,10 +239,11 @@ class SparseReduction:
         right = slope - arrow.gathered(self._pulls(self._own_steps))
         is_small = 0 < len(right) <= MOST_FACTORED and structure.pattern
         if is_small and factor is None:
-            factor = self._factor()
+            cholesky = self.factored(damping * arrow.scales)
+            factor = Factor(cholesky, damping) if cholesky.is_positive else None
         if factor is not None:
-            kept = lapack.dpotrs(factor.lower, right, lower=True)[0] * arrow.is_kept
-        elif is_small:
+            kept = factor.cholesky.solve(right) * arrow.is_kept
+        elif is_small:  # rounding has left the system indefinite
             kept = PivotedCholesky.of(self.matrix(), arrow.scales).solve(right)
         else:
             kept = self._by_gradients(right) if len(right) else right
@@ -238,9 +255,16 @@ class SparseReduction:
 
     def matrix(self) -> Floats:
         """The reduced system's upper triangle. It needs the structure to have a pattern."""
-        matrix = self.arrow.whole(self._pattern, self._tiles)
+        matrix = self.arrow.whole(self._pattern, self._tiles, Band.dense(len(self.arrow.scales)))
         matrix.ravel()[:: len(matrix) + 1] += self._damping * self.arrow.scales
         return matrix
+
+    def factored(self, diagonal: Floats) -> BandFactor:
+        """Of the reduced system, with `diagonal` for the kept columns' damping, and 1 for each dropped one."""
+        band = self.arrow.structure.band
+        rows = self.arrow.whole(self._pattern, self._tiles, band)
+        band.add_diagonal(rows, diagonal + ~self.arrow.is_kept)
+        return BandFactor(band, rows)
 
     def group_roots(self) -> Floats:
         """W for each diagonal block of the reduced system."""
@@ -275,13 +299,6 @@ class SparseReduction:
         pulls = np.zeros((structure.runs, padded(structure.width)))
         structure.over_runs(kernels.pull_runs, structure.tracks, self.arrow.rows, block_steps, pulls)
         return pulls
-
-    def _factor(self) -> Factor | None:
-        """None where rounding has left the system indefinite."""
-        matrix = self.matrix()
-        matrix.ravel()[:: len(matrix) + 1] += ~self.arrow.is_kept
-        factor, failure = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
-        return None if failure else Factor(factor, self._damping)
 
     def _times(self, kept: Floats) -> Floats:
         arrow, structure = self.arrow, self.arrow.structure

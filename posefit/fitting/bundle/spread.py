@@ -9,10 +9,9 @@ the frames are eliminated, to the points.
 import math
 import statistics
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.cholesky import LEAST_PIVOT, PivotedCholesky
@@ -62,26 +61,12 @@ def _without_parallax(fit: PointFit, noise: float) -> Mask:
 
 
 class _Anchored:
-    """A reduced matrix, of which the upper triangle is read and overwritten, with its gauge fixed."""
+    """A reduced matrix, of which the upper triangle is read, with its gauge fixed."""
 
     def __init__(self, matrix: Floats, scales: Floats, motions: Floats, least_pivot: float) -> None:
-        self._matrix, self._scales, self._least_pivot, self._conditions = matrix, scales, least_pivot, motions
-        if motions.size:
-            roots = np.sqrt(scales)[:, None]
-            self._conditions = roots * lapack.dorgqr(*lapack.dgeqrf(roots * motions)[:2])[0]
-            self._matrix = blas.dsyrk(1.0, self._conditions, 1.0, matrix.T, lower=True, overwrite_c=True).T
-
-    @cached_property
-    def factor(self) -> PivotedCholesky:
-        return PivotedCholesky.of(self._matrix, self._scales, self._least_pivot)
-
-    def has_full_rank(self, is_parameter: Mask) -> bool:
-        """Surely so if it stays positive without the least pivot. Having no pivoting, this is the faster test."""
-        lowered = self._matrix.copy()
-        lowered.ravel()[:: len(lowered) + 1] += (
-            np.where(is_parameter, -(self._least_pivot**2), 1) * self._scales
-        )
-        return not lapack.dpotrf(lowered.T, lower=True, overwrite_a=True, clean=False)[1]
+        roots = np.sqrt(scales)[:, None]
+        self._conditions = roots * np.linalg.qr(roots * motions)[0] if motions.size else motions
+        self.factor = PivotedCholesky.of(matrix + self._conditions @ self._conditions.T, scales, least_pivot)
 
     def covariance(self) -> Floats:
         along = self.factor.inverse @ self._conditions
@@ -99,12 +84,11 @@ def _by_points(fit: PointFit, gauge: Gauge, noise: float, wants_covariance: bool
         motions[is_open] = 0.0
         # Weak priors on the whole make small pivots that are real. Without any, rounding makes them.
         least_pivot = LEAST_BLOCK_PIVOT if gauge.freedoms else LEAST_PIVOT
-        anchored = _Anchored(
-            reduction.matrix(), np.where(arrow.is_kept, arrow.scales, 1.0), motions, least_pivot
-        )
-        if wants_covariance or not anchored.has_full_rank(is_parameter):
+        if wants_covariance or not _has_full_rank(reduction, motions, least_pivot):
+            scales = np.where(arrow.is_kept, arrow.scales, 1.0)
+            anchored = _Anchored(reduction.matrix(), scales, motions, least_pivot)
             is_open |= is_parameter & anchored.factor.open
-        covariance = anchored.covariance() if wants_covariance else None
+            covariance = anchored.covariance() if wants_covariance else None
     elif gauge.freedoms:
         is_open[: 6 * count] |= is_parameter[: 6 * count] & np.repeat(_apart_from_the_bulk(fit), 6)
 
@@ -117,6 +101,19 @@ def _by_points(fit: PointFit, gauge: Gauge, noise: float, wants_covariance: bool
         if arrow.run_slopes.size <= _MOST_VIEW_COLUMNS:
             spread.points = reduction.block_covariances(covariance).diagonal(axis1=1, axis2=2).copy()
     return spread
+
+
+def _has_full_rank(reduction: SparseReduction, motions: Floats, least_pivot: float) -> bool:
+    """But for the gauge. That is sure if, with a column held for each motion, no eigenvalue is below the least pivot.
+
+    This needs no pivoting, so it costs no more than a step.
+    """
+    scales = reduction.arrow.scales
+    diagonal = -(least_pivot**2) * scales
+    if motions.size:
+        held = lapack.dgeqp3(motions.T * np.sqrt(scales))[1][: len(motions.T)] - 1
+        diagonal[held] = scales[held]
+    return reduction.factored(diagonal).is_positive
 
 
 def _in_weak_groups(fit: PointFit, reduction: SparseReduction, is_parameter: Mask) -> Mask:
@@ -153,7 +150,7 @@ def _by_frames(fit: JointFit, gauge: Gauge, open_points: Mask, wants_covariance:
     motions = np.nan_to_num(gauge.of_points(fit.state.points)) * ~open_points[:, None, None]
     motions = np.vstack([np.zeros((cameras, gauge.freedoms)), basis.T @ motions.reshape(len(basis), -1)])
     scales = reduction.arrow.kept.diagonal()[:-1]
-    anchored = _Anchored(reduction.reduced[:-1, :-1].copy(), scales, motions, LEAST_PIVOT)
+    anchored = _Anchored(reduction.reduced[:-1, :-1], scales, motions, LEAST_PIVOT)
     is_open = anchored.factor.open
     moves_freely = (basis @ (is_open & (scales > 0))[cameras:]).reshape(-1, 3).any(axis=1)
     spread = Spread(

@@ -6,7 +6,7 @@ import numpy as np
 
 from posefit.engine import compiled, tracks
 from posefit.engine.sparse_map import ColumnMap
-from posefit.engine.sparse_schur import SparseArrow, SparseReduction, Structure
+from posefit.engine.sparse_schur import Groups, SparseArrow, SparseReduction, Structure
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.poses import move_poses
 from posefit.fitting.joint.views import State, Views
@@ -29,7 +29,7 @@ def _compile_views() -> None:
 def compile_elimination() -> None:
     """One row, in one block and one run."""
     columns = np.arange(6)
-    structure = Structure(np.arange(2), columns[:1], 1, 6, 0 * columns, columns)
+    structure = Structure(np.arange(2), columns[:1], 1, 6, Groups(0 * columns, columns, columns[:1]))
     to_runs = ColumnMap(np.arange(7), columns, np.ones(6))
     arrow = SparseArrow(structure, np.zeros((2, 2, 7))[:1], np.eye(7)[None], np.eye(3)[None], to_runs, None)
     reduction = SparseReduction(arrow)

@@ -14,6 +14,7 @@ from posefit.engine.sparse_map import ColumnMap
 from posefit.engine.sparse_schur import (
     BlockPriors,
     Factor,
+    Groups,
     SparseArrow,
     SparseReduction,
     SparseStep,
@@ -39,8 +40,8 @@ class PointElimination:
         self._views, self._model, self._width = views, model, 6 + model.slots.shape[1]
         frames = len(start.poses) - len(start.lenses)
         run_first = np.concatenate([views.first, views.first[-1:].repeat(prior_count)])
-        groups = _groups(views, model, frames)
-        self.structure = Structure(run_first, views.point_idx, len(start.points), self._width, *groups)
+        groups = _groups(views, model, frames, prior_count)
+        self.structure = Structure(run_first, views.point_idx, len(start.points), self._width, groups)
         room = np.empty((len(views.pixels) + 1, 2, self._width + 1))
         self.rows, room[-1] = room[:-1], 0.0
         self._factor: Factor | None = None
@@ -94,8 +95,8 @@ def _with_priors(
     return np.vstack([normals, more]), np.vstack([turns, np.tile(np.eye(3), (len(priors), 1, 1))]), longer
 
 
-def _groups(views: Views, model: Model, frames: int) -> tuple[Ints, Ints]:
-    """Each kept column's group and slot. A frame's group takes in a lens that is its alone."""
+def _groups(views: Views, model: Model, frames: int, prior_count: int) -> Groups:
+    """A frame's group takes in a lens that is its alone."""
     is_free = model.camera_columns >= 0
     camera_group = np.arange(frames, frames + len(is_free))
     is_sole = (np.bincount(views.camera)[views.camera] == 1) & (np.bincount(views.frame)[views.frame] == 1)
@@ -103,7 +104,10 @@ def _groups(views: Views, model: Model, frames: int) -> tuple[Ints, Ints]:
     camera_slot = is_free.cumsum(axis=1) - 1 + 6 * (camera_group < frames)[:, None]
     frame_group, frame_slot = np.divmod(np.arange(6 * frames), 6)
     group = np.concatenate([frame_group, camera_group[is_free.nonzero()[0]]])
-    return group, np.concatenate([frame_slot, camera_slot[is_free]])
+    of_runs = np.concatenate(
+        [views.frame, views.frame[:1].repeat(prior_count)]
+    )  # a prior links no two groups
+    return Groups(group, np.concatenate([frame_slot, camera_slot[is_free]]), of_runs)
 
 
 @kernel

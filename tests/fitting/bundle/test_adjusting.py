@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import posefit
 from posefit import InputError, Pose
-from posefit.engine import sparse_schur, threads
+from posefit.engine import band, sparse_schur, threads
 from posefit.fitting.bundle import spread, task
 from posefit.scene.result import pose_of
 from posefit.scene.scene import Frame, SceneCamera
@@ -115,9 +115,29 @@ def test_conjugate_gradients_reach_the_factored_minimum(monkeypatch, shares_lens
     factored = posefit.solve(scene, **PLAIN)
     monkeypatch.setattr(sparse_schur, "MOST_FACTORED", 0)
     monkeypatch.setattr(sparse_schur, "_MOST_TILE_BYTES", tile_bytes)
-    monkeypatch.setattr(sparse_schur.SparseReduction, "_factor", None)
+    monkeypatch.setattr(sparse_schur.SparseReduction, "factored", None)
+    monkeypatch.setattr(spread, "MOST_FACTORED", 0)
     result = posefit.solve(scene, **PLAIN)
     assert result.verdict == "good" and result.cost == pytest.approx(factored.cost, rel=1e-4)
+
+
+@pytest.mark.parametrize("shares_lens", [True, False])
+def test_a_shuffled_strip_of_cameras_is_factored_as_a_band(monkeypatch, shares_lens):
+    scene = generated(frames=61, points=3000, views=4, shares_lens=shares_lens)[1]
+    scene = replace(scene, frames=tuple(scene.frames[k] for k in np.random.default_rng(0).permutation(61)))
+    options, shapes = {"freeze": ["frame.0003.jpg.tx"], **PLAIN}, []
+    factor = sparse_schur.BandFactor
+    monkeypatch.setattr(
+        sparse_schur, "BandFactor", lambda *given: shapes.append(given[1].shape) or factor(*given)
+    )
+    banded = posefit.solve(scene, **options)
+    assert all(width < size / 5 for size, width in shapes) and shapes
+    monkeypatch.setattr(band, "_WIDEST", 0.0)
+    dense = posefit.solve(scene, **options)
+    assert shapes[-1][0] == shapes[-1][1] and banded.undetermined == dense.undetermined
+    assert [step.cost for step in banded.iterations] == pytest.approx(
+        [step.cost for step in dense.iterations]
+    )
 
 
 def test_the_count_of_cores_changes_nothing(monkeypatch):
@@ -244,15 +264,17 @@ def test_a_thin_camera_and_a_point_without_parallax_are_listed_and_stall_nothing
     assert result.poses[0].std.x == pytest.approx(whole.poses[0].std.x, rel=0.05)
 
 
-@pytest.mark.parametrize("most_columns", [5000, 0])
-def test_two_unconnected_parts_are_undetermined(monkeypatch, most_columns):
+@pytest.mark.parametrize(("most_columns", "uncertainty"), [(5000, True), (0, True), (5000, False)])
+def test_two_unconnected_parts_are_undetermined(monkeypatch, most_columns, uncertainty):
     monkeypatch.setattr(spread, "MOST_INVERTED", most_columns)
     one, other = generated()[1], generated(frames=6, seed=1)[1]
     frames = [
         replace(frame, name=f"other {frame.name}", point_idx=frame.point_idx + 600) for frame in other.frames
     ]
     names, points = tuple(map(str, range(1200))), np.vstack([one.points, other.points])
-    result = posefit.solve(replace(one, frames=(*one.frames, *frames), point_names=names, points=points))
+    result = posefit.solve(
+        replace(one, frames=(*one.frames, *frames), point_names=names, points=points), uncertainty=uncertainty
+    )
     assert result.verdict == "undetermined" and "frame.other 0000.jpg.tx" in result.undetermined
     assert ("uncertainty_left_out" in [warning.code for warning in result.warnings]) == (most_columns == 0)
 
