@@ -90,6 +90,16 @@ def landmark_coverage(trials):
     return covered / trials
 
 
+def marker_coverage(trials, distance, tilt):
+    """Of the good fits of a square, 2 units wide: the share whose intervals hold the true x and y."""
+    corners = np.array([[-1, 1, 0], [1, 1, 0], [1, -1, 0], [-1, -1, 0]])
+    truth = posefit.Pose.from_opencv([np.radians(tilt), 0, 0], [0, 0, distance])
+    pixels = np.random.default_rng(5).normal(CAMERA.project(truth.apply(corners)), 0.4, (trials, 4, 2))
+    fits = posefit.fit_poses(corners, pixels, CAMERA, sigma=0.4)
+    hits = [abs(fits.values[name] - getattr(truth, name)) <= 1.96 * fits.std[name] for name in "xy"]
+    return np.mean(hits, where=fits.verdicts == "good")
+
+
 def coverage():
     """how often value ± 1.96 std holds the truth, over 1,500 trials"""
     for count, keywords in (6, {}), (20, {}), (100, {}), (20, {"sigma": 1.0}):
@@ -98,4 +108,6 @@ def coverage():
         print(
             f"  {count} points{', sigma stated' if keywords else ''}: {span}; error {loss:.3f} of least squares'"
         )
+    shares = [marker_coverage(1500, distance, tilt) for distance in (8, 16, 32) for tilt in (0, 5, 10, 25)]
+    print(f"  a marker of 50 to 200 px, tilted by 0° to 25°: {min(shares):.1%} to {max(shares):.1%}")
     print(f"  landmarks, x y z: {' '.join(f'{share:.1%}' for share in landmark_coverage(1500))}")

@@ -10,10 +10,10 @@ from posefit.errors import InputError
 from posefit.experiments import arrangement
 from posefit.experiments.noise import NEARLY_EXACT
 from posefit.experiments.settings import Layout, Noise, Settings
-from posefit.fitting.fit import PoseFit
 from posefit.fitting.frame import fit_frame
 from posefit.fitting.job import Job
 from posefit.fitting.knowledge import POSITION, QUATERNION, Prior, read_start
+from posefit.fitting.pose.layout import POSE_NAMES
 from posefit.fitting.solve import check_prefixes, job_of, solve
 from posefit.fitting.warm_up import warm_up
 from posefit.formats.scene_file import local_names
@@ -127,8 +127,9 @@ def bounds_of(job: Job, noise: Noise, sigma: float) -> Floats:
     )
     stated = replace(job, knowledge=knowledge, options=_AT_THE_TRUTH, sigma=sigma or NEARLY_EXACT)
     outcome = fit_frame(stated)
-    std = PoseFit(stated, outcome.summary, outcome).std
-    bounds: Floats = rms_lengths(np.array([[std[name] for name in MEASURED]]))[0]
+    rows = [POSE_NAMES.index(name) for name in MEASURED]
+    std, linear = outcome.summary["std"][rows], np.linalg.norm(outcome.spread[rows], axis=1)
+    bounds: Floats = rms_lengths(np.where(np.isfinite(std), outcome.summary["noise"] * linear, std)[None])[0]
     if not (sigma or knowledge.priors) and job.point_sigma is None:
         bounds[np.isfinite(bounds)] = 0.0
     return bounds

@@ -120,12 +120,11 @@ class PoseFit:
                     "names", f"'{name}' is not a parameter of this fit. {suggestion(name, self._names)}"
                 )
         rows = self._outcome.spread[[self._names.index(name) for name in names]]
-        product = rows @ rows.T
-        covariance = np.where(product == 0, 0.0, self._summary["noise"] ** 2 * product)
         std = np.array([self.std[name] for name in names])
-        covariance[~np.isfinite(std)] = covariance[:, ~np.isfinite(std)] = math.nan
+        rows *= (np.where(np.isfinite(std), std, math.nan) / (np.linalg.norm(rows, axis=1) + 1e-300))[:, None]
+        covariance = rows @ rows.T
         np.fill_diagonal(covariance, std**2)
-        return covariance
+        return np.asarray(covariance)
 
     @cached_property
     def alternatives(self) -> list[Alternative]:

@@ -37,6 +37,11 @@ def test_a_robust_loss_keeps_intervals_honest(loss):
     assert 0.92 <= np.mean(list(shares.values())) <= 0.98
 
 
+@pytest.mark.parametrize(("distance", "tilt"), [(16, 0), (16, 5), (32, 5), (16, 25)])
+def test_intervals_cover_a_marker_seen_nearly_face_on(distance, tilt):
+    assert 0.87 < pose_trust.marker_coverage(1000, distance, tilt) < 0.99
+
+
 def test_intervals_cover_a_position_from_uncertain_landmarks():
     assert pose_trust.landmark_coverage(50).mean() >= 0.9
 

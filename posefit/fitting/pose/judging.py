@@ -135,10 +135,8 @@ def _fill_std(setup: Struct, summary: Struct, spread: Floats) -> None:
     if not setup.noise_is_known:
         summary.noise = summary.scatter * statistics.student_quantile(1.96, summary.freedom) / 1.96
     for value in range(POSE_VALUES + setup.term_count):
-        variance = 0.0
-        for j in range(6 + setup.term_count):
-            variance += spread[value, j] * spread[value, j]
-        std = summary.noise * math.sqrt(variance) if variance > 0.0 else 0.0
+        for_unit_noise = uncertainty.unit_std(spread, value)
+        std = summary.noise * for_unit_noise if for_unit_noise > 0.0 else 0.0
         summary.std[value] = math.inf if summary.open >> value & 1 else std
     # Within its own uncertainty of the vertical, a camera has no heading or roll apart from the other.
     is_vertical = 90.0 - abs(summary.values[PITCH]) < 2.0 * summary.std[PITCH] + 1e-7

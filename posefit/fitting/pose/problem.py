@@ -74,19 +74,25 @@ class PoseProblem(NamedTuple):
         setup, work = self.setup, self.work
         promised = dense.solve_step(work, work.size, work.rank, damping, setup.step_kind)
         step_over_columns(setup, work)
-        step, now, trial = work.step, work.now, work.trial
-        parameters.store_quaternion(trial.q, turned(quaternion_at(now.q), vector_at(step, 0)))
-        store_vector(trial.c, 0, plus(vector_at(now.c, 0), 1.0, vector_at(step, 3)))
-        for k in range(setup.term_count):
-            slot = parameters.lens_slot(setup.fitted_terms[k])
-            trial.lens[slot] = now.lens[slot] + step[6 + k]
-            if setup.fitted_terms[k] == models.FOCAL:
-                trial.lens[models.FY] = trial.lens[slot] * (now.lens[models.FY] / now.lens[slot])
-        if setup.term_count and not min(trial.lens[models.FX], trial.lens[models.FY]) > 0.0:
-            trial.c[0] = math.nan
-        if setup.any_held:
-            parameters.hold(setup, trial, vector_at(work.centre, 0))
+        take_step(setup, work)
         return promised
+
+
+@routine
+def take_step(setup: Struct, work: Struct) -> None:
+    """Put `work.trial` one `work.step`, which is over the columns, on from `work.now`."""
+    step, now, trial = work.step, work.now, work.trial
+    parameters.store_quaternion(trial.q, turned(quaternion_at(now.q), vector_at(step, 0)))
+    store_vector(trial.c, 0, plus(vector_at(now.c, 0), 1.0, vector_at(step, 3)))
+    for k in range(setup.term_count):
+        slot = parameters.lens_slot(setup.fitted_terms[k])
+        trial.lens[slot] = now.lens[slot] + step[6 + k]
+        if setup.fitted_terms[k] == models.FOCAL:
+            trial.lens[models.FY] = trial.lens[slot] * (now.lens[models.FY] / now.lens[slot])
+    if setup.term_count and not min(trial.lens[models.FX], trial.lens[models.FY]) > 0.0:
+        trial.c[0] = math.nan
+    if setup.any_held:
+        parameters.hold(setup, trial, vector_at(work.centre, 0))
 
 
 @formula

@@ -8,8 +8,8 @@ import numpy as np
 from posefit.engine.arrays import Floats, Ints, Mask, Struct
 from posefit.engine.compiled import formula, kernel, on_stack, routine
 from posefit.engine.iteration import CONVERGED, ITERATION_LIMIT
-from posefit.engine.statistics import NOT_CONVERGED
-from posefit.fitting.pose import parameters
+from posefit.engine.statistics import GOOD, NOT_CONVERGED
+from posefit.fitting.pose import curvature, parameters
 from posefit.fitting.pose.coarse import is_plain_noise
 from posefit.fitting.pose.judging import is_coarse, judge
 from posefit.fitting.pose.layout import OBSERVATION_ROWS, POSE_VALUES, UNUSED, WHITENING, WORK
@@ -37,11 +37,11 @@ def search_minima(
     misfits: Floats,  # (2, n)
     history: Any,  # the first attempt's iterations, as far as there is room
 ) -> None:
-    setup, work = setups[0], on_stack(WORK)
+    setup, work, room = setups[0], on_stack(WORK), on_stack(curvature.ROOM)
     observations, source_row = np.empty((OBSERVATION_ROWS, len(points))), np.empty(len(points), np.int64)
     problem = PoseProblem(setup, work, observations, history)
     other = PoseProblem(setups[1], work, observations, history[:0])
-    work.whitened, room = len(whitening) > 0, np.empty(misfits.shape)
+    work.whitened, more_misfits = len(whitening) > 0, np.empty(misfits.shape)
     for frame in range(len(pixels)):
         total = _gather(problem, points, pixels[frame], aside, whitening, frame, source_row)
         count = 0
@@ -56,8 +56,10 @@ def search_minima(
                 copy_state(work.trial, tried[summary.chosen].end)
                 refine(other, 0)
             judge(problem, source_row, total, tried, summary, spread, misfits)
+            if summary.verdict == GOOD and not setup.term_count:
+                curvature.widen_std(other, tried[summary.chosen].end, summary, room)
             if not summary.suspect and is_coarse(setup, summary):
-                summary.suspect = not is_plain_noise(other, summary, source_row, misfits, room)
+                summary.suspect = not is_plain_noise(other, summary, source_row, misfits, more_misfits)
 
 
 @routine

@@ -63,6 +63,14 @@ def fill_spread(setup: Struct, work: Struct, spread: Floats) -> int:
 
 
 @formula
+def unit_std(spread: Floats, value: int) -> float:
+    variance = 0.0
+    for j in range(spread.shape[1]):
+        variance += spread[value, j] * spread[value, j]
+    return math.sqrt(variance)
+
+
+@formula
 def relative_size(setup: Struct, work: Struct, direction: Floats, weakest: Floats) -> float:
     """Write a direction's turn, its shift over the distance, and its share of the focal length.
 
