@@ -83,11 +83,9 @@ def _follow(root: Floats, whitened: Floats, kept_step: Floats, step: Floats) -> 
 def _reduce(blocks: Floats, coupling: Floats, kept: Floats, block_scales: Floats, damping: float) -> Any:
     """What `Reduction` holds, in its order."""
     (count, side, width), size = coupling.shape, len(kept) - 1
-    roots, whitened, reduced = (
-        block_roots(blocks, block_scales, damping),
-        np.zeros(coupling.shape),
-        kept.copy(),
-    )
+    roots = block_roots(blocks, block_scales, damping)
+    whitened = np.zeros(coupling.shape)
+    reduced = kept.copy()
     for index in range(count):
         _whiten(roots[index], coupling[index], whitened[index])
     lapack.dsyrk(

@@ -15,9 +15,10 @@ from posefit.fitting import inputs
 from posefit.fitting.batch import PoseFits
 from posefit.fitting.fit import PoseFit
 from posefit.fitting.frame import fit_frame
-from posefit.fitting.job import DEFAULTS, Job, plain_setups, setups_for
+from posefit.fitting.job import Job
 from posefit.fitting.knowledge import NOTHING, Knowledge, as_names, read_start, resolve
 from posefit.fitting.pose.bare import refine_start
+from posefit.fitting.setups import DEFAULTS, plain_setups, setups_for
 from posefit.fitting.warm_up import warm_up
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose

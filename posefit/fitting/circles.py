@@ -16,9 +16,8 @@ def with_true_centres(fit: Callable[[Scene], Result], scene: Scene) -> Result:
         return first
     poses, frames = {entry.frame: pose_of(entry) for entry in first.poses}, []
     rig = first.rig
-    used = {
-        (frame.name, frame.camera_idx): frame for frame in first.scene.frames
-    }  # a rig may have turned some
+    # A rig may have turned some views.
+    used = {(frame.name, frame.camera_idx): frame for frame in first.scene.frames}
     for frame in scene.frames:
         index = frame.camera_idx
         if pose := poses.get(frame.name):

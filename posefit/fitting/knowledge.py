@@ -25,9 +25,7 @@ class Knowledge(NamedTuple):
     frozen: tuple[tuple[str, float], ...] = ()  # of the pose
     fitted_terms: tuple[str, ...] = ()  # of the lens; "f" is fx and fy as one
     priors: tuple[Prior, ...] = ()
-    vertical: float = (
-        0.0  # ±90 where the camera looks so nearly up or down that heading and roll are one turn
-    )
+    vertical: float = 0.0  # ±90 where it looks so nearly up or down that heading and roll are one turn
 
     @property
     def least_points(self) -> int:

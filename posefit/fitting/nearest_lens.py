@@ -22,7 +22,6 @@ _WORTH_A_CHANGE = 1.5
 """More terms, or another family, must lower the error by this factor."""
 _NEGLIGIBLE_PX = 1e-3
 _ITERATIONS, _OUTERMOST_RAYS = 60, 16
-_SPHERE_STARTS = {"unified": {"xi": 1.0}, "double_sphere": {"xi": -0.1, "alpha": 0.55}}
 
 
 class Refit(NamedTuple):
@@ -85,7 +84,7 @@ def _seen(camera: Camera, cells: int) -> tuple[Floats, Floats]:
 
 def _plain_start(camera: Camera, model: str, keeps_skew: bool) -> Camera:
     """Without distortion, and with the camera's scale at its axis."""
-    sphere = _SPHERE_STARTS.get(model, {})
+    sphere = models.SPHERE_STARTS.get(model, {})
     fx, fy = focal_lengths_on_axis(camera) * (1 + sphere.get("xi", 0.0))
     skew = camera.skew * fx / camera.fx if keeps_skew else 0.0
     return Camera(model, camera.size, fx=fx, fy=fy, cx=camera.cx, cy=camera.cy, skew=skew, **sphere)

@@ -47,9 +47,7 @@ def _solve(scene: Scene) -> Result:
 
         return fit_rig(scene)
     if is_calibration(scene):
-        from posefit.fitting.calibration.pipeline import (
-            calibrate_scene,  # a lone pose is spared its imports
-        )
+        from posefit.fitting.calibration.pipeline import calibrate_scene
 
         return calibrate_scene(scene)
     jobs = [job_of(scene, frame) for frame in scene.frames]

@@ -259,8 +259,9 @@ def _project(lens: Floats, points: Floats, slopes: Floats) -> Floats:
 
 @kernel
 def _unproject(lens: Floats, pixels: Floats) -> Floats:
+    """The last Newton step squares the tolerance."""
     rays = np.empty((len(pixels), 3))
     terms, effort = models.terms_of(lens), models.effort_for(lens)
     for i in range(len(pixels)):
-        store_vector(rays[i], 0, projection.ray_through(terms, pixels[i, 0], pixels[i, 1], effort, 1e-13))
+        store_vector(rays[i], 0, projection.ray_through(terms, pixels[i, 0], pixels[i, 1], effort, 1e-9))
     return rays

@@ -13,13 +13,13 @@ from posefit.engine.arrays import Floats, Ints, Mask, blank
 from posefit.engine.options import Options
 from posefit.errors import InputError
 from posefit.fitting.calibration.task import LENS_NAMES, lens_prior_rows
-from posefit.fitting.job import setups_for
 from posefit.fitting.joint.model import KnownPoints, Model, Shape
 from posefit.fitting.joint.problem import JointFit
 from posefit.fitting.joint.starts import about_centres, rotation_matrices
 from posefit.fitting.joint.views import Charts, State, Views, views_of
 from posefit.fitting.knowledge import Knowledge, Prior, read_start, resolve
 from posefit.fitting.pose.layout import SETUP
+from posefit.fitting.setups import setups_for
 from posefit.geometry.camera import Camera
 from posefit.geometry.rotation import product, quaternion_at
 from posefit.scene.scene import Scene, SceneCamera

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from posefit.engine.arrays import Floats
+from posefit.fitting.advice import Warnings
 from posefit.fitting.calibration import maps
 from posefit.fitting.calibration.choice import Candidate, widening
 from posefit.fitting.calibration.unfolding import fold
@@ -29,8 +30,6 @@ SANE_NOISE = 0.002
 """A calibration whose noise is over this share of the image's diagonal, and over 2 px, fits poorly."""
 
 _SAMPLE = np.arange(48) * 0.6180339887 % 1  # which observations stand for all
-
-Warnings = list[tuple[str, str]]  # code, message
 
 
 def sane_noise(diagonal: float) -> float:
@@ -193,11 +192,9 @@ class LensJudgement:
 
     def maps(self) -> dict[str, Any]:
         """The maps for the result, each as rows of cells over `box`."""
-        fine, coarse, pattern = (
-            maps.grid_shape(self._box, 1200),
-            maps.grid_shape(self._box, 80),
-            self._pattern,
-        )
+        fine = maps.grid_shape(self._box, 1200)
+        coarse = maps.grid_shape(self._box, 80)
+        pattern = self._pattern
         means = np.where(pattern.counts[:, None] > 0, pattern.means, math.nan)
         return {
             "box": self._box.tolist(),

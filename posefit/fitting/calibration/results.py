@@ -13,7 +13,8 @@ from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED, stop_reason
 from posefit.engine.record import Record
 from posefit.engine.statistics import VERDICTS
-from posefit.fitting.calibration.judging import Lens, LensJudgement, Warnings, sane_noise
+from posefit.fitting.advice import Warnings
+from posefit.fitting.calibration.judging import Lens, LensJudgement, sane_noise
 from posefit.fitting.calibration.maps import diagonal_of
 from posefit.fitting.calibration.task import Task, frozen_terms
 from posefit.fitting.joint.evidence import effective_noise, held_out_rms

@@ -30,7 +30,6 @@ _MOST_ZOOMS, _SLIGHT, _SURE = (
     0.25,
     5.0,
 )  # a zoom must be this share of the focal length, and so many sigmas
-_SPHERE_STARTS = {"unified": {"xi": 1.0}, "double_sphere": {"xi": -0.2, "alpha": 0.6}}
 _IDENTITY = np.array([[1.0, 0, 0, 0, 0, 0, 0]])
 _SAME_POSE = math.cos(math.radians(4) / 2)
 
@@ -40,7 +39,7 @@ def first_lens(model: Model, focal: float | None = None) -> Floats:
     (camera,), (terms,) = model.cameras, model.terms
     lens = camera.lens.copy()
     if focal is not None:
-        for name, value in _SPHERE_STARTS.get(camera.model, {}).items():
+        for name, value in models.SPHERE_STARTS.get(camera.model, {}).items():
             if name in terms and not lens[camera.slots[name]]:
                 lens[camera.slots[name]] = value
         lens[[FX, FY]] = focal * (1 + lens[models.XI])

@@ -10,12 +10,12 @@ from posefit.engine.arrays import Floats, blank
 from posefit.engine.options import Options
 from posefit.errors import InputError, suggestion
 from posefit.fitting.calibration.maps import diagonal_of
-from posefit.fitting.job import setups_for
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import TOLERANCE
 from posefit.fitting.joint.views import Charts, views_of
 from posefit.fitting.knowledge import Knowledge, Prior, expand_groups, read_start, resolve
 from posefit.fitting.pose.layout import SETUP
+from posefit.fitting.setups import setups_for
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.models import LINEAR, MODELS, PERSPECTIVE, TERMS
@@ -143,16 +143,12 @@ class Task:
     @cached_property
     def charts(self) -> Charts:
         views, count, cameras = self.views, len(self.scene.pose_idx), len(self.scene.cameras)
-        first, centres = (
-            views.first[views.frame.searchsorted(np.arange(count + 1))],
-            np.zeros((count + cameras, 3)),
-        )
+        first = views.first[views.frame.searchsorted(np.arange(count + 1))]
+        centres = np.zeros((count + cameras, 3))
         sums = np.add.reduceat(self.points.take(views.point_idx, axis=0), first[:-1])
         centres[:count] = sums / (first[1:] - first[:-1])[:, None]
-        setups, setup_idx = (
-            blank(SETUP, 1 + len(self.frame_knowledge)),
-            np.zeros(len(centres), dtype=np.int64),
-        )
+        setups = blank(SETUP, 1 + len(self.frame_knowledge))
+        setup_idx = np.zeros(len(centres), dtype=np.int64)
         for frame, knowledge in enumerate(self.frame_knowledge):
             setups[1 + frame] = setups_for(self.scene.camera, knowledge, Options(), None)[0]
             setup_idx[frame] = 1 + frame

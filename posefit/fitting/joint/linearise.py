@@ -113,10 +113,8 @@ def _linearise(
             for i in range(count):
                 for k in range(3):
                     observations[POINT + k, i] = points[point_idx[first + i], k] - centre[k]
-                observations[PIXEL, i], observations[PIXEL + 1, i] = (
-                    pixels[first + i, 0],
-                    pixels[first + i, 1],
-                )
+                observations[PIXEL, i] = pixels[first + i, 0]
+                observations[PIXEL + 1, i] = pixels[first + i, 1]
                 if work.whitened:
                     observations[WHITENING, i] = observations[WHITENING + 2, i] = weights[first + i]
             reprojection.fill_columns(work, state, observations, 0, count)

@@ -7,9 +7,10 @@ import numpy as np
 from posefit.engine.arrays import Floats, Ints, as_floats, copied
 from posefit.engine.compiled import kernel
 from posefit.engine.threads import on_all_cores
-from posefit.fitting.job import NONE_ASIDE, attempts_from, plain_setups
+from posefit.fitting.job import NONE_ASIDE, attempts_from
 from posefit.fitting.joint.views import Views
 from posefit.fitting.pose.parameters import store_quaternion
+from posefit.fitting.setups import plain_setups
 from posefit.fitting.starts.proposal import propose_starts
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.brown import widest_field

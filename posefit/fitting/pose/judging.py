@@ -111,10 +111,8 @@ def _measure_image(problem: PoseProblem, summary: Struct) -> None:
     du = dv = squares = 0.0
     is_in_corner = min(lens[models.CX], lens[models.CY]) > 0.0
     for i in range(count):
-        u, v = (
-            observations[PIXEL, i] - observations[PIXEL, 0],
-            observations[PIXEL + 1, i] - observations[PIXEL + 1, 0],
-        )
+        u = observations[PIXEL, i] - observations[PIXEL, 0]
+        v = observations[PIXEL + 1, i] - observations[PIXEL + 1, 0]
         du, dv, squares = du + u, dv + v, squares + u * u + v * v
         is_in_corner &= (observations[PIXEL, i] < lens[models.CX]) & (
             observations[PIXEL + 1, i] < lens[models.CY]

@@ -107,11 +107,9 @@ def fill_misfits(
         for i in range(count):
             is_used = first + i < work.count
             sign = -1.0 if is_used else 1.0
-            uu, uv, vv = (
-                1.000001 + sign * work.leverage[0, i],
-                sign * work.leverage[1, i],
-                1.000001 + sign * work.leverage[2, i],
-            )
+            uu = 1.000001 + sign * work.leverage[0, i]
+            uv = sign * work.leverage[1, i]
+            vv = 1.000001 + sign * work.leverage[2, i]
             du, dv = work.columns[last, i], work.columns[last, BLOCK + i]
             surprise = (vv * du * du - 2.0 * uv * du * dv + uu * dv * dv) / (uu * vv - uv * uv)
             is_seen = du * du + dv * dv < math.inf

@@ -76,16 +76,28 @@ class _Moment:
         self.mounts = np.array([as_matrix(each.pose or Pose()) for each in scene.cameras])
         self.is_turned = [False] * len(scene.frames)
         self.sane = min(sane_noise(_diagonal(scene, frame.camera_idx)) for frame in scene.frames)
-        starts = sorted(self._starts(), key=self._misfit)
-        self._turn_views(starts[0])
         self.model, self.kept = _model(self.task), np.ones(len(self.task.views.pixels), dtype=bool)
-        if self.options.outliers == "auto" and len(self.kept) >= _FULL_VIEW:
-            self.kept = self._inliers(starts[0])
+        starts = sorted(self._starts(), key=self._misfit)
         self.fits = self._minima(starts)
+        if not self._is_clean():
+            self._turn_views(starts[0])
+            if self.options.outliers == "auto" and len(self.kept) >= _FULL_VIEW:
+                self.kept = self._inliers(starts[0])
+            self.fits = self._minima(starts)
         self.is_out_of_sight = not self.fits
         if self.is_out_of_sight:  # some points are, from any start; the rest show how poor the fit is
             self.kept = np.isfinite(residual_lengths(self.task.views, self.model, self._at(starts[0])))
             self.fits = self._minima(starts[:1]) if self.kept.any() else []
+
+    def _is_clean(self) -> bool:
+        """Whether the plain fit of all the observations is too close to hide a wrong one, or a turned view."""
+        if (
+            not self.fits
+            or len(self.kept) < 2 * _FULL_VIEW
+            or not self.fits[0].scatter < min(1.5 * (self.task.sigma or 1.0), self.sane)
+        ):
+            return False
+        return bool(self._within_noise(self.fits[0]).all())
 
     def _minima(self, starts: list[Floats]) -> list[JointFit]:
         views = self.task.views.keeping(self.kept)
@@ -132,7 +144,7 @@ class _Moment:
         return about_centres(np.column_stack([quaternions, shifts])[best], -centre)
 
     def _misfit(self, start: Floats) -> float:
-        lengths = residual_lengths(self.task.views, _model(self.task), self._at(start))
+        lengths = residual_lengths(self.task.views, self.model, self._at(start))
         return float(np.log1p(np.minimum(lengths, 1e6)).sum())
 
     def _turn_views(self, start: Floats) -> None:
@@ -151,6 +163,7 @@ class _Moment:
             frames.append(readings[int(misses.argmin())] if self.is_turned[index] else frame)
         if any(self.is_turned):
             self.task = Task(replace(scene, frames=tuple(frames)))
+            self.model = _model(self.task)
 
     def _inliers(self, start: Floats) -> Mask:
         views, state = self.task.views, self._at(start)
@@ -158,11 +171,14 @@ class _Moment:
         fit = robust_fit(views.keeping(in_sight), self.model, state, self.options) if in_sight.any() else None
         if fit is None or not fit.history:
             return self.kept
-        lengths = residual_lengths(views, self.model, fit.state)
-        noise = self.task.sigma or min(max(float(np.median(lengths)) / 1.18, FINEST_NOISE), self.sane)
-        reach = student_quantile(math.sqrt(2 * math.log(100 * len(lengths))), len(lengths) - 3)
-        kept = lengths <= (self.options.max_error or max(noise * reach, 0 if self.task.sigma else 1.0))
+        kept = self._within_noise(fit)
         return kept if kept.sum() >= max(_FULL_VIEW - 1, len(kept) / 2) else self.kept
+
+    def _within_noise(self, fit: JointFit) -> Mask:
+        lengths = residual_lengths(self.task.views, self.model, fit.state)
+        noise = self.task.sigma or min(max(float(np.median(lengths)) / 1.18, FINEST_NOISE), self.sane)
+        reach = student_quantile(math.sqrt(2 * math.log(100 * len(lengths))), max(len(lengths) - 3, 1))
+        return lengths <= (self.options.max_error or max(noise * reach, 0 if self.task.sigma else 1.0))
 
     @cached_property
     def rivals(self) -> list[JointFit]:

@@ -119,11 +119,9 @@ def _fit_alone(scene: Scene) -> _Alone:
     if len(task.candidates) > 1:
         fit, kept, candidates = fit_lens(task)
     else:
-        fit, kept, candidates = (
-            choice.first_fit(task, options),
-            np.ones(len(task.views.pixels), dtype=bool),
-            [],
-        )
+        fit = choice.first_fit(task, options)
+        kept = np.ones(len(task.views.pixels), dtype=bool)
+        candidates = []
         if not fit.history:
             problem = f"no poses of {scene.camera_name} put all the points in sight."
             raise InputError(

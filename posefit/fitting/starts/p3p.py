@@ -51,11 +51,9 @@ def solve_p3p(rays: Floats, triple: tuple[int, int, int], poses: Any, near_misse
     count = 0
     for line in _split(pair):
         along, across, _ = frame_about(unit(line))
-        a, b, c = (
-            dot(along, times(conic, along)),
-            dot(along, times(conic, across)),
-            dot(across, times(conic, across)),
-        )
+        a = dot(along, times(conic, along))
+        b = dot(along, times(conic, across))
+        c = dot(across, times(conic, across))
         is_real = b * b > a * c
         root = -b - math.copysign(math.sqrt(max(b * b - a * c, 0.0)), b)
         for which in range(2 if is_real else int(near_misses)):
@@ -67,11 +65,9 @@ def solve_p3p(rays: Floats, triple: tuple[int, int, int], poses: Any, near_misse
 
 @formula
 def _squared_sides(corners: Matrix) -> Vector:
-    a, b, c = (
-        plus(corners[0], -1.0, corners[1]),
-        plus(corners[0], -1.0, corners[2]),
-        plus(corners[1], -1.0, corners[2]),
-    )
+    a = plus(corners[0], -1.0, corners[1])
+    b = plus(corners[0], -1.0, corners[2])
+    c = plus(corners[1], -1.0, corners[2])
     return dot(a, a), dot(b, b), dot(c, c)
 
 

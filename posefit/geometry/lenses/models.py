@@ -46,6 +46,9 @@ MODELS = {
     "double_sphere": _model(DOUBLE_SPHERE, xi=XI, alpha=ALPHA),
 }
 
+SPHERE_STARTS = {"unified": {"xi": 1.0}, "double_sphere": {"xi": -0.2, "alpha": 0.6}}
+"""Terms typical of a fisheye, for a fit to start from. At 0 they could not be told from the focal length."""
+
 PLAIN, EXTENDED, WIDE = range(3)
 """How much arithmetic a lens needs: up to k3; all of OpenCV's terms; or another family."""
 

@@ -22,10 +22,8 @@ def wide_scale(lens: Terms, across: float, z: float) -> tuple[Vector, Pair]:
     squared = across + z * z
     if lens.family == EQUIDISTANT:
         if across < 1e-8 * z * abs(z):  # the series about the axis
-            return ((1.0 - across / (3.0 * squared)) / z, -2.0 / (3.0 * z * squared), -1.0 / squared), (
-                0.0,
-                0.0,
-            )
+            scale = (1.0 - across / (3.0 * squared)) / z
+            return (scale, -2.0 / (3.0 * z * squared), -1.0 / squared), (0.0, 0.0)
         scale = math.atan2(math.sqrt(across), z) / math.sqrt(across)
         return (scale, (z / squared - scale) / across, -1.0 / squared), (0.0, 0.0)
     xi, alpha = lens.sphere
@@ -37,10 +35,8 @@ def wide_scale(lens: Terms, across: float, z: float) -> tuple[Vector, Pair]:
     by_x = by_shifted * xi / first - scale * scale * alpha / second
     # Past the rim of a sphere shifted by more than its radius, rays fold back.
     scale = scale if first + xi * z > 0.0 else math.nan
-    return (scale, by_x, by_shifted * (1.0 + xi * z / first)), (
-        by_shifted * first,
-        scale * scale * (shifted - second),
-    )
+    by_sphere = by_shifted * first, scale * scale * (shifted - second)
+    return (scale, by_x, by_shifted * (1.0 + xi * z / first)), by_sphere
 
 
 @formula
