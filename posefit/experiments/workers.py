@@ -36,13 +36,13 @@ def _local(experiment: Experiment, workers: int) -> Executor:
 
 def _seconds_of_work(experiment: Experiment) -> float:
     """Estimated from a few trials of a few cells."""
-    rng, each = np.random.default_rng(0), []
-    for index in rng.permutation(len(experiment.cells))[:8]:
+    each = []
+    for index in np.random.default_rng(0).permutation(len(experiment.cells))[:8]:
         cell = experiment.cells[index].cell
         count = max(1, min(cell.chunk_size // 5, experiment.trials // 20))
-        cell.run(rng, 1)  # the first loads the kernels
+        cell.run(np.random.default_rng(index), count)  # loads every kernel that these same trials need
         began = time.thread_time()
-        cell.run(rng, count)
+        cell.run(np.random.default_rng(index), count)
         each.append((time.thread_time() - began) / count)
     return float(np.mean(each)) * experiment.trials * len(experiment.cells)
 
