@@ -49,21 +49,21 @@ def scatter_tiles(
     """
     first, columns, values = to_runs
     (slot, banded, reach), width, flat = band, tiles.shape[1], sums.reshape(sums.size)
-    own = np.empty(len(columns), np.int64)  # each entry's column in its run
+    entries = np.empty((len(columns), 3), np.int64)  # each one's column in its run, its group and its slot
     for row in range(len(first) - 1):
-        for entry in range(first[row], first[row + 1]):
-            own[entry] = row % width
+        for k in range(first[row], first[row + 1]):
+            entries[k, 0], entries[k, 1], entries[k, 2] = row % width, group[columns[k]], slot[columns[k]]
     for run in range(len(pattern.first) - 1):
         for tile in range(pattern.first[run], pattern.first[run + 1]):
             other = pattern.partners[tile]
+            begin, end = np.uint64(first[other * width]), np.uint64(first[(other + 1) * width])
             for left in range(first[run * width], first[(run + 1) * width]):
-                p, factor, row_at = columns[left], values[left], (tile * width + own[left]) * tiles.shape[2]
-                group_p, slot_p = group[p], slot[p]
-                for right in range(np.uint64(first[other * width]), np.uint64(first[(other + 1) * width])):
-                    q = np.uint64(columns[np.uint64(right)])
-                    if group[q] == group_p:
-                        value = factor * one_at(values, right) * one_at(tiles, row_at + own[np.uint64(right)])
-                        low, high = min(slot_p, slot[q]), max(slot_p, slot[q])
-                        at = (group_p * sums.shape[1] + low) * sums.shape[2] + high
-                        at -= low if high < banded else banded - reach
-                        flat[np.uint64(at)] += 2.0 * value if slot_p == slot[q] else value
+                factor, row_at = values[left], (tile * width + entries[left, 0]) * tiles.shape[2]
+                own_group, own_slot = entries[left, 1], entries[left, 2]
+                corner = own_group * sums.shape[1] * sums.shape[2]
+                for right in range(begin, end):
+                    if entries[right, 1] == own_group:
+                        low, high = min(own_slot, entries[right, 2]), max(own_slot, entries[right, 2])
+                        at = corner + low * sums.shape[2] + high - (low if high < banded else banded - reach)
+                        value = factor * values[right] * one_at(tiles, row_at + entries[right, 0])
+                        flat[np.uint64(at)] += value * (1 + (low == high))
