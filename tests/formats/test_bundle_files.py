@@ -167,6 +167,16 @@ def test_a_model_with_rigs_moves_to_its_positions_as_a_whole(tmp_path):
     )
 
 
+def test_a_camera_that_no_image_uses_may_have_any_lens(tmp_path):
+    model, terms = synthetic_model(1), [5, 5, 5, 5, 0.1]
+    model.add_camera_with_trivial_rig(
+        pycolmap.Camera(camera_id=9, model="FOV", width=10, height=10, params=terms)
+    )
+    model.write(tmp_path)
+    folder, _ = posefit.save_bundle(posefit.solve(posefit.load(tmp_path)), tmp_path / "out")
+    assert pycolmap.Reconstruction(folder).camera(9).params.tolist() == terms
+
+
 def test_a_name_with_a_space_survives_in_text(tmp_path):
     model = synthetic_model(1)
     model.image(1).name = "day one/a b.jpg"

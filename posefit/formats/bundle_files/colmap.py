@@ -83,7 +83,8 @@ class ColmapModel:
     def _scene(self) -> Scene:
         if not self._images or not self._points:
             raise InputError(str(self.path), "has no posed images or no points. Give a reconstructed model.")
-        index_of = {number: index for index, number in enumerate(sorted(self._model.cameras))}
+        in_use = sorted({image.camera_id for image in self._images})
+        index_of = {number: index for index, number in enumerate(in_use)}
         frames = tuple(self._frame(image, index_of[image.camera_id]) for image in self._images)
         points = np.array([point.xyz for point in self._points])
         if not all(np.isfinite(array).all() for array in (points, *(frame.pixels for frame in frames))):

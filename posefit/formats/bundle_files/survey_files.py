@@ -26,6 +26,8 @@ from posefit.scene.survey import Survey
 POSITION_SIGMA = 3.0
 """In metres: a camera's position from plain GPS, where geo.txt gives no accuracy."""
 _UTM = re.compile(r"WGS\s*84\s+UTM\s+(\d{1,2})\s*([NS])", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.[a-z]{3,4}$", re.IGNORECASE)
+_MOST_WORDS = 12  # in an image's name
 _FilePath = str | os.PathLike[str]
 
 
@@ -54,12 +56,15 @@ class _Listing:
 
 
 def _row(place: str, words: list[str], photos: dict[str, int], at: int, form: str) -> _Row:
-    if len(words) < form.partition("[")[0].count(" "):
+    """An image's name may hold spaces. One that the model lacks ends at its suffix."""
+    names = [" ".join(words[at:end]) for end in range(at + 1, min(len(words), at + _MOST_WORDS) + 1)]
+    known = [(name, photos[key]) for name in names for key in (name, name.casefold()) if key in photos]
+    name, frame_idx = known[0] if known else (next(filter(_SUFFIX.search, names), "".join(names[:1])), -1)
+    if name:
+        words[at : at + name.count(" ") + 1] = [name]
+    if len(words) < len(form.partition("[")[0].split()):
         raise InputError(place, f"has too few values. Give, with spaces between them: {form}.")
-    for end in range(at + 1, min(len(words), at + 12) + 1):  # a name may hold spaces
-        if (name := " ".join(words[at:end])) in photos:
-            return _Row(place, [*words[:at], name, *words[end:]], photos[name])
-    return _Row(place, words, -1)
+    return _Row(place, words, frame_idx)
 
 
 def _coordinate_system(place: str, text: str) -> Any:
@@ -84,17 +89,17 @@ def _place_in(row: _Row, words: Sequence[str], system: Any) -> list[float]:
 
 
 def _photo_index(scene: Scene, image_names: Sequence[str] | None) -> dict[str, int]:
-    """By whole name, and by the name without its folder where that is unique."""
+    """By whole name; and where that is unique, without its folder and in lower case."""
     names = image_names or [
         frame.image.name if frame.image else name
         for frame, name in zip(scene.frames, scene.photo_names, strict=True)
     ]
+    index: dict[str, int] = {}
     short = [PurePosixPath(name).name for name in names]
-    uses = Counter(short)
-    unique = {name: index for index, name in enumerate(short) if uses[name] == 1}
-    return unique | {
-        name: index for listed in (scene.photo_names, names) for index, name in enumerate(listed)
-    }
+    for forms in [name.casefold() for name in short], [name.casefold() for name in names], short:
+        uses = Counter(forms)
+        index |= {name: row for row, name in enumerate(forms) if uses[name] == 1}
+    return index | {name: row for listed in (scene.photo_names, names) for row, name in enumerate(listed)}
 
 
 def with_survey(
@@ -171,7 +176,10 @@ def _control_places(marks: _Listing) -> dict[str, list[float]]:
         place = _place_in(row, row.words[:3], marks.system)
         row.words[6:] = [name := _name_of(row, unnamed)]
         if not np.array_equal(places.setdefault(name, place), place, equal_nan=True):
-            raise InputError(row.place, f"{shortened(name)} has other coordinates above. Give it one place.")
+            raise InputError(
+                row.place,
+                f"{shortened(name)} has other coordinates above. Give it one place, and a name without spaces.",
+            )
     return places
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pyproj import Transformer
@@ -113,6 +115,24 @@ def test_latitude_and_longitude_give_the_same_place(tmp_path):
     pose = result.poses[7]
     assert result.verdict == "good" and max(result.bundle.survey.position_rms) < 0.2
     assert (pose.lon, pose.lat) == pytest.approx(to_degrees.transform(*flight.places[7, :2]), abs=2e-6)
+
+
+def test_images_may_be_named_with_spaces_or_in_other_letter_case(tmp_path):
+    scene = Flight(tmp_path).scene
+    scene = replace(scene, frames=(replace(scene.frames[0], name="day one.jpg"), *scene.frames[1:]))
+    rows = [
+        "1 2 3 4 5 day one.jpg a",
+        "1 2 3 6 7 0001.JPG a",
+        "1 2 3 4 5 lost one.jpg a",
+        "7 8 9 4 5 lost one.jpg b",
+    ]
+    (tmp_path / "gcp.txt").write_text("\n".join(["EPSG:32632", *rows]))
+    marked = with_survey(scene, None, control=tmp_path / "gcp.txt")
+    assert marked.point_names[-2:] == ("a", "b") and marked.skipped[0][0] == "image lost one.jpg in gcp.txt"
+    assert [frame.pixels[-1].tolist() for frame in marked.frames[:2]] == [[4, 5], [6, 7]]
+    (tmp_path / "geo.txt").write_text("EPSG:32632\nday one.jpg 465000")
+    with pytest.raises(InputError, match="line 2: has too few values"):
+        with_survey(scene, None, positions=tmp_path / "geo.txt")
 
 
 def test_positions_alone_place_the_model_and_a_wild_one_is_named(tmp_path):
