@@ -146,13 +146,12 @@ def _apart_from_the_bulk(fit: JointFit) -> Mask:
 def _by_frames(fit: JointFit, gauge: Gauge, open_points: Mask, wants_covariance: bool) -> Spread:
     reduction, shape, cameras = fit.reduction, fit.model.shape, len(fit.model.column_names)
     assert shape is not None
-    basis = np.eye(fit.state.points.size) if shape.basis is None else shape.basis
     motions = np.nan_to_num(gauge.of_points(fit.state.points)) * ~open_points[:, None, None]
-    motions = np.vstack([np.zeros((cameras, gauge.freedoms)), basis.T @ motions.reshape(len(basis), -1)])
+    motions = np.vstack([np.zeros((cameras, gauge.freedoms)), motions[shape.parameter_idx >= 0]])
     scales = reduction.arrow.kept.diagonal()[:-1]
     anchored = _Anchored(reduction.reduced[:-1, :-1], scales, motions, LEAST_PIVOT)
     is_open = anchored.factor.open
-    moves_freely = (basis @ (is_open & (scales > 0))[cameras:]).reshape(-1, 3).any(axis=1)
+    moves_freely = shape.by_direction((is_open & (scales > 0))[cameras:]).any(axis=1)
     spread = Spread(
         np.asarray(reduction.dropped_in_blocks.any(axis=1)), is_open[:cameras], open_points | moves_freely
     )
@@ -162,7 +161,7 @@ def _by_frames(fit: JointFit, gauge: Gauge, open_points: Mask, wants_covariance:
             reduction.block_covariances(covariance),
             covariance[:cameras, :cameras],
         )
-        spread.points = (basis @ covariance.diagonal()[cameras:]).reshape(-1, 3)
+        spread.points = shape.by_direction(covariance.diagonal()[cameras:])
     return spread
 
 

@@ -227,9 +227,6 @@ def _with_frames_eliminated(model: Model, state: State) -> tuple[Model, State]:
     point_idx, coordinates, sigma = model.known
     nominal, spread = state.points.copy(), np.full(state.points.shape, math.inf)
     nominal[point_idx], spread[point_idx] = np.where(np.isinf(sigma), nominal[point_idx], coordinates), sigma
-    moves = spread.ravel() > 0
-    basis = None if moves.all() else np.eye(len(moves))[:, moves]
-    shape = Shape("points", nominal, basis, np.diag(spread.ravel()[moves] ** -2.0))
-    return replace(model, shape=shape), state._replace(
-        shape=np.nan_to_num(state.points - nominal).ravel()[moves]
-    )
+    moves = spread > 0
+    shape = Shape.of_coordinates("points", nominal, moves, np.diag(spread[moves] ** -2.0))
+    return replace(model, shape=shape), state._replace(shape=np.nan_to_num(state.points - nominal)[moves])

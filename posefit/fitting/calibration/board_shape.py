@@ -40,8 +40,14 @@ def _warp(points: Floats) -> Shape:
         raise InputError("board_shape", "warp needs points in one plane. Use flat, or free.")
     (x, y), normal = plane[0].T, plane[1]
     bulges = np.column_stack([x * x, y * y, x * y])
-    basis = (bulges - bulges.mean(axis=0))[:, None, :] * normal[:, None]
-    return Shape("warp", points, basis.reshape(-1, 3), np.eye(3) / (_BOW * _radius(points)) ** 2)
+    directions = np.ascontiguousarray((bulges - bulges.mean(axis=0))[..., None] * normal)
+    return Shape(
+        "warp",
+        points,
+        directions,
+        np.tile(np.arange(3), (len(points), 1)),
+        np.eye(3) / (_BOW * _radius(points)) ** 2,
+    )
 
 
 def _free(points: Floats) -> Shape:
@@ -56,7 +62,7 @@ def _free(points: Floats) -> Shape:
     ]
     similarity = np.linalg.qr(np.reshape(motions, (7, -1)).T)[0]
     precision = (np.eye(points.size) + 1e6 * similarity @ similarity.T) / (_MISPRINT * _radius(points)) ** 2
-    return Shape("free", points, None, precision)
+    return Shape.of_coordinates("free", points, np.ones(points.shape, dtype=bool), precision)
 
 
 def _with_shape(fit: JointFit, shape: Shape, noise: float, options: Options) -> JointFit:

@@ -1,6 +1,6 @@
 """The views' normal equations as an arrow whose blocks are the frames.
 
-The kept columns are the cameras' (rig poses and lens terms), then the points' coordinates where they move,
+The kept columns are the cameras' (rig poses and lens terms), then the parameters that move the points,
 then the residual.
 """
 
@@ -24,11 +24,13 @@ def assemble(
     normals: Floats,
     rows: Floats,  # empty where the points are held
     camera_columns: Ints,  # (C, 6 + K): where each of a camera's columns is kept; −1 if it is held
+    first_point_column: int,
+    directions: Floats,  # this and the next are a `Shape`'s
+    parameter_idx: Ints,
     frame_group: Ints,  # (F,): which of `kept` gets each frame's share
     blocks: Floats,  # this and the rest are added to
     coupling: Floats,
     kept: Floats,
-    first_point_column: int,
     scales: Floats,
 ) -> None:
     width, size = normals.shape[1], normals.shape[1] + 6
@@ -55,13 +57,13 @@ def assemble(
         for i in range(view_first[view], view_first[view + 1] if len(rows) else 0):
             _map_row(view_map, moving, rows[i, 0], pair[0])
             _map_row(view_map, moving, rows[i, 1], pair[1])
-            by_point = (
-                times(world_from_cam, vector_at(rows[i, 0], 3)),
-                times(world_from_cam, vector_at(rows[i, 1], 3)),
+            own, columns = directions[point_idx[i]], parameter_idx[point_idx[i]]
+            along = vector_at(own[0], 0), vector_at(own[1], 0), vector_at(own[2], 0)
+            slopes = (
+                times(along, times(world_from_cam, vector_at(rows[i, 0], 3))),
+                times(along, times(world_from_cam, vector_at(rows[i, 1], 3))),
             )
-            _add_point(
-                pair, by_point, places[:size], first_point_column + 3 * point_idx[i], coupling[frame], sums
-            )
+            _add_point(pair, slopes, places[:size], first_point_column, columns, coupling[frame], sums)
 
 
 @routine
@@ -101,10 +103,19 @@ def _add_scales(normal: Floats, basis: Floats, scales: Floats) -> None:
 
 @routine
 def _add_point(
-    pair: Floats, by_point: tuple[Vector, Vector], places: Ints, first: int, coupling: Floats, kept: Floats
+    pair: Floats,
+    slopes: tuple[Vector, Vector],
+    places: Ints,
+    first: int,
+    own: Ints,
+    coupling: Floats,
+    kept: Floats,
 ) -> None:
+    """`slopes` are those of u and v by the point's `own` parameters."""
     for axis in range(3):
-        du, dv, column = by_point[0][axis], by_point[1][axis], first + axis
+        if own[axis] < 0:
+            continue
+        du, dv, column = slopes[0][axis], slopes[1][axis], first + own[axis]
         for j in range(len(places)):
             product = du * pair[0, j] + dv * pair[1, j]
             if j < 6:
@@ -113,4 +124,5 @@ def _add_point(
                 kept[places[j], column] += product
                 kept[column, places[j]] += product
         for other in range(3):
-            kept[first + other, column] += du * by_point[0][other] + dv * by_point[1][other]
+            if own[other] >= 0:
+                kept[first + own[other], column] += du * slopes[0][other] + dv * slopes[1][other]

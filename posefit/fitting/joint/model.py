@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, Ints, blank
+from posefit.engine.arrays import Floats, Ints, Mask, blank
 from posefit.engine.compiled import kernel, routine
 from posefit.engine.losses import LOSSES
 from posefit.fitting.joint.views import Charts, State
@@ -24,15 +24,26 @@ RIG_COLUMNS = ("qx", "qy", "qz", "tx", "ty", "tz")
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """How the points may move: nominal + basis · parameters, under a prior about 0."""
+    """How the points may move: each along up to three directions, by parameters that have a prior about 0."""
 
     name: str
     nominal: Floats  # (P, 3)
-    basis: Floats | None  # (3 P, m); None where the parameters are the coordinates' own changes
+    directions: Floats  # (P, 3, 3): each point's, as rows
+    parameter_idx: Ints  # (P, 3): which parameter moves it along each; −1 for none
     precision: Floats  # (m, m), of the prior
 
+    @classmethod
+    def of_coordinates(cls, name: str, nominal: Floats, moves: Mask, precision: Floats) -> Self:
+        """With a parameter for each coordinate that `moves`, (P, 3), in their order."""
+        parameter_idx = np.where(moves, moves.cumsum().reshape(-1, 3) - 1, -1)
+        return cls(name, nominal, np.tile(np.eye(3), (len(nominal), 1, 1)), parameter_idx, precision)
+
+    def by_direction(self, values: Floats | Mask) -> Floats:
+        """(P, 3), from one for each parameter; 0 where there is none."""
+        return np.append(values, 0.0)[self.parameter_idx]
+
     def points_at(self, parameters: Floats) -> Floats:
-        return self.nominal + (parameters if self.basis is None else self.basis @ parameters).reshape(-1, 3)
+        return np.asarray(self.nominal + (self.by_direction(parameters)[:, None] @ self.directions)[:, 0])
 
 
 class KnownPoints(NamedTuple):

@@ -22,6 +22,7 @@ from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 
 TOLERANCE = 1e-8
+_NO_MOVES = np.zeros((0, 3, 3)), np.zeros((0, 3), dtype=np.int64)
 _PATIENCE = 10
 _BUNDLE_DAMPING = 1e-4  # at the start
 _BUNDLE_TOLERANCE = 1e-6
@@ -162,20 +163,14 @@ class JointFit:
     def shares(self, frame_group: Ints, groups: int) -> tuple[Floats, Floats, Floats, Floats]:
         """The parts of the arrow that the observations give, with `kept` split by groups of frames."""
         views, model, count, cameras = self.views, self.model, self.frame_count, len(self.model.column_names)
-        size = cameras + (self.state.points.size if model.shape else 0) + 1
+        size, shape = cameras + len(self.state.shape) + 1, model.shape
         blocks, coupling, scales = np.zeros((count, 6, 6)), np.zeros((count, 6, size)), np.zeros((count, 6))
         kept = np.zeros((groups, size, size))
         linearised: Any = self.state.poses, self.now.bases, self.linearised.normals, self.linearised.rows
-        outputs: Any = model.camera_columns, frame_group, blocks, coupling, kept, cameras, scales
-        assemble(*views.runs, *linearised, *outputs)
-        if model.shape and (basis := model.shape.basis) is not None:
-
-            def along_shape(array: Floats) -> Floats:
-                return np.concatenate(
-                    [array[..., :cameras], array[..., cameras:-1] @ basis, array[..., -1:]], axis=-1
-                )
-
-            coupling, kept = along_shape(coupling), along_shape(along_shape(kept).mT)
+        moves = (shape.directions, shape.parameter_idx) if shape else _NO_MOVES
+        columns: Any = model.camera_columns, cameras, *moves
+        outputs: Any = frame_group, blocks, coupling, kept, scales
+        assemble(*views.runs, *linearised, *columns, *outputs)
         return blocks, coupling, kept, scales
 
     def _arrow(self) -> Arrow:

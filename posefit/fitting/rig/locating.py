@@ -91,13 +91,10 @@ class _Moment:
 
     def _is_clean(self) -> bool:
         """Whether the plain fit of all the observations is too close to hide a wrong one, or a turned view."""
-        if (
-            not self.fits
-            or len(self.kept) < 2 * _FULL_VIEW
-            or not self.fits[0].scatter < min(1.5 * (self.task.sigma or 1.0), self.sane)
-        ):
+        if not self.fits or len(self.kept) < 2 * _FULL_VIEW:
             return False
-        return bool(self._within_noise(self.fits[0]).all())
+        is_close = self.fits[0].scatter < min(1.5 * (self.task.sigma or 1.0), self.sane)
+        return is_close and bool(self._within_noise(self.fits[0]).all())
 
     def _minima(self, starts: list[Floats]) -> list[JointFit]:
         views = self.task.views.keeping(self.kept)

@@ -1,6 +1,7 @@
 """Calibration from corners, against known truth, OpenCV and published values."""
 
 import pickle
+import tracemalloc
 
 import cv2
 import numpy as np
@@ -248,6 +249,18 @@ def test_a_bent_or_misprinted_board_is_recovered(shape):
     gaps = [np.linalg.norm(points[:, None] - points, axis=2) for points in (fitted, real)]
     assert np.abs(gaps[0] - gaps[1] * gaps[0].sum() / gaps[1].sum()).max() < 0.006
     assert abs(result.camera.fx - USUAL.fx) < 3 * result.cameras[0].std.fx
+
+
+def test_a_board_of_many_points_is_tried_for_warp_in_little_memory():
+    board = np.array([[x, y, 0.0] for y in range(30) for x in range(40)])
+    bowed = board + np.outer((board[:, 0] / 20 - 1) ** 2, [0, 0, 0.2])
+    pixels = views(9, 8, points=bowed)
+    calibrate(views(), "radial")  # compiling takes memory too
+    tracemalloc.start()
+    result = posefit.calibrate([board] * 8, pixels, SIZE, "opencv4")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.calibration.board_shape == "warp" and peak < 20e6
 
 
 def test_frozen_terms_square_pixels_and_priors():
