@@ -15,6 +15,7 @@ from posefit.engine.compiled import kernel, routine
 
 _MOST_PROFILES = 96
 _COARSE_STEPS, _FINE_STEPS = 3, 5  # at most
+_FINEST = 0.03  # px; smaller distances from a side all count alike
 _NEARLY, _SETTLED = 0.3, 0.003  # px
 
 
@@ -24,7 +25,7 @@ def refine_outline(image: Grey, rough: Floats, cells: int, inverted: bool) -> Fl
     corners = rough.copy()
     ends = np.empty((4, 2, 2))
     bows = np.zeros(4)
-    weights, found = np.empty(PROFILE), np.empty((3, _MOST_PROFILES))
+    weights, found = np.empty(PROFILE), np.empty((4, _MOST_PROFILES))
     for coarse in (True, False):
         for _ in range(_COARSE_STEPS if coarse else _FINE_STEPS):
             for side in range(4):
@@ -82,7 +83,7 @@ def _locate_side(
                 places[used], slopes[used] = x, slope * slope
                 offsets[used] = bow + shrink * step * min(max(shift, -count / 4), count / 4)
                 used += 1
-    at_start, at_end, bows[side] = _fit_side(places, offsets, slopes, used)
+    at_start, at_end, bows[side] = _fit_side(places, offsets, slopes, used, found[3])
     if used < profiles / 2:
         at_start = math.nan
     ends[0, 0], ends[0, 1] = a[0] + at_start * out_u, a[1] + at_start * out_v
@@ -106,7 +107,36 @@ def _edge_in_profile(
 
 
 @routine
-def _fit_side(places: Floats, offsets: Floats, weights: Floats, count: int) -> tuple[float, float, float]:
+def _fit_side(
+    places: Floats, offsets: Floats, weights: Floats, count: int, trusted: Floats
+) -> tuple[float, float, float]:
+    """As `_fit_curve`; but without one stretch, if the rest then fit far better: a finger may lie on it."""
+    best = _fit_curve(places, offsets, weights, count)
+    to_beat = 0.7 * _typical_distance(best, places, offsets, count)
+    for stretch in range(7 if to_beat > _FINEST else 0):
+        for k in range(count):
+            trusted[k] = weights[k] if abs(places[k] - (stretch - 3) * 0.2) > 0.35 else 0.0
+        curve = _fit_curve(places, offsets, trusted, count)
+        distance = _typical_distance(curve, places, offsets, count)
+        if distance < to_beat:
+            best, to_beat = curve, distance
+    return best
+
+
+@routine
+def _typical_distance(
+    curve: tuple[float, float, float], places: Floats, offsets: Floats, count: int
+) -> float:
+    """Of the offsets from a curve. It is their geometric mean, which strays hardly affect."""
+    (start, end, bow), product = curve, 1.0
+    for k in range(count):
+        x = places[k]
+        product *= abs(offsets[k] - (start + end + x * (end - start)) / 2 - bow * (1 - x * x)) + _FINEST
+    return float(product ** (1 / count))
+
+
+@routine
+def _fit_curve(places: Floats, offsets: Floats, weights: Floats, count: int) -> tuple[float, float, float]:
     """(offset at −1, offset at +1, bow), by weighted least squares on orthogonal polynomials."""
     total = mean_x = level = 0.0
     for k in range(count):

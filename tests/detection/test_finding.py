@@ -130,6 +130,13 @@ def test_markers_small_and_large(photograph, side, blur):
     assert error(detect(image, board), truth) < 0.06
 
 
+def test_a_finger_on_a_markers_side_does_not_move_its_corners(photograph):
+    image, truth = photograph(board := "aruco:7:50mm:4x4_50", fill=0.2)
+    on_side = 0.7 * truth.pixels[0] + 0.3 * truth.pixels[1]
+    cv2.circle(image, on_side.astype(int) - np.array([0, 12]), 15, 120, -1, cv2.LINE_AA)
+    assert error(detect(image, board), truth) < 0.1
+
+
 def test_strong_distortion_leaves_no_bias(facing):
     wide, board = Camera(size=(640, 480), f=300, k1=-0.3, k2=0.08), "chessboard:7x4"
     pose = facing(board, fill=1.4)
