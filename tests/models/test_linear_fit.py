@@ -105,6 +105,15 @@ def test_every_method_solves_the_textbook_formula(method, ridge):
     assert (fit.rank, fit.condition_number) == (4, pytest.approx(np.linalg.cond(X)))
 
 
+@pytest.mark.parametrize("offset", [0, 300, 1000, 10**6])
+def test_large_residuals_cost_no_digits_at_any_condition(offset):
+    """Rows come in pairs whose residuals cancel, so the answer is exact. κ is about twice the offset."""
+    rng = np.random.default_rng(0)
+    X = np.repeat(np.column_stack([np.ones(50), offset + rng.integers(-1, 2, 50)]), 2, axis=0)
+    residuals = np.kron(rng.integers(0, 10**6, 50), [1, -1])
+    assert linear_fit(X, X @ [3, 7] + residuals).x == pytest.approx([3, 7], rel=1e-11)
+
+
 def test_dependent_columns_are_dropped_or_shared():
     X, y = regression()
     X = np.column_stack([X, X[:, 1] + 2 * X[:, 0]])
