@@ -100,6 +100,7 @@ def bundle():
     for frames, points, shares_lens in (20, 5000, False), (100, 20_000, True), (200, 40_000, False):
         case = f"{frames} cameras, {'one lens' if shares_lens else 'a lens each'}"
         _compare(case, _generated(frames, points, shares_lens))
+    _compare("194 cameras in two rows, one lens", _generated(194, 6000, True))
 
 
 def large_bundle():
