@@ -52,9 +52,11 @@ class Band(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.slot), self.reach + len(self.slot) - self.banded
 
-    def add_diagonal(self, rows: Floats, diagonal: Floats) -> None:
+    @property
+    def diagonal_idx(self) -> Ints:
+        """Each column's place on the diagonal, in the flat rows."""
         slot = self.slot
-        rows[slot, np.where(slot < self.banded, 0, slot - self.banded + self.reach)] += diagonal
+        return np.asarray(slot * self.shape[1] + (slot - self.banded + self.reach) * (slot >= self.banded))
 
 
 class BandFactor:

@@ -6,10 +6,8 @@ system is factored while it is small, and otherwise solved by conjugate gradient
 diagonal blocks.
 """
 
-import itertools
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,83 +19,14 @@ from posefit.engine.cholesky import PivotedCholesky
 from posefit.engine.lanes import aligned_zeros, padded
 from posefit.engine.schur import block_roots
 from posefit.engine.sparse_map import ColumnMap
-from posefit.engine.threads import share_out
-from posefit.engine.tracks import Pattern, Tracks
+from posefit.engine.sparse_structure import Structure
+from posefit.engine.tracks import Pattern
 
-MOST_FACTORED = 2700
-"""Kept columns, up to which a step comes from a Cholesky factor."""
-_MOST_TILE_BYTES = 300e6
-_MOST_PAIRS_PER_ROW = 100  # past this, forming the system costs more than multiplying through the rows
-_CHUNK = 12_000  # rows for one thread at a time; no more than this are not worth waking another
 _MOST_GRADIENT_STEPS = 500
 _FORCING = 0.02
 _BLOCK_DAMPING = 0.03  # of the kept columns': more would slow the far points, which step in inverse distance
 _SLIGHT_DAMPING = 1e-6  # a step with no more than this counts as a full one
 _NONE_DROPPED = np.zeros((0, 2), np.int64)
-
-
-class Groups(NamedTuple):
-    """The kept columns fall into small groups."""
-
-    group: Ints  # (K,)
-    slot: Ints  # (K,): each column's place in its group
-    of_runs: Ints  # (V,): the group that each run belongs to. It may also touch those that own no run
-
-
-class Structure:
-    """Which rows touch which block and run."""
-
-    def __init__(self, run_first: Ints, block_idx: Ints, blocks: int, width: int, groups: Groups) -> None:
-        self.width, self.runs = width, len(run_first) - 1
-        self.group, self.slot, self._run_group = group, slot, _ = groups
-        entries = np.empty((len(block_idx), 2), np.int32)
-        self.tracks = Tracks(run_first, block_idx, np.zeros(blocks + 1, np.int64), entries)
-        kernels.fill_tracks(self.tracks)
-        self.diagonal = Pattern(np.arange(self.runs + 1), np.arange(self.runs))
-        size = int(slot.max(initial=-1)) + 1
-        self.groups_shape = int(group.max(initial=0)) + 1, size, size
-        self.pivot_idx = (group * size + slot) * size + slot  # each column's place on its group's diagonal
-        self._run_spans, self._block_spans = _spans(run_first, _CHUNK // 4), _spans(self.tracks.first, _CHUNK)
-
-    @cached_property
-    def pattern(self) -> Pattern | None:
-        """None where the reduced system is better left unformed."""
-        if len(self.group) > MOST_FACTORED:
-            lengths = np.diff(self.tracks.first)
-            if lengths @ lengths > 2 * _MOST_PAIRS_PER_ROW * lengths.sum():
-                return None
-        runs = self.runs
-        room = min(runs * (runs + 1) // 2, int(_MOST_TILE_BYTES / (8 * self.width * padded(self.width))))
-        pattern = Pattern(np.zeros(runs + 1, np.int64), np.empty(room + runs, np.int64))
-        return pattern if kernels.fill_pattern(self.tracks, pattern, np.full(runs, -1)) else None
-
-    @cached_property
-    def band(self) -> Band:
-        """It needs a pattern."""
-        assert self.pattern
-        first, partners = self.pattern
-        links = self._run_group.repeat(first[1:] - first[:-1]), self._run_group[partners[: first[-1]]]
-        return Band.of(self.group, links)
-
-    def over_runs(self, kernel: Callable[..., None], *arguments: Any) -> None:
-        _over(self._run_spans, kernel, arguments)
-
-    def over_blocks(self, kernel: Callable[..., None], *arguments: Any) -> None:
-        _over(self._block_spans, kernel, arguments)
-
-
-def _spans(first: Ints, chunk: int) -> list[tuple[int, int]]:
-    if first[-1] <= _CHUNK:
-        return [(0, len(first) - 1)]
-    starts = np.searchsorted(first, np.arange(0, first[-1] + 1, max(chunk, first[-1] // 64)))
-    return list(itertools.pairwise(sorted({*starts.tolist(), len(first) - 1})))
-
-
-def _over(spans: list[tuple[int, int]], kernel: Callable[..., None], arguments: Any) -> None:
-    if len(spans) == 1:
-        kernel(*spans[0], *arguments)
-    else:
-        share_out(lambda span: kernel(*span, *arguments), spans)
 
 
 class BlockPriors(NamedTuple):
@@ -237,7 +166,7 @@ class SparseReduction:
         arrow, structure, damping = self.arrow, self.arrow.structure, self._damping
         slope = arrow.gathered(arrow.run_slopes)
         right = slope - arrow.gathered(self._pulls(self._own_steps))
-        is_small = 0 < len(right) <= MOST_FACTORED and structure.pattern
+        is_small = len(right) and structure.is_factored
         if is_small and factor is None:
             cholesky = self.factored(damping * arrow.scales)
             factor = Factor(cholesky, damping) if cholesky.is_positive else None
@@ -261,9 +190,9 @@ class SparseReduction:
 
     def factored(self, diagonal: Floats) -> BandFactor:
         """Of the reduced system, with `diagonal` for the kept columns' damping, and 1 for each dropped one."""
-        band = self.arrow.structure.band
+        band, diagonal_idx = self.arrow.structure.band
         rows = self.arrow.whole(self._pattern, self._tiles, band)
-        band.add_diagonal(rows, diagonal + ~self.arrow.is_kept)
+        rows.ravel()[diagonal_idx] += diagonal + ~self.arrow.is_kept
         return BandFactor(band, rows)
 
     def group_roots(self) -> Floats:

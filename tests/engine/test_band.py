@@ -36,7 +36,7 @@ def test_a_shuffled_chain_is_solved_as_a_narrow_band(border):
     assert band.banded == len(group) - border and band.reach <= 16
     for margin in -0.1, 0.1:
         rows, diagonal = stored(band, matrix), np.full(len(group), margin - lowest)
-        band.add_diagonal(rows, diagonal)
+        rows.ravel()[band.diagonal_idx] += diagonal
         factor = BandFactor(band, rows)
         assert factor.is_positive == (margin > 0)
     assert factor.solve(right) == pytest.approx(np.linalg.solve(matrix + np.diag(diagonal), right))

@@ -8,7 +8,7 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED
-from posefit.engine.sparse_schur import MOST_FACTORED
+from posefit.engine.sparse_structure import MOST_FACTORED
 from posefit.engine.threads import blas_on_one_thread
 from posefit.errors import InputError
 from posefit.fitting.bundle.control import Tying

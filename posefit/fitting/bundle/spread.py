@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.cholesky import LEAST_PIVOT, PivotedCholesky
 from posefit.engine.options import Options
-from posefit.engine.sparse_schur import MOST_FACTORED, SparseReduction
+from posefit.engine.sparse_schur import SparseReduction
 from posefit.engine.tracks import LEAST_BLOCK_PIVOT
 from posefit.fitting.bundle.gauge import Gauge
 from posefit.fitting.joint.problem import JointFit, PointFit, Step, adjust
@@ -78,7 +78,7 @@ def _by_points(fit: PointFit, gauge: Gauge, noise: float, wants_covariance: bool
     reduction, size = SparseReduction(arrow), len(arrow.scales)
     is_parameter = np.append(fit.now.bases[:count].any(axis=2), np.ones(size - 6 * count, bool))
     is_open, covariance = is_parameter & _in_weak_groups(fit, reduction, is_parameter), None
-    if size <= (MOST_INVERTED if wants_covariance else MOST_FACTORED) and structure.pattern:
+    if (size <= MOST_INVERTED and structure.pattern) if wants_covariance else structure.is_factored:
         motions = np.zeros((size, gauge.freedoms))
         motions[: 6 * count] = gauge.of_frames().reshape(6 * count, -1)
         motions[is_open] = 0.0

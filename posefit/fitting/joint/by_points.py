@@ -14,12 +14,11 @@ from posefit.engine.sparse_map import ColumnMap
 from posefit.engine.sparse_schur import (
     BlockPriors,
     Factor,
-    Groups,
     SparseArrow,
     SparseReduction,
     SparseStep,
-    Structure,
 )
+from posefit.engine.sparse_structure import Groups, Structure
 from posefit.engine.tracks import Tracks, entry_at
 from posefit.fitting.joint.linearise import Linearisation
 from posefit.fitting.joint.model import Model

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import posefit
 from posefit import InputError, Pose
-from posefit.engine import band, sparse_schur, threads
+from posefit.engine import band, sparse_schur, sparse_structure, threads
 from posefit.fitting.bundle import spread, task
 from posefit.scene.result import pose_of
 from posefit.scene.scene import Frame, SceneCamera
@@ -113,10 +113,9 @@ def test_free_deviations_match_the_scatter_of_repeats():
 def test_conjugate_gradients_reach_the_factored_minimum(monkeypatch, shares_lens, tile_bytes):
     scene = generated(frames=20, points=1000, shares_lens=shares_lens)[1]
     factored = posefit.solve(scene, **PLAIN)
-    monkeypatch.setattr(sparse_schur, "MOST_FACTORED", 0)
-    monkeypatch.setattr(sparse_schur, "_MOST_TILE_BYTES", tile_bytes)
+    monkeypatch.setattr(sparse_structure, "MOST_FACTORED", 0)
+    monkeypatch.setattr(sparse_structure, "_MOST_TILE_BYTES", tile_bytes)
     monkeypatch.setattr(sparse_schur.SparseReduction, "factored", None)
-    monkeypatch.setattr(spread, "MOST_FACTORED", 0)
     result = posefit.solve(scene, **PLAIN)
     assert result.verdict == "good" and result.cost == pytest.approx(factored.cost, rel=1e-4)
 
