@@ -31,7 +31,7 @@ from posefit.geometry.pose import Pose
 from posefit.scene.result import Result
 from posefit.scene.scene import Scene
 
-_TOO_FEW_FOR_THREADS = 64  # columns, below which LAPACK keeps to one thread by itself
+_TOO_FEW_FOR_THREADS = 64  # columns, below which OpenBLAS keeps to one thread by itself
 # For these its threads pay. In a step's factor they gain little, and lose much on busy cores.
 _WORTH_THREADS = range(MOST_FACTORED + 1, MOST_INVERTED)
 _NEARLY = 30.0  # times the RMS
@@ -117,7 +117,9 @@ def _finished(task: Task, stages: Stages, fit: JointFit, layout: Layout, start: 
     end = Layout.of(fit)
     if not (back := undoing_drift(fit.views, layout, end)):
         return fit
-    model, state = task.problem(fit.views, end.moved(back), task.known, fit.model.noise, {})
+    moved, is_unseen = end.moved(back), np.bincount(fit.views.point_idx, minlength=len(end.points)) == 0
+    moved.points[is_unseen] = end.points[is_unseen]  # they have not drifted
+    model, state = task.problem(fit.views, moved, task.known, fit.model.noise, {})
     return stages.restated(fit, replace(model, loss=fit.model.loss, loss_scale=fit.model.loss_scale), state)
 
 

@@ -1,7 +1,6 @@
 """Points from the rays of posed views."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -57,7 +56,7 @@ def refitted_points(
     Also the lengths of all the residuals there, weighted; not finite where the point cannot be seen.
     """
     assert model.known is not None
-    point_idx, count, setups = views.point_idx, len(state.points), replace(model, loss="squared").setups
+    point_idx, count, setups = views.point_idx, len(state.points), model.squared_setups
 
     def rows_at(points: Floats) -> Floats:
         return linearise(

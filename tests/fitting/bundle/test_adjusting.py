@@ -10,7 +10,9 @@ from scipy.spatial.transform import Rotation
 import posefit
 from posefit import InputError, Pose
 from posefit.engine import band, sparse_schur, sparse_structure, threads
-from posefit.fitting.bundle import spread, task
+from posefit.fitting.bundle import pipeline, spread, task
+from posefit.fitting.bundle.drift import undoing_drift
+from posefit.fitting.bundle.starts import first_layout
 from posefit.scene.result import pose_of
 from posefit.scene.scene import Frame, SceneCamera
 from posefit.scene.similarity import Similarity
@@ -92,6 +94,22 @@ def test_a_free_bundle_is_good_and_stays_in_its_frame(order):
     assert (result.iterations[-1].rank, result.iterations[-1].dropped) == (16 * 6 + 28 * 3 - 7, [])
     assert np.abs(result.scene.points - truth.points).max() < 0.5 and shape_error(result, truth) < 0.03
     assert all(0 < pose.std.z < 0.2 for pose in result.poses)
+
+
+def test_a_drift_is_undone_but_not_for_a_point_that_took_no_part(monkeypatch):
+    scene = generated()[1]
+    scene = replace(
+        scene, points=np.vstack([scene.points, [1, 2, 3]]), point_names=(*scene.point_names, "lone")
+    )
+    plain, back = posefit.solve(scene, **PLAIN), Similarity(1.5, Pose(tx=2))
+    views = task.Task(scene).views
+    start = first_layout(task.Task(scene))
+    assert undoing_drift(views, start, start) is None
+    assert undoing_drift(views, start.moved(back), start).scale == pytest.approx(1.5)
+    monkeypatch.setattr(pipeline, "undoing_drift", lambda *layouts: back)
+    moved = posefit.solve(scene, **PLAIN)
+    assert moved.cost == pytest.approx(plain.cost) and moved.scene.points[-1].tolist() == [1, 2, 3]
+    assert moved.scene.points[0] != pytest.approx(plain.scene.points[0], rel=0.1)
 
 
 def test_free_deviations_match_the_scatter_of_repeats():
