@@ -15,7 +15,7 @@ from posefit.geometry.axes import axes_of
 
 MOST_FREE_POINTS = 1000
 _MOST_TRIED_FREE = 250
-_FEWEST_FRAMES = 4
+_FEWEST_VIEWPOINTS = 4
 _GAIN_NEEDED = 0.95  # the held-out error must fall to this share to justify the next shape
 _FINEST = 1e-3  # pixels; smaller errors are rounding
 _BOW, _MISPRINT = 0.05, 0.005  # prior sigmas, as shares of the board's RMS radius
@@ -77,13 +77,13 @@ def with_best_shape(flat: JointFit, sigma: float | None, options: Options) -> Jo
     def error_with(shape: Shape) -> float:
         """A board moves so little that one linearisation tells."""
         error = held_out_rms(_with_shape(flat, shape, noise, replace(options, max_iterations=0)))
-        return max(error, _FINEST) if flat.frame_count > 2 else noise * math.sqrt(2)
+        return max(error, _FINEST) if flat.viewpoint_count > 2 else noise * math.sqrt(2)
 
     best = None
     if make := {"warp": _warp, "free": _free}.get(options.board_shape):
         best = make(points)
         error = error_with(best)
-    elif options.board_shape == "auto" and flat.frame_count >= _FEWEST_FRAMES and _plane_of(points):
+    elif options.board_shape == "auto" and flat.viewpoint_count >= _FEWEST_VIEWPOINTS and _plane_of(points):
         error = max(held_out_rms(flat), _FINEST)
         for shape in _warp(points), *([_free(points)] if len(points) <= _MOST_TRIED_FREE else []):
             if (trial := error_with(shape)) < _GAIN_NEEDED * error:

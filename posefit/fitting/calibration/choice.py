@@ -76,10 +76,9 @@ def _refit(task: Task, views: Views, name: str, base: JointFit, options: Options
 def _error(fit: JointFit) -> float:
     error = held_out_rms(fit)
     if math.isnan(error):  # too few views to hold any out: penalise each term as the Bayesian criterion does
-        count = 2 * len(fit.views.pixels)
-        return math.sqrt(
-            2 * fit.linearised.losses.sum() / count * count ** (len(fit.model.column_names) / count)
-        )
+        count = 2 * len(fit.views.pixels) * fit.viewpoint_count / fit.frame_count
+        penalty = count ** (len(fit.model.column_names) / count)
+        return math.sqrt(penalty * fit.linearised.losses.sum() / len(fit.views.pixels))
     return error
 
 
@@ -126,14 +125,15 @@ def first_fit(task: Task, options: Options) -> JointFit:
     narrow = [name for name in names if MODELS[name].family == PERSPECTIVE]
     usual = [name for name in narrow if len(MODELS[name].slots) <= 10][-1:] or narrow[:1]
     wide = [name for name in names if name not in narrow][:1]
-    fits = [fit_afresh(task, task.views, task.model_for(name), Options()) for name in usual + wide]
-    return min(fits, key=lambda fit: fit.cost * (1 if fit.model.cameras[0].model in usual else 1.5))
+    plain = Options(outliers=options.outliers)
+    fits = [fit_afresh(task, task.views, task.model_for(name), plain) for name in usual + wide]
+    return min(fits, key=lambda fit: fit.cost / len(fit.views.pixels) * (1 if fit is fits[0] else 1.5))
 
 
 def widening(candidates: Sequence[Candidate], chosen: str) -> dict[str, float]:
     """How much less sure the focal lengths and the centre are, for not knowing that the chosen model is enough.
 
-    It and those that extend it each get a weight by their held-out error, as in Akaike's model averaging.
+    It and those that extend it are averaged, with the weights of Akaike's criterion.
     Each brings its own variance, and its distance from the chosen value.
     """
     own = next((each for each in candidates if each.name == chosen), None)
@@ -146,7 +146,9 @@ def widening(candidates: Sequence[Candidate], chosen: str) -> dict[str, float]:
         if MODELS[each.name].family == family and slots.keys() <= MODELS[each.name].slots.keys()
     ]
     noise, terms = effective_noise(own.fit, None), [term for term in own.fit.model.terms[0] if term in _FOCUS]
-    deviances = np.array([each.error**2 for each in rivals]) * len(own.fit.views.pixels) / noise**2
+    deviances = np.array(
+        [each.fit.linearised.losses.sum() / noise**2 + 2 * len(each.fit.model.terms[0]) for each in rivals]
+    )
     weights = np.exp((deviances.min() - deviances) / 2)
     places = [slots.get(term, models.FX) for term in terms]
 

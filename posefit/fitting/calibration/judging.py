@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,11 +13,13 @@ from posefit.fitting.advice import Warnings
 from posefit.fitting.calibration import maps
 from posefit.fitting.calibration.choice import Candidate, widening
 from posefit.fitting.calibration.unfolding import fold
+from posefit.fitting.calibration.zooms import other_zooms
 from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.problem import JointFit
 from posefit.fitting.joint.starts import rotation_matrices
 from posefit.geometry.axes import axes_of
 from posefit.geometry.lenses.models import LINEAR
+from posefit.scene.scene import Scene
 
 WIDEST_SCALE_ERROR = 0.015
 """A lens is undetermined if, where it was observed, its uncertainty is this share of the image radius there;"""
@@ -152,6 +154,31 @@ class LensJudgement:
             if len(bare) not in (1, 2)
             else f"{' and '.join(bare)} corner{'s' * (len(bare) > 1)}"
         )
+
+    def why_poor(self, scene: Scene) -> Iterator[str]:
+        """Mistakes that leave small residuals."""
+        if not self._terms:
+            return
+        views, changes = other_zooms(self._fit, self._index)
+        if len(views):
+            named = ", ".join(
+                f"{scene.photo_names[view]} ({change:+.0%})"
+                for view, change in zip(views[:6], changes, strict=False)
+            )
+            yield (
+                f"The focal length differs from the usual one in {named}{' and more' * (len(views) > 6)}. "
+                "Calibrate each zoom and focus from its own photos."
+            )
+        if (size := self.camera.size) and self._outside(size) and not self._outside(size[::-1]):
+            yield (
+                "Some pixels lie outside the {}×{} image, and none would with its sides exchanged. ".format(
+                    *size
+                )
+                + "Give the size as width and height, and each pixel as column and row."
+            )
+
+    def _outside(self, size: tuple[int, ...]) -> int:
+        return int(np.count_nonzero(self._pixels > (size[0] + 1.0, size[1] + 1.0)))
 
     def why_undetermined(self) -> str:
         fill = f"Add photos with the board near the image's {self._bare_regions()}."

@@ -72,6 +72,8 @@ class Account:
         if len(self.scene.frames) < len(task.scene.frames) * 2 / 3:
             message = "A third of the views do not fit the rest."
             yield "poor_fit", f"{message} Check that each camera's photos have the same lens and zoom."
+        for index, lens in enumerate(self.lenses):
+            yield from (("poor_fit", self._about(index, message)) for message in lens.why_poor(task.scene))
         for index in open_lenses:
             yield "undetermined", self._about(index, self.lenses[index].why_undetermined())
 

@@ -16,8 +16,8 @@ from posefit.engine.options import Options
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import JointFit, adjust, begin, resume
-from posefit.fitting.joint.screening import ROUGH
-from posefit.fitting.joint.starts import LoneViews, about_centres
+from posefit.fitting.joint.screening import ROUGH, tame_at_start
+from posefit.fitting.joint.starts import about_centres, propose_poses
 from posefit.fitting.joint.views import State, Views
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.models import FIELD, FX, FY, LINEAR
@@ -30,6 +30,7 @@ _MOST_ZOOMS, _SLIGHT, _SURE = (
     0.25,
     5.0,
 )  # a zoom must be this share of the focal length, and so many sigmas
+_MOST_TRIMS = 4
 _IDENTITY = np.array([[1.0, 0, 0, 0, 0, 0, 0]])
 _SAME_POSE = math.cos(math.radians(4) / 2)
 
@@ -48,16 +49,39 @@ def first_lens(model: Model, focal: float | None = None) -> Floats:
     return lens
 
 
-def _posed(task: Task, lone: LoneViews, model: Model, lens: Floats, options: Options) -> JointFit:
+def _posed(task: Task, views: Views, model: Model, lens: Floats, options: Options) -> JointFit:
     """A fit at its start: each view at its own pose under `lens`. It has no history if a point is out of sight."""
-    views, seen, centres = lone.views, lone.which, model.charts.centres
+    seen, centres = views.counts.nonzero()[0], model.charts.centres
     poses = _IDENTITY.repeat(len(centres), axis=0)
     for wide in False, True:
-        poses[seen] = about_centres(lone.proposed(lens, wide), centres[seen])
+        poses[seen] = _own_poses(task, views, model, lens, seen, wide)
         fit = begin(views, model, State(poses, lens[None], task.points, np.zeros(0)), options)
         if fit.history:
             break
     return fit
+
+
+def _own_poses(
+    task: Task, views: Views, model: Model, lens: Floats, which: Ints, wide: bool = False
+) -> Floats:
+    sevens = propose_poses(views, task.points, model.cameras[0], lens, which, wide)
+    return about_centres(sevens, model.charts.centres[which])
+
+
+def _first_start(task: Task, views: Views, model: Model, options: Options) -> JointFit:
+    """At the likeliest focal length, and without wild observations if outliers are to go."""
+    (camera,) = model.cameras
+    lens = first_lens(model, _ladder(model)[0] * task.diagonal if camera.focal == "unknown" else None)
+    fit = _posed(task, views, model, lens, options)
+    for _ in range(_MOST_TRIMS if options.outliers == "auto" else 0):
+        if not fit.history or (tame := tame_at_start(fit)) is None:
+            break
+        fit = _posed(task, fit.views.keeping(tame), model, lens, options)
+    return fit
+
+
+def _ladder(model: Model) -> tuple[float, ...]:
+    return _LADDER if model.cameras[0].lens[models.FAMILY] == models.PERSPECTIVE else _WIDE_LADDER
 
 
 def _refocused(fit: JointFit) -> Floats | None:
@@ -85,22 +109,21 @@ def _refocused(fit: JointFit) -> Floats | None:
     return lens
 
 
-def _starts(task: Task, lone: LoneViews, model: Model, options: Options) -> Iterator[JointFit]:
-    """From the likeliest focal length, brought near the answer; then from the others, the nearest to that first."""
-    (camera,) = model.cameras
-    if camera.focal != "unknown":
-        yield _posed(task, lone, model, first_lens(model), options)
+def _starts(task: Task, first: JointFit, options: Options) -> Iterator[JointFit]:
+    """The first, with its focal length brought near the answer; then other lengths, the nearest to that first."""
+    views, model, fit = first.views, first.model, first
+    if model.cameras[0].focal != "unknown":
+        yield first
         return
-    ladder = _LADDER if camera.lens[models.FAMILY] == models.PERSPECTIVE else _WIDE_LADDER
-    first = fit = _posed(task, lone, model, first_lens(model, ladder[0] * task.diagonal), options)
     for _ in range(_MOST_ZOOMS):
         if not fit.history or (lens := _refocused(fit)) is None:
             break
-        fit = _posed(task, lone, model, lens, options)
+        fit = _posed(task, views, model, lens, options)
+    ladder = _ladder(model)
     found = ladder[0] * fit.state.lenses[0, FX] / first.state.lenses[0, FX]
     yield fit
     for rung in sorted(ladder[fit is first :], key=lambda rung: abs(math.log(rung / found))):
-        yield _posed(task, lone, model, first_lens(model, rung * task.diagonal), options)
+        yield _posed(task, views, model, first_lens(model, rung * task.diagonal), options)
 
 
 def _steps_to_settle(fit: JointFit) -> int:
@@ -108,9 +131,9 @@ def _steps_to_settle(fit: JointFit) -> int:
     return sum(step.cost > 1.05 * fit.cost for step in fit.history)
 
 
-def _unmirrored(task: Task, fit: JointFit, seen: Ints, options: Options) -> JointFit:
+def _unmirrored(task: Task, fit: JointFit, options: Options) -> JointFit:
     """After a direct fit, only a view that fits worse than the rest can be mirrored; after a slow one, any can."""
-    doubtful = seen
+    doubtful = seen = fit.views.counts.nonzero()[0]
     if _steps_to_settle(fit) <= _DIRECT:
         errors = fit.linearised.squares[seen] / fit.views.counts[seen]
         doubtful = seen[errors > 1.5 * np.sort(errors)[len(seen) // 2]]
@@ -129,11 +152,13 @@ def _unmirrored(task: Task, fit: JointFit, seen: Ints, options: Options) -> Join
 def _posed_otherwise(task: Task, fit: JointFit, which: Ints) -> JointFit | None:
     """Under the fitted lens, a fit of those of the views whose best start is not the pose that they have."""
     views, model, poses = fit.views, fit.model, fit.state.poses.copy()
-    proposed = LoneViews(views, task.points, model.cameras[0], which).proposed(fit.state.lenses[0])
-    differs = proposed.any(axis=1) & (np.abs(np.vecdot(proposed[:, :4], poses[which, :4])) < _SAME_POSE)
+    proposed = _own_poses(task, views, model, fit.state.lenses[0], which)
+    differs = proposed[:, :4].any(axis=1) & (
+        np.abs(np.vecdot(proposed[:, :4], poses[which, :4])) < _SAME_POSE
+    )
     if not len(moved := which[differs]):
         return None
-    poses[moved] = about_centres(proposed[differs], model.charts.centres[moved])
+    poses[moved] = proposed[differs]
     views, model = views.keeping(np.isin(views.view_idx, moved)), replace(model, terms=[()], lens_priors=())
     other = adjust(views, model, fit.state._replace(poses=poses), Options(), ROUGH)
     return other if other.history else None
@@ -148,23 +173,38 @@ def continued(first: JointFit, second: JointFit) -> JointFit:
 
 
 def fit_afresh(task: Task, views: Views, model: Model, options: Options) -> JointFit:
-    """The fit from the likeliest start; where that ends badly, the best fit from all of them."""
+    """The fit from the likeliest start; where that ends badly, the best fit from all of them.
+
+    It may be of only some of the observations, if outliers are to go.
+    """
     (camera,), (terms,) = model.cameras, model.terms
     basic = tuple(term for term in terms if not models.K4 <= camera.slots.get(term, 0) <= models.TAU_Y)
     if basic != terms and camera.focal == "unknown":  # the rational terms need a bent lens to start from
         first = fit_afresh(task, views, replace(model, terms=[basic]), options)
-        return adjust(views, model, first.state, options, task.tolerance) if first.history else first
-    lone, fits = LoneViews(views, task.points, camera, views.counts.nonzero()[0]), list[JointFit]()
-    for start in _starts(task, lone, model, options):
+        return adjust(first.views, model, first.state, options, task.tolerance) if first.history else first
+    fits = list[JointFit]()
+    for start in _starts(task, _first_start(task, views, model, options), options):
         fit = resume(start, options, task.tolerance)
         is_cut_short = fit.stop == ITERATION_LIMIT and options.max_iterations is not None
         if fit.history and not (is_cut_short or task.frame_knowledge):
-            fit = _unmirrored(task, fit, lone.which, options)
+            fit = _unmirrored(task, fit, options)
         is_confirmed = fit.cost > 0 and any(abs(earlier.cost / fit.cost - 1) < 1e-3 for earlier in fits)
         fits.append(fit)
         if _is_sound(task, fit) or is_confirmed or is_cut_short or len(fits) - 1 == options.restarts:
             break
-    return min(fits, key=lambda fit: fit.cost)
+    return _with_all_posed(task, views, min(fits, key=lambda fit: fit.cost), options)
+
+
+def _with_all_posed(task: Task, views: Views, fit: JointFit, options: Options) -> JointFit:
+    """Views that were left out at the start get a pose under the fitted lens, so that they can be judged again."""
+    lost = ((views.counts > 0) & (fit.views.counts == 0)).nonzero()[0]
+    if not (fit.history and len(lost)):
+        return fit
+    poses, found = fit.state.poses.copy(), _own_poses(task, views, fit.model, fit.state.lenses[0], lost)
+    poses[lost] = np.where(found[:, :4].any(axis=1, keepdims=True), found, poses[lost])
+    return continued(
+        fit, adjust(fit.views, fit.model, fit.state._replace(poses=poses), options, task.tolerance)
+    )
 
 
 def _is_sound(task: Task, fit: JointFit) -> bool:

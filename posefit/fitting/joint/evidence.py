@@ -1,6 +1,7 @@
 """What a joint fit's frames say of each other: errors on frames held out, and honest covariances.
 
-Frames are grouped into folds of neighbours, since neighbours in a video are not independent.
+Frames are grouped into folds of neighbours, since neighbours in a video are not independent. A run of frames from
+one viewpoint, as in a burst, is never split.
 """
 
 import math
@@ -16,8 +17,9 @@ MOST_FOLDS = 10
 
 
 def _folds(fit: JointFit) -> tuple[Ints, int]:
-    count = min(MOST_FOLDS, fit.frame_count)
-    return np.arange(fit.frame_count) * count // fit.frame_count, count
+    total = fit.viewpoint_count
+    count = min(MOST_FOLDS, total)
+    return fit.viewpoints * count // total, count
 
 
 def _reduced_by_fold(fit: JointFit) -> Floats:
@@ -55,8 +57,12 @@ def held_out_squares(fit: JointFit) -> Floats:
 
 
 def held_out_rms(fit: JointFit) -> float:
-    """NaN with too few frames to hold any out."""
-    return math.sqrt(held_out_squares(fit).sum() / len(fit.views.pixels)) if fit.frame_count > 2 else math.nan
+    """NaN with too few viewpoints to hold any out."""
+    return (
+        math.sqrt(held_out_squares(fit).sum() / len(fit.views.pixels))
+        if fit.viewpoint_count > 2
+        else math.nan
+    )
 
 
 def effective_noise(fit: JointFit, sigma: float | None) -> float:
@@ -67,8 +73,10 @@ def effective_noise(fit: JointFit, sigma: float | None) -> float:
     """
     noise = sigma or fit.scatter * student_quantile(1.96, max(fit.freedom, 1)) / 1.96
     size, factor = len(fit.model.column_names), fit.reduction.factor
-    if fit.frame_count < 4 or not size or not noise > 0:
+    if not size or not noise > 0:
         return noise
+    if fit.viewpoint_count < 4:  # too few to tell, so a repeat counts for nothing
+        return noise * math.sqrt(fit.frame_count / fit.viewpoint_count)
     effects = _pulls(fit) @ factor.inverse[:, :size]  # (folds, size)
     covariance = factor.inverse[:size, :size]
     cameras = PivotedCholesky.of(covariance, covariance.diagonal())

@@ -1,5 +1,6 @@
 """Kernels over all the poses of a joint fit: stepping them, and tying each view's to its frame's and camera's."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,18 @@ from posefit.engine.arrays import Floats, Ints
 from posefit.engine.compiled import formula, kernel, on_stack
 from posefit.fitting.pose import parameters
 from posefit.fitting.pose.layout import POSE_VALUES, WORK
-from posefit.geometry.rotation import Quaternion, matrix_from_quaternion, product, quaternion_at, turned
-from posefit.geometry.vectors import Vector, axis, cross, plus, store_vector, times, vector_at
+from posefit.geometry.rotation import (
+    Quaternion,
+    closeness,
+    matrix_from_quaternion,
+    product,
+    quaternion_at,
+    turned,
+)
+from posefit.geometry.vectors import Vector, axis, cross, dot, plus, store_vector, times, vector_at
+
+_NEW_VIEWPOINT = 0.03  # in radians, or as a share of the distance
+_SAME_TURN = math.cos(_NEW_VIEWPOINT / 2)
 
 
 @kernel
@@ -50,6 +61,19 @@ def move_poses(
                 for k in range(6):
                     new_bases[i, j, k] = work.basis[j, k]
     return moved, new_bases, values, slopes
+
+
+@kernel
+def number_viewpoints(poses: Floats) -> Ints:
+    numbers, first = np.zeros(len(poses), np.int64), 0
+    for i in range(1, len(poses)):
+        c = vector_at(poses[first], 4)
+        shift = plus(vector_at(poses[i], 4), -1.0, c)
+        is_near = dot(shift, shift) < _NEW_VIEWPOINT**2 * dot(c, c)
+        if not (is_near and closeness(quaternion_at(poses[i]), quaternion_at(poses[first])) > _SAME_TURN):
+            first = i
+        numbers[i] = numbers[i - 1] + (first == i)
+    return numbers
 
 
 @formula

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from posefit.fitting.joint.by_frames import assemble
 from posefit.fitting.joint.by_points import PointElimination
 from posefit.fitting.joint.linearise import Linearisation, linearise
 from posefit.fitting.joint.model import Model, spread_step
-from posefit.fitting.joint.poses import move_poses
+from posefit.fitting.joint.poses import move_poses, number_viewpoints
 from posefit.fitting.joint.views import State, Views
 from posefit.fitting.pose.layout import HEADING, POSE_VALUES, ROLL
 from posefit.geometry.camera import Camera
@@ -95,6 +96,15 @@ class JointFit:
     def scatter(self) -> float:
         """The pixel noise that the residuals show."""
         return math.sqrt(self.linearised.losses.sum() / self.freedom) if self.freedom > 0 else math.nan
+
+    @cached_property
+    def viewpoints(self) -> Ints:
+        """(F,), counted from 0: a new one begins once the frames have turned or moved far enough."""
+        return number_viewpoints(self.state.poses[: self.frame_count])
+
+    @property
+    def viewpoint_count(self) -> int:
+        return int(self.viewpoints[-1]) + 1
 
     def cameras(self) -> list[Camera]:
         """As fitted."""

@@ -24,6 +24,7 @@ ROUGH = 1e-3
 """The tolerance of a fit that serves only to tell outliers, or to start another."""
 _CLEAN_LOSS = 0.01  # how often clean data may lose an observation
 _BAD_VIEW = 6.0  # times the typical noise, and over a pixel
+_WILD_VIEW, _WILD = 4.0, 8.0  # times the median at the start: of a view's RMS, and of a residual
 _FEWEST_IN_VIEW = 4
 _FINEST_NOISE = 1e-5  # of the focal length; exact data are judged as if measured to this
 _SETTLED_SHARE = 5e-4  # of the observations: if fewer than this change sides, no further round is needed
@@ -100,6 +101,27 @@ def inliers(views: Views, fit: JointFit, max_error: float | None, leniency: floa
     is_thin = (left < np.minimum(_FEWEST_IN_VIEW, views.counts)) | (left < views.counts / 3)
     kept = kept & ~is_thin[views.view_idx]
     return supported(views, fit.model.known, len(fit.state.points), kept) if fit.model.known else kept
+
+
+def tame_at_start(start: JointFit) -> Mask | None:
+    """Where each view has only a pose of its own, the observations that are not wild; None if all.
+
+    A misread view can drag a plain fit so far that no outlier shows afterwards.
+    """
+    views = start.views
+    is_seen = views.counts > 0
+    errors = np.sort(start.linearised.losses[is_seen] / views.counts[is_seen])
+    if not errors[-1] > _WILD_VIEW**2 * errors[len(errors) // 2] + 1.0:
+        return None
+    lengths = residual_lengths(views, start.model, start.state)
+    limit = max(_WILD * MEDIAN_LENGTH * typical_noise(lengths, start.state), 1.0)
+    own = _medians_by_view(views, lengths)
+    is_wild = lengths > np.maximum(limit, 2.5 * own)[views.view_idx]
+    # A few wild points drag their view's pose, and so they go first.
+    is_bad = (own > limit) & (np.bincount(views.view_idx, is_wild, len(own)) == 0)
+    is_wild |= is_bad[views.view_idx]
+    is_wild |= (np.bincount(views.view_idx, ~is_wild, len(own)) < _FEWEST_IN_VIEW)[views.view_idx]
+    return ~is_wild if is_wild.any() else None
 
 
 def _medians_by_view(views: Views, lengths: Floats) -> Floats:

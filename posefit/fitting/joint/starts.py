@@ -21,32 +21,27 @@ from posefit.geometry.vectors import plus, store_vector, times, vector_at
 _CHUNK = 64
 
 
-class LoneViews:
-    """Some of one camera's views, laid out as the pose kernels take them."""
+def propose_poses(
+    views: Views, points: Floats, camera: Camera, lens: Floats, which: Ints, wide: bool = False
+) -> Floats:
+    """(n, 7): the best start for each of one camera's views `which`, unrefined; all 0 where there is none.
 
-    def __init__(self, views: Views, points: Floats, camera: Camera, which: Ints) -> None:
-        self.views, self.which, self._setups = views, which, plain_setups(camera)
-        self._chunks = [
-            _side_by_side(views.first, views.point_idx, views.pixels, points, which[at : at + _CHUNK])
-            for at in range(0, len(which), _CHUNK)
-        ]
+    A `wide` search is slower, but keeps every point in sight, and not just a sample.
+    """
+    setups = copied(plain_setups(camera))
+    setups["lens"] = lens
+    setups["lens"][:, FIELD] = widest_field(lens)
 
-    def proposed(self, lens: Floats, wide: bool = False) -> Floats:
-        """(views, 7): the best start for each, unrefined; all 0 where there is none.
+    def propose(first: int) -> Floats:
+        seen, pixels = _side_by_side(
+            views.first, views.point_idx, views.pixels, points, which[first : first + _CHUNK]
+        )
+        attempts = attempts_from(frames=len(pixels), room=1)
+        propose_starts(setups, seen, pixels, NONE_ASIDE, attempts, 1, wide)
+        return np.asarray(attempts["start"][:, 0])
 
-        A `wide` search is slower, but keeps every point in sight, and not just a sample.
-        """
-        setups = copied(self._setups)
-        setups["lens"] = lens
-        setups["lens"][:, FIELD] = widest_field(lens)
-
-        def propose(chunk: tuple[Floats, Floats]) -> Floats:
-            points, pixels = chunk
-            attempts = attempts_from(frames=len(pixels), room=1)
-            propose_starts(setups, points, pixels, NONE_ASIDE, attempts, 1, wide)
-            return np.asarray(attempts["start"][:, 0])
-
-        return np.concatenate(list((on_all_cores if len(self._chunks) > 1 else map)(propose, self._chunks)))
+    chunks = range(0, len(which), _CHUNK)
+    return np.concatenate(list((on_all_cores if len(chunks) > 1 else map)(propose, chunks)))
 
 
 @kernel

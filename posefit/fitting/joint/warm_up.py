@@ -10,7 +10,7 @@ from posefit.engine.options import Options
 from posefit.fitting.joint.by_frames import assemble
 from posefit.fitting.joint.model import Model
 from posefit.fitting.joint.problem import adjust
-from posefit.fitting.joint.starts import LoneViews, about_centres
+from posefit.fitting.joint.starts import about_centres, propose_poses
 from posefit.fitting.joint.views import Charts, State, Views
 from posefit.fitting.pose.layout import SETUP
 from posefit.geometry.camera import Camera
@@ -35,5 +35,5 @@ def _compile_iteration() -> None:
 
 def compile_starts() -> None:
     views, camera, state = _one_observation()
-    about_centres(LoneViews(views, state.points, camera, views.frame).proposed(camera.lens), np.zeros(3))
+    about_centres(propose_poses(views, state.points, camera, camera.lens, views.frame), np.zeros(3))
     camera.project(camera.unproject(views.pixels))

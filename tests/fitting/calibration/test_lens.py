@@ -1,6 +1,7 @@
 """Calibration from corners, against known truth, OpenCV and published values."""
 
 import pickle
+import re
 import tracemalloc
 
 import cv2
@@ -10,7 +11,7 @@ import pytest
 import posefit
 from benchmarks.calibration import BOARD, SIZE, USUAL, coverage_by_term, face_on_verdicts, views_of
 from posefit import Camera, InputError
-from posefit.fitting.joint.starts import LoneViews
+from posefit.fitting.calibration import start
 from posefit.geometry.pose import SEVEN
 from posefit.scene.board_views import board_poses, noisy_views
 
@@ -117,6 +118,48 @@ def test_a_model_that_lost_a_tie_still_widens_the_centres_interval():
     assert np.mean(hits["radial"]) < 0.8 < 0.88 < np.mean(hits["auto"])
 
 
+MISREADINGS = {
+    "counted from the wrong corner": lambda rng, pixels: np.roll(pixels, 1, axis=0),
+    "scrambled": lambda rng, pixels: rng.permutation(pixels),
+    "by columns": lambda rng, pixels: pixels.reshape(6, 9, 2).transpose(1, 0, 2).reshape(54, 2),
+    "two rows exchanged": lambda rng, pixels: pixels.reshape(6, 9, 2)[[0, 4, 2, 3, 1, 5]].reshape(54, 2),
+}
+
+
+@pytest.mark.parametrize("misreading", MISREADINGS)
+@pytest.mark.parametrize("lens", [USUAL, LENSES["wide"]], ids=["usual", "wide"])
+def test_a_misread_view_does_not_spoil_the_rest(misreading, lens):
+    for seed in range(6):
+        pixels = views(seed, camera=lens)
+        pixels[3] = MISREADINGS[misreading](np.random.default_rng(seed), pixels[3])
+        result = calibrate(pixels, "auto", board_shape="flat")
+        assert (result.verdict, {each.frame for each in result.outliers}) == ("good", {"3"})
+        assert result.rms_px < 0.32 and result.camera.fx == pytest.approx(lens.fx, abs=4)
+
+
+@pytest.mark.parametrize("others", [2, 5])
+def test_photos_from_two_zooms_are_named(others):
+    pixels = np.concatenate([views(0, others, USUAL.replace(fx=880, fy=885.5)), views(1, 12 - others)])
+    result = calibrate(pixels)
+    named = {
+        int(frame): int(change)
+        for frame, change in re.findall(r"(\d+) \((.\d+)%", result.warnings[0].message)
+    }
+    assert result.verdict == "poor_fit" and named == pytest.approx(dict.fromkeys(range(others), 10), abs=2)
+
+
+def test_a_size_given_as_height_and_width_is_named():
+    result = calibrate(views(), size=SIZE[::-1])
+    assert result.verdict == "poor_fit" and "width and height" in result.warnings[0].message
+
+
+def test_repeats_of_a_view_add_no_confidence():
+    pixels = views(4, 3)
+    once, repeated = (calibrate(each, "opencv4") for each in (pixels, pixels.repeat(5, axis=0)))
+    assert repeated.calibration.board_shape == "flat"
+    assert repeated.cameras[0].std.fx == pytest.approx(once.cameras[0].std.fx, rel=0.05)
+
+
 @pytest.mark.parametrize("name", ["wide", "long", "fisheye", "unified"])
 def test_the_start_is_near_the_focal_length(name):
     truth = LENSES[name]
@@ -165,15 +208,15 @@ def test_a_view_on_its_mirror_pose_is_turned(monkeypatch):
     rng = np.random.default_rng(8)
     far = posefit.Pose.from_opencv([0.6, 0, 0], [-4, -2, 70])
     pixels = noisy_views(rng, USUAL, BOARD, [far, *board_poses(rng, USUAL, BOARD, 10)], 0.1)
-    proposed = LoneViews.proposed
+    proposed = start.propose_poses
 
-    def first_mirrored(lone, *arguments):
-        sevens = proposed(lone, *arguments)
+    def first_mirrored(*arguments):
+        sevens = proposed(*arguments)
         if len(sevens) == len(pixels):
             sevens[0] = posefit.Pose.from_opencv([-0.6, 0, 0], [-4, -2, 72.8]).seven
         return sevens
 
-    monkeypatch.setattr(LoneViews, "proposed", first_mirrored)
+    monkeypatch.setattr(start, "propose_poses", first_mirrored)
     result = calibrate(pixels, restarts=0, **PLAIN)
     assert posefit.Pose(**{name: result.poses[0].iterations[2][name] for name in SEVEN}).angle_to(far) > 45
     assert result.pose.angle_to(far) < 1
