@@ -39,6 +39,7 @@ class Side(NamedTuple):
 
 def verified(image: Grey, rough: Floats, polished: bool = True) -> Grid | None:
     """The refined corners, if they are junctions, dark and light alternate, and no square folds over."""
+    rough = np.ascontiguousarray(rough)  # another layout would compile the kernels again
     rows, columns, _ = rough.shape
     xs, ys = np.arange(float(columns)), np.arange(float(rows))
     tangents, bends = line_shapes(rough, xs, ys, np.zeros((rows * columns, 2, 2)))
