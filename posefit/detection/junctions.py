@@ -196,7 +196,7 @@ def _compare_arms(
 
     shift = min(max(step * pull / stiffness, -1.5 * width), 1.5 * width)
     rise, blur, misfit = _edge_of(plan, work)
-    arms.width = min(max(_NARROWEST, 1.1 * blur, width / 2, abs(shift)), plan.widest / 2)
+    arms.width = min(max(_NARROWEST, 1.1 * blur, width / 3, abs(shift)), plan.widest / 2)
     arms.blur = blur if abs(shift) < 0.5 else arms.blur
     arms.contrast, arms.misfit = -rise / (batches * LANES), misfit / (batches * LANES)
     if batches > 1:
