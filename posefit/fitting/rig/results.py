@@ -3,19 +3,23 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
+from posefit.engine.options import Options
 from posefit.fitting.calibration.judging import Lens
 from posefit.fitting.calibration.maps import diagonal_of
 from posefit.fitting.calibration.results import Account
 from posefit.fitting.calibration.task import Task
-from posefit.fitting.joint.problem import JointFit, Step
+from posefit.fitting.joint.problem import JointFit, Step, adjust
+from posefit.fitting.joint.screening import ROUGH
 from posefit.fitting.pose.layout import POSE_NAMES, X, Z
 from posefit.fitting.rig import checks, timing
+from posefit.geometry.lenses.models import FX
 from posefit.geometry.pose import SEVEN, Pose
 
 WIDEST_MOUNT = 0.02
@@ -25,6 +29,7 @@ WIDEST_SLIP = 0.0015
 
 _LATE = "out of step with the other cameras"
 _MOST_NAMED = 6
+_HARMLESS_CHANGE = 0.005
 
 
 class Findings(NamedTuple):
@@ -133,7 +138,26 @@ class RigAccount(Account):
                 "out_of_step",
                 f"Out of step between cameras, and set aside: {self._listed(self.findings.is_late)}.",
             )
+        yield from self._doubts_of_held_lenses()
         yield from super().remarks()
+
+    def _doubts_of_held_lenses(self) -> Iterator[tuple[str, str]]:
+        """A wrong focal length moves its camera along the axis, and leaves residuals that still look sane."""
+        fit, model = self.fit, self.fit.model
+        if all(model.terms) or not any(model.is_mounted_freely):
+            return
+        terms = [terms or ("f",) for terms in model.terms]
+        freed = adjust(fit.views, replace(model, terms=terms), fit.state, Options(max_iterations=10), ROUGH)
+        changes = freed.state.lenses[:, FX] / fit.state.lenses[:, FX] - 1
+        named = [
+            f"{name} {change:+.1%}"
+            for name, change, own in zip(self.names, changes, model.terms, strict=True)
+            if not own and abs(change) > _HARMLESS_CHANGE
+        ]
+        if named and freed.scatter < 0.8 * fit.scatter:
+            cause = f"The held focal lengths look wrong ({', '.join(named)})"
+            fall = f"freed, the RMS falls from {fit.history[-1].rms:.2g} to {freed.history[-1].rms:.2g} px"
+            yield "lens_doubtful", f"{cause}: {fall}. Check those lenses, or free their focal lengths."
 
     def _listed(self, which: Mask) -> str:
         names = list(itertools.compress(self.task.scene.photo_names, which))

@@ -190,3 +190,14 @@ def test_a_real_pairs_held_out_epipolar_error_is_below_opencvs(shared_data):
             epipolar_errors(Camera.from_opencv(k1, d1), Camera.from_opencv(k2, d2), pose, held).ravel()
         )
     assert np.linalg.norm(ours) < np.linalg.norm(theirs)
+
+
+@pytest.mark.parametrize("factor", [1.0, 1.02])
+def test_a_held_focal_length_that_the_views_deny_is_named(factor):
+    views = rig_scenes.pair(np.random.default_rng(11), 13)
+    left, right = views.rig.cameras
+    result = posefit.calibrate_rig(
+        BOARD, views.pixels, [left, right.replace(fx=factor * right.fx, fy=factor * right.fy)]
+    )
+    doubts = [each.message for each in result.warnings if each.code == "lens_doubtful"]
+    assert len(doubts) == (factor > 1) and all("(1 -2.0%)" in message for message in doubts)
