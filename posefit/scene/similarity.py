@@ -27,9 +27,11 @@ class Similarity:
     def robustly_between(cls, in_model: Floats, in_world: Floats, weights: Floats, rounds: int) -> Self:
         """Reweighted as by Cauchy's loss, so that a few wrong pairs do not decide it."""
         scale, rotation, shift = _umeyama(in_model, in_world, weights)
+        # Any two pairs can be met exactly, and three nearly, so the scale must come from a later one.
+        rank = min(max(len(weights) // 2, 3), len(weights) - 1)
         for _ in range(rounds):
             squares = (in_model @ (scale * rotation.T) + shift - in_world) ** 2 @ np.ones(3)
-            typical = np.partition(squares, len(squares) // 2)[len(squares) // 2]
+            typical = np.partition(squares, rank)[rank]
             scale, rotation, shift = _umeyama(
                 in_model, in_world, weights / (1 + squares / (4 * typical + 1e-18))
             )

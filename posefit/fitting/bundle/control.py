@@ -1,12 +1,13 @@
 """Tying an adjusted bundle to its survey: the marks are checked, the model aligned, and all fitted again."""
 
+import copy
 import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from posefit.engine.arrays import Floats, Ints, Mask
-from posefit.errors import InputError
+from posefit.fitting.bundle.alignment import FEWEST_PLACES, align
 from posefit.fitting.bundle.stages import Stages
 from posefit.fitting.bundle.task import Layout, Task
 from posefit.fitting.joint.bundle_screening import supported
@@ -14,6 +15,7 @@ from posefit.fitting.joint.linearise import linearise
 from posefit.fitting.joint.model import KnownPoints
 from posefit.fitting.joint.problem import JointFit
 from posefit.fitting.joint.screening import MEDIAN_LENGTH, residual_lengths
+from posefit.fitting.joint.starts import rotation_matrices
 from posefit.fitting.joint.triangulation import triangulate
 from posefit.fitting.knowledge import POSITION, Prior
 from posefit.scene.similarity import Similarity
@@ -24,7 +26,7 @@ WILD_MARK = 6.0
 WILD_MEASURE = 5.0
 """A control point or a position is set aside where it misses by this many sigmas, and others do not."""
 _USUAL_MARK_NOISE = 1.0  # px, where too few marks repeat to tell
-_FEWEST_CONTROL = 3
+_MOST_SUSPECTS, _TRIAL_ITERATIONS = 6, 15
 
 
 @dataclass
@@ -36,7 +38,8 @@ class Control:
     is_control: Mask  # of its points
     is_located: Mask  # of its frames
     usable: Mask  # of the task's observations: those in the fit or set aside from it
-    misfit: float = 0.0  # how many times their stated errors the measurements that were used miss by
+    misfit: float = 0.0  # in standard deviations, of the measurements that were used
+    may_be_mirrored: bool = False
     position_errors: Floats = field(default_factory=lambda: np.zeros((0, 3)))
 
 
@@ -51,7 +54,7 @@ class Tying:
         self._survey: Survey = task.scene.survey
         self.fit, self.kept, self._layout = fit, kept.copy(), Layout.of(fit)
         views = task.views
-        is_posed = np.bincount(views.frame, fit.views.counts, fit.frame_count) > 0
+        self._is_posed = is_posed = np.bincount(views.frame, fit.views.counts, fit.frame_count) > 0
         self._is_mark = (
             np.isin(views.point_idx, self._survey.point_idx) & is_posed[views.frame][views.view_idx]
         )
@@ -64,9 +67,8 @@ class Tying:
     def run(self) -> None:
         self._check_marks()
         assert self.fit.model.known is not None
-        if not (
-            self._task.frame_knowledge or len(self.fit.model.known.point_idx)
-        ):  # else it is in the world already
+        is_in_world = self._task.frame_knowledge or len(self.fit.model.known.point_idx)
+        if not is_in_world:
             self._align()
         self._fit_with_control()
         while self._is_strict and self._set_worst_aside():
@@ -113,7 +115,8 @@ class Tying:
         usable = np.append(control.is_control, control.is_located) & np.isfinite(in_model + in_world).all(
             axis=1
         )
-        control.alignment = _alignment(in_model[usable], in_world[usable])
+        sight = rotation_matrices(layout.sevens[: self.fit.frame_count])[self._is_posed, 2].mean(axis=0)
+        control.alignment, control.may_be_mirrored = align(in_model[usable], in_world[usable], sight)
         self._layout = layout.moved(control.alignment)
 
     def _fit_with_control(self) -> None:
@@ -172,31 +175,29 @@ class Tying:
         position_squares = np.nanmean((control.position_errors / survey.position_sigma)[frames] ** 2, axis=1)
         return points, frames, np.sqrt(np.maximum(excess, 0.0) / 3), np.sqrt(position_squares)
 
+    def _cost_without(self, point: int) -> float:
+        """That of a trial fit, in which one point of the survey is no control."""
+        trial, is_control = copy.copy(self), self.control.is_control.copy()
+        is_control[point] = False
+        trial.control, trial.kept = replace(self.control, is_control=is_control), self.kept.copy()
+        trial._stages = Stages(replace(self._stages.options, max_iterations=_TRIAL_ITERATIONS))
+        trial._fit_with_control()
+        return trial.fit.cost
+
     def _set_worst_aside(self) -> bool:
         """Whether there was any. Control goes one point at a time, since a wrong one bends the model."""
         points, frames, point_misses, frame_misses = self._misses()
         can_spare = (
-            len(points) > _FEWEST_CONTROL + 1
+            len(points) > FEWEST_PLACES + 1
             and (self._survey.is_check | self.control.is_control).mean() > 0.75
         )
         if can_spare and point_misses.max() > WILD_MEASURE:
-            self.control.is_control[points[point_misses.argmax()]] = False
+            # A wrong point at a corner bends the model to itself, and its neighbours miss by more.
+            suspects = points[np.argsort(-point_misses)[:_MOST_SUSPECTS]].tolist()
+            self.control.is_control[min(suspects, key=self._cost_without)] = False
             return True
-        if len(frames) > _FEWEST_CONTROL + 1:
+        if len(frames) > FEWEST_PLACES + 1:
             wild = frames[frame_misses > WILD_MEASURE * max(1.0, float(np.median(frame_misses)))]
             self.control.is_located[wild] = False
             return len(wild) > 0
         return False
-
-
-def _alignment(in_model: Floats, in_world: Floats) -> Similarity:
-    need = "three control points that are marked in two images each, or three cameras' positions, with their heights"
-    if len(in_model) < _FEWEST_CONTROL:
-        raise InputError("control", f"{len(in_model)} places tie the model to the world. It needs {need}.")
-    for places in (in_model, in_world):
-        length, width, _ = np.linalg.svd(places - places.mean(axis=0), compute_uv=False)
-        if not width > 1e-3 * length:
-            raise InputError(
-                "control", "its places lie on a line, about which the model could turn. Add one to the side."
-            )
-    return Similarity.robustly_between(in_model, in_world, np.ones(len(in_model)), rounds=20)

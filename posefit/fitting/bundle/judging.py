@@ -8,6 +8,7 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED
+from posefit.fitting.bundle.alignment import ORDER
 from posefit.fitting.bundle.control import WILD_MEASURE, Control
 from posefit.fitting.bundle.gauge import Gauge
 from posefit.fitting.bundle.spread import MOST_INVERTED, Spread, noise_of, spread_of
@@ -23,6 +24,7 @@ WIDEST_FOCAL = 0.15
 """and a lens where its focal length is by this share."""
 _BAD_VIEW = 6.0  # times the typical RMS, and over two pixels
 _MOST_NAMES = 6
+_LOOKING_UP = f"The cameras end under the control, looking up, as where its axes are exchanged. {ORDER}"
 
 
 class Outcome:
@@ -121,9 +123,15 @@ class Outcome:
     def faults(self) -> Iterator[tuple[str, str]]:
         """Each verdict but `good` that applies, worst first, with its cause."""
         if not self.has_settled:
-            yield "not_converged", "The fit did not settle. Raise max_iterations, or give a better start."
+            mend = _LOOKING_UP if self._may_be_mirrored else "Raise max_iterations, or give a better start."
+            yield "not_converged", f"The fit did not settle. {mend}"
         yield from (("poor_fit", cause) for cause in self._misfits() if self.has_settled)
         yield from (("undetermined", cause) for cause in self._gaps())
+        if self._may_be_mirrored:
+            yield (
+                "ambiguous",
+                f"{_LOOKING_UP} If they truly do, give their positions, or control at other heights.",
+            )
 
     def _misfits(self) -> Iterator[str]:
         task, sigma = self.task, self.task.sigma
@@ -140,10 +148,13 @@ class Outcome:
         if (is_poor := self.is_frame_poor).any():
             yield f"These frames fit far worse than the rest: {self._frames_named(is_poor)}. Check their matches."
         if self.control and self.control.misfit > WILD_MEASURE:
-            yield (
-                f"The survey misses the model by {self.control.misfit:.0f} times its stated errors. Check its "
-                "coordinate system and marks, or say how far it may be off (--control-sigma, --position-sigma)."
-            )
+            usual = "Check its coordinates and marks, or say how far it may be off (--control-sigma, --position-sigma)."
+            mend = _LOOKING_UP if self._may_be_mirrored else usual
+            yield f"The survey misses the model by {self.control.misfit:.0f} standard deviations. {mend}"
+
+    @property
+    def _may_be_mirrored(self) -> bool:
+        return bool(self.control and self.control.may_be_mirrored)
 
     def _gaps(self) -> Iterator[str]:
         spread, scene = self.spread, self.task.scene

@@ -167,3 +167,37 @@ def test_a_bad_control_file_names_its_line(tmp_path, text, message):
     (tmp_path / "gcp.txt").write_text(text)
     with pytest.raises(InputError, match=message):
         with_survey(Flight(tmp_path).scene, None, control=tmp_path / "gcp.txt")
+
+
+def keeping_marks(flight, names):
+    flight.marks = [row for row in flight.marks if row[-1] in names]
+
+
+@pytest.mark.parametrize("names", ["abc", "abcdef"])
+def test_northing_before_easting_is_never_good(tmp_path, names):
+    flight = Flight(tmp_path)
+    keeping_marks(flight, names)
+    for row in flight.marks:
+        row[:2] = row[1::-1]
+    try:
+        result = flight.solve("EPSG:32632", check=(), control_sigma=0.5)
+        assert result.verdict != "good"
+        message = result.warnings[0].message
+    except InputError as error:
+        message = str(error)
+    assert "easting before northing" in message
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_three_places_near_a_line_align_the_right_way_up(seed):
+    rng, truth = np.random.default_rng(seed), Similarity(3.0, Pose(1, 2, 3, 4, 5, 6, 7))
+    in_model = np.array([[0, 0, 0], [40, 1, 0], [80, 0, 0.0]])
+    in_world = truth.points(in_model) + rng.normal(0, 0.01, (3, 3))
+    assert Similarity.robustly_between(in_model, in_world, np.ones(3), 20).rigid.angle_to(truth.rigid) < 2
+
+
+@pytest.mark.parametrize("wrong", "abcd")
+def test_a_wrong_control_point_at_a_corner_is_the_one_set_aside(tmp_path, wrong):
+    flight = Flight(tmp_path)
+    flight.shift([row for row in flight.marks if row[-1] == wrong], 2, 3.0)
+    assert [point.point for point in with_role(flight.solve(), "set_aside")] == [wrong]
