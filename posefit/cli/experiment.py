@@ -67,4 +67,5 @@ def _deliver(table: "Table", folder: Path, written: list[Path]) -> None:
     typer.echo(columns(lines[: _MOST_ROWS + 1], ">" * len(lines[0])))
     if len(table) > _MOST_ROWS:
         typer.echo(f"  and {len(table) - _MOST_ROWS} more")
+    typer.echo("\n" + "\n".join(table.notes))
     typer.echo("\n" + printable(f"Wrote {', '.join(path.name for path in written)} to {folder}"))

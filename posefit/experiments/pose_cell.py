@@ -10,7 +10,7 @@ from posefit.engine.arrays import Floats, Mask
 from posefit.experiments import arrangement
 from posefit.experiments.cell import Trials, joined
 from posefit.experiments.noise import NEARLY_EXACT, Sensor
-from posefit.experiments.pose_truth import MEASURED, bounds_of, exact_job, rms_lengths
+from posefit.experiments.pose_truth import MEASURED, bounds_of, exact_job, rms_lengths, target_in_cam
 from posefit.experiments.settings import Settings
 from posefit.experiments.summary import FAR, Z95, error_columns, mean_of, verdict_shares
 from posefit.fitting.batch import PoseFits
@@ -94,14 +94,17 @@ class PoseCell:
         q = values[:, :4] * np.copysign(1.0, values[:, :4] @ true_q)[:, None]
         shifts, turns = values[:, 4:] - self._truth.position, _turns(q, true_q)
         lengths = np.linalg.norm([shifts, turns], axis=2).T
+        moves = target_in_cam(values, self._job.points.mean(axis=0)) - self._centre_in_cam
         is_flipped = self._is_flipped(q, lengths[:, 1])
-        is_near = ~self._is_far(lengths, self._bounds) & ~is_flipped
+        is_near = ~self._is_far(lengths, self._bounds[:2]) & ~is_flipped
         misleads = (posed["verdict"] == b"good") & self._is_far(lengths, rms_lengths(posed["std"]))
         return {
             "trials": count,
             "seen": seen,
+            "sigma_stated": self._job.sigma is not None,
             **error_columns("position", shifts, float(self._bounds[0])),
             **error_columns("angle", turns, float(self._bounds[1])),
+            **error_columns("target", moves, float(self._bounds[2])),
             "coverage": self._coverage(np.column_stack([q - true_q, shifts]), posed["std"]),
             **verdict_shares(trials["verdict"]),
             "flipped": int(is_flipped.sum()) / count,

@@ -1,5 +1,6 @@
 """A pose's truth: the scene as a cell arranges it, and the least error that its noise allows."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +19,11 @@ from posefit.fitting.solve import check_prefixes, job_of, solve
 from posefit.fitting.warm_up import warm_up
 from posefit.formats.scene_file import local_names
 from posefit.geometry.pose import PLACE, SEVEN, Pose
+from posefit.geometry.rotation import matrix_from_quaternion, quaternion_at
 from posefit.scene.scene import Frame, Scene
 
 MEASURED = QUATERNION + POSITION
+_SLIGHTLY = 0.01
 
 _AT_THE_TRUTH = Options(outliers="keep", restarts=0)
 
@@ -108,7 +111,7 @@ def _check_enough(seen: int, total: int, needed: int, layout: Layout) -> None:
 
 
 def bounds_of(job: Job, noise: Noise, sigma: float) -> Floats:
-    """The Cramér-Rao bounds of position and angle: the fit's covariance at the truth, all noise stated.
+    """The Cramér-Rao bounds of position, angle and target: the fit's covariance at the truth, all noise stated.
 
     An error of the lens enters as a fitted term under a prior, unless that term is fitted anyway.
     """
@@ -128,11 +131,29 @@ def bounds_of(job: Job, noise: Noise, sigma: float) -> Floats:
     stated = replace(job, knowledge=knowledge, options=_AT_THE_TRUTH, sigma=sigma or NEARLY_EXACT)
     outcome = fit_frame(stated)
     rows = [POSE_NAMES.index(name) for name in MEASURED]
-    std, linear = outcome.summary["std"][rows], np.linalg.norm(outcome.spread[rows], axis=1)
-    bounds: Floats = rms_lengths(np.where(np.isfinite(std), outcome.summary["noise"] * linear, std)[None])[0]
+    std, spread = outcome.summary["std"][rows], outcome.summary["noise"] * outcome.spread[rows]
+    bounds = rms_lengths(np.where(np.isfinite(std), np.linalg.norm(spread, axis=1), std)[None])[0]
+    target = (
+        _target_bound(job, outcome.summary["values"][rows], spread) if np.isfinite(std).all() else math.inf
+    )
+    bounds = np.append(bounds, target)
     if not (sigma or knowledge.priors) and job.point_sigma is None:
         bounds[np.isfinite(bounds)] = 0.0
     return bounds
+
+
+def _target_bound(job: Job, values: Floats, spread: Floats) -> float:
+    """`spread` has a column for each independent error of the `values`."""
+    centre = job.points.mean(axis=0)
+    ahead, behind = (target_in_cam(values + sign * _SLIGHTLY * spread.T, centre) for sign in (1, -1))
+    return float(np.linalg.norm(ahead - behind)) / (2 * _SLIGHTLY)
+
+
+def target_in_cam(values: Floats, centre: Floats) -> Floats:
+    """(trials, 3): where the point `centre` lies in the camera's frame, from the values of `MEASURED`."""
+    q = values[:, :4] / np.linalg.norm(values[:, :4], axis=1, keepdims=True)
+    matrices = np.array(matrix_from_quaternion(quaternion_at(q.T)))
+    return np.asarray(np.einsum("ijn,nj->ni", matrices, centre - values[:, 4:]))
 
 
 def rms_lengths(std: Floats) -> Floats:

@@ -15,6 +15,7 @@ from posefit.formats.table import csv_line
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_OFTEN = 0.05
 _SHARES = ("coverage", "good", "flipped")
 
 
@@ -41,6 +42,18 @@ class Table(Sequence[Record]):
     def quantities(self) -> list[str]:
         """What has an error and a bound, such as "position"."""
         return [name.removesuffix("_bound") for name in self.columns if name.endswith("_bound")]
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the main columns must know."""
+        notes = ["position is the camera's place in the world, in the scene's unit; angle is in degrees."]
+        if "target" in self.quantities:
+            notes.append("target is the points' centre as the camera sees it: how well an object is located.")
+        if any(row.get("sigma_stated") is False and row.ambiguous > _OFTEN for row in self.rows):
+            notes.append(
+                "The fits were not told the noise. With stated: true under noise, fewer may be ambiguous."
+            )
+        return notes
 
     def __len__(self) -> int:
         return len(self.rows)

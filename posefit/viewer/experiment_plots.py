@@ -33,8 +33,9 @@ _UNITS = {
     **dict.fromkeys(["sigma", "bias", "outlier_px", "centre_sigma", "max_error"], "px"),
     **dict.fromkeys(["angle", "tilt", "start_error", "frozen_error"], "degrees"),
     **dict.fromkeys(["focal", "centre"], "px"),
-    **dict.fromkeys(["position", "distance", "point_sigma"], "scene units"),
+    **dict.fromkeys(["position", "target", "distance", "point_sigma"], "scene units"),
 }
+_TITLES = {"position": "Camera's position", "target": "Target, from the camera"}
 _MEASURES = {"rms": "RMS error", "spread": "spread", "bias": "bias"}
 _REACH = ("rms", "spread_high", "bound")  # what the axes of error must show
 _SHARE_TITLES = {
@@ -52,7 +53,9 @@ def error_figure(table: Table) -> Figure:
     figure, grid = _figure(len(table.quantities), len(_MEASURES))
     for quantity, row in zip(table.quantities, grid, strict=True):
         for (measure, words), axes in zip(_MEASURES.items(), row, strict=True):
-            sweep.draw(axes, f"{quantity}_{measure}", f"{quantity.capitalize()}: {words}")
+            sweep.draw(
+                axes, f"{quantity}_{measure}", f"{_TITLES.get(quantity, quantity.capitalize())}: {words}"
+            )
         rms_axes, spread_axes, bias_axes = row
         for axes in rms_axes, spread_axes:
             sweep.draw_bound(axes, f"{quantity}_bound")

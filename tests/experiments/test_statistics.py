@@ -190,3 +190,19 @@ def test_map_coordinates_lose_nothing():
     (here,), (there,) = run(trials=200), run(moved, trials=200)
     for name in "position_rms", "position_bound", "angle_rms", "coverage":
         assert there[name] == pytest.approx(here[name], rel=1e-3)
+
+
+def test_the_targets_error_is_that_of_opencvs_translation():
+    """A marker's centre is its origin, so its place in the camera's frame is `tvec`."""
+    corners = 0.05 * np.array([[-1, 1, 0], [1, 1, 0], [1, -1, 0], [-1, -1, 0]])
+    pose, rng = Pose.from_opencv([2.5, 0, 0], [0.1, 0, 0.8]), np.random.default_rng(0)
+    truth = {"points": corners, "pose": pose}
+    (row,) = run(truth, noise={"sigma": 0.3}, trials=2000)
+    pixels, start = rng.normal(CAMERA.project(pose.apply(corners)), 0.3, (2000, 4, 2)), pose.to_opencv
+    errors = [
+        cv2.solvePnP(corners, each, *CAMERA.to_opencv(), *start(), True)[2].ravel() - pose.translation
+        for each in pixels
+    ]
+    expected = np.sqrt(3 * np.mean(np.square(errors)))
+    assert (row.target_rms, row.target_bound) == pytest.approx((expected, expected), rel=0.06)
+    assert row.position_rms > 2 * row.target_rms
