@@ -54,6 +54,19 @@ def solve_rows(factor: Factor, rights: Floats) -> Floats:
     return solutions
 
 
+@kernel
+def _invert(factor: Factor) -> Floats:
+    """0 in the dropped rows and columns."""
+    upper, order, shrink, rank = factor
+    packed, inverse = upper.copy(), np.zeros(upper.shape)
+    lapack.dpotri((lapack.LOWER, rank, packed, max(len(order), 1), np.empty(1, np.int32)))
+    for j in range(rank):
+        for k in range(j, rank):
+            row, column = order[j] - 1, order[k] - 1
+            inverse[row, column] = inverse[column, row] = packed[j, k] * shrink[row] * shrink[column]
+    return inverse
+
+
 class PivotedCholesky:
     def __init__(self, factor: Factor) -> None:
         self._factor = factor
@@ -74,7 +87,7 @@ class PivotedCholesky:
 
     @cached_property
     def inverse(self) -> Floats:
-        return self.solve(np.eye(len(self._order)))
+        return _invert(self._factor)
 
     @cached_property
     def null_space(self) -> Floats:

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-LOWER, PLAIN, VECTORS, ALL = map(ord, "LNVA")
+LOWER, PLAIN = map(ord, "LN")
 
 
 def _pointer_to(context: Any, builder: Any, kind: Any, value: Any) -> Any:
@@ -40,4 +40,5 @@ def _routine(library: str, name: str) -> Any:
 
 dsyrk = _routine("blas", "dsyrk")
 dpstrf = _routine("lapack", "dpstrf")
+dpotri = _routine("lapack", "dpotri")
 dpotrs = _routine("lapack", "dpotrs")

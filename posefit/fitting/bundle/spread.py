@@ -66,11 +66,15 @@ class _Anchored:
     def __init__(self, matrix: Floats, scales: Floats, motions: Floats, least_pivot: float) -> None:
         roots = np.sqrt(scales)[:, None]
         self._conditions = roots * np.linalg.qr(roots * motions)[0] if motions.size else motions
-        self.factor = PivotedCholesky.of(matrix + self._conditions @ self._conditions.T, scales, least_pivot)
+        anchored = self._conditions @ self._conditions.T
+        anchored += matrix
+        self.factor = PivotedCholesky.of(anchored, scales, least_pivot)
 
     def covariance(self) -> Floats:
         along = self.factor.inverse @ self._conditions
-        return np.asarray(self.factor.inverse - along @ along.T)
+        covariance = along @ -along.T
+        covariance += self.factor.inverse
+        return np.asarray(covariance)
 
 
 def _by_points(fit: PointFit, gauge: Gauge, noise: float, wants_covariance: bool) -> Spread:
