@@ -1,7 +1,7 @@
 """The errors that posefit raises, and the checks of input that every layer shares."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -27,6 +27,11 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     names = list(known)
     nearest = get_close_matches(str(word).lower(), names, n=1, cutoff=0.7)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Use one of: {', '.join(names)}."
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    """For a message: the first few, and a count of the rest."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def finite_number(place: str, value: Any) -> float:

@@ -16,15 +16,19 @@ if TYPE_CHECKING:
 Size = Annotated[str | None, typer.Option(metavar="WxH", help="The image's size, where the file lacks it.")]
 
 
+def read_size(size: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*[x×X,]\s*([0-9]{1,9})\s*", size)):
+        raise InputError("--size", f"{size!r} is not a size. Give the width and height, as in 1280x720.")
+    return int(match[1]), int(match[2])
+
+
 def read_sized(path: Path, size: str | None) -> "Rig":
     from posefit.formats.camera_files import read_cameras
 
     rig = read_cameras(path)
     if size is None:
         return rig
-    if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*[x×X,]\s*([0-9]{1,9})\s*", size)):
-        raise InputError("--size", f"{size!r} is not a size. Give the width and height, as in 1280x720.")
-    sides = int(match[1]), int(match[2])
+    sides = read_size(size)
     if any(camera.size not in (None, sides) for camera in rig.cameras):
         raise InputError("--size", f"differs from the size in {path}, and does not rescale. Leave it out.")
     return rig.sized([sides] * len(rig.cameras))

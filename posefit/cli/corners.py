@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from posefit.cli.camera_flags import read_size
 from posefit.detection.batch import Batch
 from posefit.detection.detection import Detection
 from posefit.detection.pairing import varying_parts
@@ -19,7 +20,11 @@ def found_in_file(
     path: Path, board: Board, size: str | None, patterns: Mapping[str, str], offsets: Mapping[str, int]
 ) -> Found:
     """In a rig, each camera's pattern picks its images' names from the file."""
-    sides, images = _read_size(size), read_corners(path)
+    if size is None:
+        raise InputError(
+            "--size", "a file of corners does not say how large the images are. Give --size 1280x720."
+        )
+    sides, images = read_size(size), read_corners(path)
     if (count := max(image.grid_count for image in images)) != len(board.points):
         problem = f"has {count} corners in each image, but {board.text} has {len(board.points)}."
         raise InputError(str(path), f"{problem} Give the board's inner corners, as columns x rows.")
@@ -46,12 +51,3 @@ def _batch(path: Path, board: Board, size: tuple[int, int], images: list[Corners
         if len(each.ids)
     )
     return Batch(size, views, tuple((each.image, NO_BOARD) for each in images if not len(each.ids)))
-
-
-def _read_size(size: str | None) -> tuple[int, int]:
-    sides = (size or "").lower().split("x")
-    if len(sides) != 2 or not all(side.strip().isdecimal() for side in sides):
-        raise InputError(
-            "--size", "a file of corners does not say how large the images are. Give --size 1280x720."
-        )
-    return int(sides[0]), int(sides[1])

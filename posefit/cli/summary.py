@@ -8,6 +8,7 @@ import typer
 
 from posefit.cli.terminal import columns, paragraph
 from posefit.engine.record import Record
+from posefit.errors import listed
 from posefit.geometry.pose import PLACE, SEVEN
 from posefit.scene.result import Result, pose_of
 from posefit.viewer.look import counted, decimals_for
@@ -74,7 +75,7 @@ def _dropped(names: Sequence[str]) -> str:
     """A bundle's points are only counted."""
     others = [name for name in names if not name.startswith("point.")]
     points = [counted(len(names) - len(others), "point")] if len(others) < len(names) else []
-    return _listed([*points, *others])
+    return listed([*points, *others])
 
 
 def _pose(result: Result) -> str:
@@ -126,6 +127,7 @@ def _lens(result: Result) -> str:
             for camera in result.cameras[: 2 * _MOST_ROWS]
             if camera.std.get("fx")
         ]
+        rows += [["..."]] * (bool(rows) and len(result.cameras) > 2 * _MOST_ROWS)
         return columns([["lens", "fx", "fy", "cx", "cy"], *rows], "<>>>>") if rows else ""
     camera = result.cameras[0]
     last = result.poses[0].iterations[-1] if result.poses[0].iterations else {}
@@ -203,23 +205,23 @@ def _notes(result: Result) -> str:
     if result.outliers:
         names = [_observation_name(result, entry) for entry in result.outliers]
         notes.append(
-            f"Outliers set aside, {len(names):,} of {_observation_count(result):,}: {_listed(names)}."
+            f"Outliers set aside, {len(names):,} of {_observation_count(result):,}: {listed(names)}."
         )
     if result.skipped:
         by_reason: dict[str, list[str]] = {}
         for entry in result.skipped:
             by_reason.setdefault(entry.reason, []).append(entry.input)
-        reasons = [f"{_listed(inputs)} ({reason})" for reason, inputs in by_reason.items()]
-        notes.append(f"Not used: {_listed(reasons)}.")
+        reasons = [f"{listed(inputs)} ({reason})" for reason, inputs in by_reason.items()]
+        notes.append(f"Not used: {listed(reasons)}.")
     if result.frozen and len(result.poses) > 1:  # a single pose's table marks them
-        notes.append(f"Frozen: {_listed(result.frozen)}.")
+        notes.append(f"Frozen: {listed(result.frozen)}.")
     if result.exact:
         notes.append(f"Taken as exact: {'; '.join(result.exact)}.")
     return "\n".join(map(paragraph, notes))
 
 
 def _observation_name(result: Result, entry: Record) -> str:
-    if len(result.cameras) > 1:
+    if len(result.scene.frames) > len(result.poses):  # a rig's photos share their frames' names
         return f"point {entry.point} in {entry.camera}/{entry.frame}"
     return f"point {entry.point} in {entry.frame}" if len(result.poses) > 1 else str(entry.point)
 
@@ -282,11 +284,6 @@ def _short(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:.0f}" if 1e4 <= value < 1e9 else f"{value:.4g}"
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def _observation_count(result: Result) -> int:

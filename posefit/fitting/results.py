@@ -8,6 +8,7 @@ import numpy as np
 
 from posefit.engine.record import Record
 from posefit.engine.statistics import VERDICTS
+from posefit.errors import listed
 from posefit.fitting.fit import Alternative, PoseFit
 from posefit.fitting.job import Job
 from posefit.fitting.pose.layout import POSE_NAMES
@@ -173,9 +174,7 @@ def _warnings(scene: Scene, pairs: Sequence[tuple[Frame, PoseFit]]) -> list[dict
         if len(pairs) == 1:
             warnings += [(code, message) for _, message in found]
             continue
-        others = ", ".join(name for name, _ in found[1:11]) + (
-            f" and {len(found) - 11} more" if len(found) > 11 else ""
-        )
+        others = listed([name for name, _ in found[1:]], 10)
         warnings.append(
             (code, f"Frame {found[0][0]}: {found[0][1]}" + (f" Likewise in {others}." if others else ""))
         )

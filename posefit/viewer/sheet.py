@@ -86,7 +86,9 @@ def _footnote(shot: Shot) -> str:
     frames = len(shot.story.result.scene.frames)
     if shot.story.is_bundle:
         return f"The worst {min(frames, _WORST_FRAMES)} of {frames:,} images."
-    notes = [f"Frame {shortened(shot.name, 30)}, one of {frames:,}."] if frames > 1 else []
+    track = shot.story.result.document.get("track")  # it keeps only some of its frames
+    total = track.frames if track else frames
+    notes = [f"Frame {shortened(shot.name, 30)}, one of {total:,}."] if frames > 1 else []
     if len(shot.iterations) > _MOST_ITERATIONS:
         notes.append("Some iterations are left out.")
     if len(shot.observed) > MOST_DRAWN:

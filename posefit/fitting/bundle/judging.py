@@ -2,12 +2,13 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED
+from posefit.errors import listed
 from posefit.fitting.bundle.alignment import ORDER
 from posefit.fitting.bundle.control import WILD_MEASURE, Control
 from posefit.fitting.bundle.gauge import Gauge
@@ -23,7 +24,6 @@ WIDEST_TURN = 10.0
 WIDEST_FOCAL = 0.15
 """and a lens where its focal length is by this share."""
 _BAD_VIEW = 6.0  # times the typical RMS, and over two pixels
-_MOST_NAMES = 6
 _LOOKING_UP = f"The cameras end under the control, looking up, as where its axes are exchanged. {ORDER}"
 
 
@@ -118,7 +118,7 @@ class Outcome:
         return np.asarray(squares > max(_BAD_VIEW**2 * typical, 4.0))
 
     def _frames_named(self, which: Mask) -> str:
-        return some([self.task.frame_names[frame] for frame in np.flatnonzero(which)])
+        return listed([self.task.frame_names[frame] for frame in np.flatnonzero(which)])
 
     def faults(self) -> Iterator[tuple[str, str]]:
         """Each verdict but `good` that applies, worst first, with its cause."""
@@ -164,7 +164,7 @@ class Outcome:
                 "few points, or share too few with the rest. Add matches, or leave them out."
             )
         if spread.open_columns.any():
-            yield f"The data leave open: {some(self.open_column_names())}. Freeze these, or add other views."
+            yield f"The data leave open: {listed(self.open_column_names())}. Freeze these, or add other views."
         if spread.open_points.sum() > self.is_point_fitted.sum() / 2:
             yield "Most points have no parallax, so their distances are open. Add views from other places."
         is_controlled = scene.survey or ("points" not in scene.free and len(self.task.known.point_idx))
@@ -182,7 +182,7 @@ class Outcome:
     def remarks(self) -> Iterator[tuple[str, str]]:
         spread, scene = self.spread, self.task.scene
         if count := int(spread.open_points.sum()):
-            names = some([scene.point_names[row] for row in np.flatnonzero(spread.open_points)])
+            names = listed([scene.point_names[row] for row in np.flatnonzero(spread.open_points)])
             yield (
                 "no_parallax",
                 f"The distance of {count:,} of the points is open, for want of parallax: {names}.",
@@ -208,8 +208,3 @@ def _dropped_in(step: Step, columns: int, points: int) -> Spread:
     if step.dropped_in_points is not None:
         spread.open_columns[step.dropped_columns] = spread.open_points[step.dropped_in_points[:, 0]] = True
     return spread
-
-
-def some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more

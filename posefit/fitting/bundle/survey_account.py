@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from posefit.engine.arrays import Floats
+from posefit.errors import listed
 from posefit.fitting.bundle.control import WILD_MEASURE
-from posefit.fitting.bundle.judging import Outcome, some
+from posefit.fitting.bundle.judging import Outcome
 
 
 class SurveyAccount:
@@ -76,7 +77,7 @@ class SurveyAccount:
         if wild := [survey.frames[index] for index in np.flatnonzero(is_posed & ~control.is_located)]:
             yield (
                 "positions_set_aside",
-                f"Positions set aside, as they are far from the model's: {some(wild)}.",
+                f"Positions set aside, as they are far from the model's: {listed(wild)}.",
             )
         expected = np.hypot(self._std, np.where(np.isinf(survey.sigma), 0.0, survey.sigma))
         is_off = survey.is_check & (np.abs(self._errors) > WILD_MEASURE * expected).any(axis=1)
@@ -84,7 +85,7 @@ class SurveyAccount:
             cause = "Either their coordinates are off, or the model is bent: add control near them."
             yield (
                 "check_points",
-                f"These check points miss by far more than their uncertainty: {some(off)}. {cause}",
+                f"These check points miss by far more than their uncertainty: {listed(off)}. {cause}",
             )
 
 

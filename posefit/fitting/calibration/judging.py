@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from posefit.engine.arrays import Floats
+from posefit.errors import listed
 from posefit.fitting.advice import Warnings
 from posefit.fitting.calibration import maps
 from posefit.fitting.calibration.choice import Candidate, widening
@@ -161,14 +162,11 @@ class LensJudgement:
             return
         views, changes = other_zooms(self._fit, self._index)
         if len(views):
-            named = ", ".join(
-                f"{scene.photo_names[view]} ({change:+.0%})"
-                for view, change in zip(views[:6], changes, strict=False)
+            named = listed(
+                [f"{scene.photo_names[view]} ({by:+.0%})" for view, by in zip(views, changes, strict=True)]
             )
-            yield (
-                f"The focal length differs from the usual one in {named}{' and more' * (len(views) > 6)}. "
-                "Calibrate each zoom and focus from its own photos."
-            )
+            mend = "Calibrate each zoom and focus from its own photos."
+            yield f"The focal length differs from the usual one in {named}. {mend}"
         if (size := self.camera.size) and self._outside(size) and not self._outside(size[::-1]):
             yield (
                 "Some pixels lie outside the {}×{} image, and none would with its sides exchanged. ".format(
@@ -202,7 +200,12 @@ class LensJudgement:
             remarks.append(("coverage", f"{message} Add photos with it near the {self._bare_regions()}."))
         if self._pattern.rms > max(0.3 * rms, 1e-5 * self._diagonal):
             message = f"The residuals form a pattern of {self._pattern.rms:.2g} px over the image."
-            remarks.append(("residual_pattern", f"{message} Try a richer model, or auto."))
+            mend = (
+                "No model follows it: are all the photos from one camera?"
+                if self._candidates
+                else "Try a richer model, or auto."
+            )
+            remarks.append(("residual_pattern", f"{message} {mend}"))
         if fold(self.camera.lens, self._box):
             remarks.append(
                 (

@@ -160,7 +160,8 @@ class Account:
     def remarks(self) -> Iterator[tuple[str, str]]:
         if self.noise > 1.5 * (self.task.sigma or self.fit.scatter) and self.fit.freedom > 20:
             factor = self.noise / (self.task.sigma or self.fit.scatter)
-            message = f"Errors repeat within neighbouring views, so the uncertainties are widened {factor:.1f} times."
+            causes = "as with a video, a board that moves or flexes, or photos from two cameras"
+            message = f"Whole views err alike, {causes}. The uncertainties are widened {factor:.1f} times."
             yield "shared_errors", message
         for index, lens in enumerate(self.lenses):
             if self.fit.model.terms[index]:

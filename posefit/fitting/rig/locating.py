@@ -17,7 +17,7 @@ from posefit.engine.arrays import Floats, Mask
 from posefit.engine.iteration import CONVERGED
 from posefit.engine.options import Options
 from posefit.engine.statistics import RIVAL_ODDS, VERDICTS, student_quantile
-from posefit.errors import InputError
+from posefit.errors import InputError, listed
 from posefit.fitting.calibration.judging import Lens, sane_noise
 from posefit.fitting.calibration.task import Task
 from posefit.fitting.frame import fit_frame
@@ -249,8 +249,7 @@ class _Account(RigAccount):
         for verdict, advice in _ADVICE.items():
             names = [name for name, each in self.judged.items() if each.verdict == verdict]
             if names:
-                more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
-                yield verdict, f"Frame {names[0]}{more}: {advice}" if len(self.judged) > 1 else advice
+                yield verdict, f"Frame {listed(names, 1)}: {advice}" if len(self.judged) > 1 else advice
 
     def poses(self) -> list[dict[str, Any]]:
         return [

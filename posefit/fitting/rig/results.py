@@ -11,6 +11,7 @@ import numpy as np
 
 from posefit.engine.arrays import Floats, Mask
 from posefit.engine.options import Options
+from posefit.errors import listed
 from posefit.fitting.calibration.judging import Lens
 from posefit.fitting.calibration.maps import diagonal_of
 from posefit.fitting.calibration.results import Account
@@ -28,7 +29,6 @@ WIDEST_SLIP = 0.0015
 """The cameras disagree if their usual slip is this share of the image's diagonal, and thrice their own noise."""
 
 _LATE = "out of step with the other cameras"
-_MOST_NAMED = 6
 _HARMLESS_CHANGE = 0.005
 
 
@@ -160,9 +160,7 @@ class RigAccount(Account):
             yield "lens_doubtful", f"{cause}: {fall}. Check those lenses, or free their focal lengths."
 
     def _listed(self, which: Mask) -> str:
-        names = list(itertools.compress(self.task.scene.photo_names, which))
-        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        return ", ".join(names[:_MOST_NAMED]) + more
+        return listed(list(itertools.compress(self.task.scene.photo_names, which)))
 
     def cameras_at(self, index: int) -> dict[str, Any]:
         return {"step": index}

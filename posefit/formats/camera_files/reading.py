@@ -83,7 +83,8 @@ def _read_file(path: Path) -> Rig:
     raise InputError(
         str(path),
         "holds no camera that posefit knows. Give a file of posefit, ROS, Kalibr, COLMAP or mrcal, "
-        "or one of OpenCV with camera_matrix and distortion_coefficients.",
+        "or one of OpenCV with camera_matrix and distortion_coefficients. "
+        "Or type the terms into a file, as in {size: [640, 480], fx: 530, fy: 530, cx: 320, cy: 240, k1: 0.05}.",
     )
 
 

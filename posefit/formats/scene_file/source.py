@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from posefit.errors import suggestion
+from posefit.errors import listed, suggestion
 from posefit.formats.text import shortened
 from posefit.formats.yaml_file import YamlFile
 from posefit.formats.yaml_values import Parsed
@@ -26,8 +26,7 @@ class SceneFile(YamlFile):
 
 
 def some_of(names: Sequence[str]) -> str:
-    shown = ", ".join(repr(shortened(name)) for name in names[:_FEW_NAMES])
-    return shown if len(names) <= _FEW_NAMES else f"{shown} and {len(names) - _FEW_NAMES:,} more"
+    return listed([repr(shortened(name)) for name in names], _FEW_NAMES)
 
 
 def mend_for_name(name: str, known: Sequence[str]) -> str:

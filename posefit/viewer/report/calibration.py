@@ -29,10 +29,17 @@ def calibration(story: Story, shots: list[Shot]) -> Panel | None:
         pixels = np.concatenate([frame.pixels for frame in result.scene.frames if frame.camera_idx == index])
         maps = {"uncertainty": _uncertainty_map(entry, pixels), "pattern": _pattern_map(entry)}
         cameras.append({**entry, **maps, "model": result.cameras[index].model})
+    moved = result.calibration.board_deviation
+    deviation = f"{1000 * moved:.2g} mm" if result.scene.in_metres else f"{moved:.2g} of its own unit"
     return Panel(
         "calibration",
         "Calibration",
-        {"calibration": result.calibration, "cameras": cameras, "is_rig": len(result.cameras) > 1},
+        {
+            "calibration": result.calibration,
+            "cameras": cameras,
+            "deviation": deviation,
+            "is_rig": len(result.cameras) > 1,
+        },
     )
 
 

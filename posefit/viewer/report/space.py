@@ -84,7 +84,10 @@ def space(story: Story, shots: list[Shot]) -> Panel:
 def _upright(poses: list[Pose]) -> Floats:
     """The rotation that stands one of the world's axes up: z, unless the cameras plainly hold another up."""
     up = -np.mean([pose.rotation_matrix[1] for pose in poses], axis=0)
-    axis = 2 if up[2] > 0.3 else int(np.abs(up).argmax())
+    looks_down = np.mean([pose.rotation_matrix[2, 2] for pose in poses]) < -0.7
+    if up[2] > 0.3 or looks_down:
+        return np.eye(3)
+    axis = int(np.abs(up).argmax())
     z = np.eye(3)[axis] * (1 if up[axis] >= 0 else -1)
     x = np.eye(3)[(axis + 1) % 3]
     return np.array([x, np.cross(z, x), z])

@@ -19,7 +19,7 @@ def track(story: Story, shots: list[Shot]) -> Panel | None:
     for name, values in zip("xyz", position, strict=True):
         rows[0].plot(frames, values, ".-", color=look.AXES[name], label=name, markersize=2, linewidth=1)
     rows[0].legend(ncols=3, frameon=False, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-    titles = ("camera's position", "turn (°)", "RMS (px)")
+    titles = ("camera's position" + " (m)" * story.result.scene.in_metres, "turn (°)", "RMS (px)")
     for axes, title, values in zip(rows, titles, (None, turn, rms), strict=True):
         if values is not None:
             axes.plot(frames, values, ".-", color=look.FAINT, markersize=2, linewidth=1)
