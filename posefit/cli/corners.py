@@ -46,8 +46,12 @@ def found_in_file(
 
 def _batch(path: Path, board: Board, size: tuple[int, int], images: list[Corners]) -> Batch:
     views = tuple(
-        View(path.parent / each.image, index, None, size, Detection.of(board, each.ids, each.pixels))
+        View(path.parent / each.image, index, None, size, _detection(board, each))
         for index, each in enumerate(images)
         if len(each.ids)
     )
     return Batch(size, views, tuple((each.image, NO_BOARD) for each in images if not len(each.ids)))
+
+
+def _detection(board: Board, corners: Corners) -> Detection:
+    return Detection(corners.ids, board.points[corners.ids], corners.pixels, sigmas=corners.sigmas)

@@ -13,6 +13,7 @@ class Detection:
     points: Floats  # (n, 3)
     pixels: Floats  # (n, 2)
     radius: float = 0.0  # of the board's circles as measured, in the points' unit; 0 for corners
+    sigmas: Floats | None = None  # (n,) noise relative to one another, where the detector states it
 
     @classmethod
     def of(cls, board: Board, ids: Ints, pixels: Floats, radius: float = 0.0) -> Self:

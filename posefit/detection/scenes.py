@@ -37,11 +37,9 @@ def frames_of(views: Sequence[View]) -> list[Frame]:
     if len(set(names)) < len(names):
         names = [view.name for view in views]
     return [
-        Frame(
-            name, view.detection.ids, view.detection.pixels, image=view.path if _is_as_stored(view) else None
-        )
+        Frame(name, seen.ids, seen.pixels, seen.sigmas, image=view.path if _is_as_stored(view) else None)
         for name, view in zip(names, views, strict=True)
-        if view.detection
+        if (seen := view.detection)
     ]
 
 
@@ -63,6 +61,7 @@ def scene_of(found: Found, board: Board, cameras: Sequence[SceneCamera]) -> Scen
         circle_radius=circle_radius(found.views),
         ends_are_known=not board.looks_the_same_turned,
         in_metres=board.has_unit,
+        sigmas_are_relative=True,
         skipped=found.skipped,
     )
 

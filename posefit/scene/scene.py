@@ -57,6 +57,7 @@ class Scene:
     free: tuple[str, ...] = ()
     priors: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # name → {value, sigma}
     sigma: float | None = None
+    sigmas_are_relative: bool = False  # if so, the frames' own only weigh a joint fit
     options: Options = field(default_factory=Options)
     warnings: tuple[tuple[str, str], ...] = ()  # (code, message), from reading the scene
     skipped: tuple[tuple[str, str], ...] = ()  # (input, reason), likewise

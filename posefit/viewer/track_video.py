@@ -26,11 +26,9 @@ def write_track_video(
 ) -> None:
     """`track` has each frame's verdict and pose. Photos that cannot be read are left out."""
     writer, size = None, (0, 0)
-    edges, centre = board.points[np.array(board.edges)], board.points.mean(axis=0)
-    root, length = (
-        (np.zeros(3), 3 * board.spacing) if board.kind == "tags" else (centre, 0.4 * np.ptp(board.points))
-    )
-    axes = np.stack([np.tile(root, (3, 1)), root + length * np.eye(3)], axis=1)
+    edges = board.points[np.array(board.edges)]
+    length = 3 * board.spacing if board.kind == "tags" else 0.4 * np.ptp(board.points)
+    axes = np.stack([np.zeros((3, 3)), length * np.eye(3)], axis=1)
     try:
         for view, (verdict, pose) in zip(read_views(files), track, strict=True):
             if view.picture is None or view.size is None:

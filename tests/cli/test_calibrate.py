@@ -80,6 +80,23 @@ def test_corners_from_mrcal(command, tmp_path):
     assert_is_the_true_lens(posefit.Camera.load(tmp_path / "out/camera.yaml"), within=1e-3)
 
 
+def test_the_levels_of_mrcals_corners_weigh_them(command, tmp_path):
+    points, rng = np.array(parse_board(BOARD).points), np.random.default_rng(0)
+    exact = np.array([TRUTH.project(pose.apply(points)) for pose in board_poses(rng, TRUTH, points, 12)])
+    levels = 3 * (rng.random(exact.shape[:2]) < 0.6)
+    pixels, deviations = rng.normal(exact, 0.05 * 2.0 ** levels[..., None]), []
+    for stated in levels, 0 * levels:
+        rows = [
+            f"{k}.jpg {u} {v} {stated[k, i]}" for k, own in enumerate(pixels) for i, (u, v) in enumerate(own)
+        ]
+        (tmp_path / "corners.vnl").write_text("\n".join(["# filename x y level", *rows]))
+        flags = ["--size", "640x480", "--model", "opencv5", "--outliers", "keep", "--no-report", "--json"]
+        camera = json.loads(command("calibrate", "corners.vnl", "--board", BOARD, *flags).out)["cameras"][0]
+        assert abs(camera["fx"] - TRUTH.fx) < 3 * camera["std"]["fx"]
+        deviations.append(camera["std"]["fx"])
+    assert deviations[0] < deviations[1] / 2
+
+
 def test_circles_are_fitted_at_their_true_centres(command, tmp_path):
     board = parse_board("circles:7x5:30mm")
     for number, pose in enumerate(

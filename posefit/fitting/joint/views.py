@@ -59,7 +59,7 @@ def views_of(scene: Scene) -> tuple[Views, float | None]:
         np.concatenate([photo.pixels for photo in photos]),
         weights,
     )
-    return views, sigma
+    return views, scene.sigma if scene.sigmas_are_relative else sigma
 
 
 class State(NamedTuple):
