@@ -109,11 +109,9 @@ def large_bundle():
     for frames, options in (200, PLAIN), (2000, PLAIN), (2000, {}):
         scene, began, began_cpu = _generated(frames, 500 * frames), time.perf_counter(), time.process_time()
         result = posefit.solve(scene, **options)
-        seconds, cpu, steps = (
-            time.perf_counter() - began,
-            time.process_time() - began_cpu,
-            len(result.iterations) - 1,
-        )
+        seconds = time.perf_counter() - began
+        cpu = time.process_time() - began_cpu
+        steps = len(result.iterations) - 1
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(
             f"  {frames:>5} cameras, {'plain' if options else 'defaults':<8} {result.verdict}, noise "

@@ -61,10 +61,8 @@ def _fit_case(lens, count, thickness, sigma=0.5):
     rng, camera = np.random.default_rng(count), scenes.LENSES[lens]
     shape = {"thickness": thickness, "tilt": None if thickness else 35}
     views = [random_view(rng, count, camera, **shape) for _ in range(max(3, min(300, 50_000 // count)))]
-    cases, (matrix, distortion) = (
-        [(view.points, view.noisy(rng, sigma)) for view in views],
-        camera.to_opencv(),
-    )
+    cases = [(view.points, view.noisy(rng, sigma)) for view in views]
+    (matrix, distortion) = camera.to_opencv()
     times = race(
         lambda: [posefit.fit_pose(points, pixels, camera).pose for points, pixels in cases],
         lambda: [cv2.solvePnP(points, pixels, matrix, distortion) for points, pixels in cases],
@@ -116,10 +114,8 @@ def frames():
 
 def _frames_case(count, thickness, sigma):
     rng, camera, frame_count = np.random.default_rng(count), scenes.DISTORTED, min(5000, 500_000 // count)
-    view, (matrix, distortion) = (
-        random_view(rng, count, camera, thickness=thickness, tilt=35),
-        camera.to_opencv(),
-    )
+    view = random_view(rng, count, camera, thickness=thickness, tilt=35)
+    (matrix, distortion) = camera.to_opencv()
     poses = [shaken(rng, view.pose, np.zeros(3), 20, 0.1) for _ in range(frame_count)]
     pixels = np.array([camera.project(pose.apply(view.points)) for pose in poses])
     pixels += rng.normal(0, sigma, pixels.shape)

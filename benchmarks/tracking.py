@@ -119,10 +119,8 @@ def marker(flights=5, frames=400):
                     solved = cv2.solvePnP(
                         each.points, each.pixels, matrix, None, flags=cv2.SOLVEPNP_IPPE_SQUARE
                     )
-                    is_good, is_flipped = (
-                        ours.fit.verdict == "good",
-                        rig_scenes.is_mirrored(ours.fit.pose, truth),
-                    )
+                    is_good = ours.fit.verdict == "good"
+                    is_flipped = rig_scenes.is_mirrored(ours.fit.pose, truth)
                     theirs = rig_scenes.is_mirrored(posefit.Pose.from_opencv(*solved[1:]), truth)
                     tally.update(
                         theirs=int(theirs),

@@ -21,10 +21,8 @@ def trace_centroids(image: Grey, centres: Floats, tangents: Floats, inverted: bo
         for _ in range(2):
             for ray in range(_RAYS):
                 x, y = math.cos(2 * math.pi * ray / _RAYS), math.sin(2 * math.pi * ray / _RAYS)
-                du, dv = (
-                    x * tangents[i, 0, 0] + y * tangents[i, 1, 0],
-                    x * tangents[i, 0, 1] + y * tangents[i, 1, 1],
-                )
+                du = x * tangents[i, 0, 0] + y * tangents[i, 1, 0]
+                dv = x * tangents[i, 0, 1] + y * tangents[i, 1, 1]
                 distance = _rim_along(image, pixels[i, 0], pixels[i, 1], du, dv, inverted, greys)
                 outline[ray, 0], outline[ray, 1] = distance * du, distance * dv
             u, v, areas[i] = _polygon_centroid(outline)

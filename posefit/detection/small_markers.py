@@ -113,10 +113,8 @@ def _cell_shares(place: float, sigma: float, shares: Floats) -> tuple[int, int]:
     place += cells / 2
     if not (sigma > 0 and is_finite(place + sigma)):
         return 0, 0
-    first, end = (
-        int(min(max(place - _FAR * sigma, 0), cells)),
-        int(min(max(place + _FAR * sigma + 1, 0), cells)),
-    )
+    first = int(min(max(place - _FAR * sigma, 0), cells))
+    end = int(min(max(place + _FAR * sigma + 1, 0), cells))
     last = (0.0, 0.0, 0.0)
     for border in range(first, end + 1):
         z = (place - border) / sigma

@@ -338,11 +338,9 @@ def _subtract_run(arrays: Any, run: int, is_alone: bool, width: int) -> None:
                 second = _mixed(middle, rows, other_at + min(left + LANES, lanes - LANES), stride)
                 third = _mixed(middle, rows, other_at + min(left + 2 * LANES, lanes - LANES), stride)
                 for j in range(width):
-                    du, dv, to = (
-                        one_at(rows, at + j),
-                        one_at(rows, at + stride + j),
-                        tile_at + j * lanes + left,
-                    )
+                    du = one_at(rows, at + j)
+                    dv = one_at(rows, at + stride + j)
+                    to = tile_at + j * lanes + left
                     add_four(tiles, to, blend(du, first[0], dv, first[1]))
                     if left + LANES < lanes:
                         add_four(tiles, to + LANES, blend(du, second[0], dv, second[1]))

@@ -119,13 +119,11 @@ def _terrain() -> tuple[Floats, Floats]:
     near_left, near_right, far_left, far_right = grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]
     halves = [(near_left, near_right, far_left), (far_right, far_left, near_right)]
     triangles = np.concatenate([np.stack(half, axis=2).reshape(-1, 3, 3) for half in halves])
-    sea, sand, grass, wood, rock = (
-        (58, 122, 164),
-        (222, 206, 160),
-        (124, 168, 88),
-        (72, 124, 78),
-        (146, 140, 132),
-    )
+    sea = (58, 122, 164)
+    sand = (222, 206, 160)
+    grass = (124, 168, 88)
+    wood = (72, 124, 78)
+    rock = (146, 140, 132)
     heights, bands = [0, 0.01, 3, 6, 120, 240, 330], np.array([sea, sand, sand, grass, wood, rock, WHITE])
     colours = np.column_stack([np.interp(triangles[..., 2].mean(axis=1), heights, band) for band in bands.T])
     return triangles, colours * random.normal(1, 0.012, (len(colours), 1))

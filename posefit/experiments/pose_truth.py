@@ -86,10 +86,8 @@ def _with_count(scene: Scene, layout: Layout, rng: np.random.Generator) -> Scene
         points, names = points[rows], tuple(names[row] for row in rows)
         sigma = None if sigma is None else sigma[rows]
     elif more > 0:
-        points, names = (
-            np.vstack([points, arrangement.points_between(points, more, rng)]),
-            names + ("",) * more,
-        )
+        points = np.vstack([points, arrangement.points_between(points, more, rng)])
+        names = names + ("",) * more
         sigma = None if sigma is None else np.pad(sigma, ((0, more), (0, 0)), "median")
     return replace(scene, points=points, point_names=names, point_sigma=sigma)
 

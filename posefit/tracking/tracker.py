@@ -186,10 +186,8 @@ class Tracker:
 
     def _minima(self, outcome: Outcome) -> Minima:
         summary, attempts, sigma = outcome.summary, outcome.attempts, self._job.sigma
-        poses, log_odds = (
-            [pose_from_values(summary["values"])],
-            math.inf if summary["verdict"] == GOOD else 0.0,
-        )
+        poses = [pose_from_values(summary["values"])]
+        log_odds = math.inf if summary["verdict"] == GOOD else 0.0
         own = float(summary["scatter"]) if summary["freedom"] > 0.5 else 0.0
         sources, stops, chosen = attempts["source"].tolist(), attempts["stop"].tolist(), summary["chosen"]
         for index in attempts["cost"].argsort().tolist():

@@ -40,10 +40,8 @@ def add_map_axes(
     figure: Figure, left: float, top: float, width: float, height: float, box: Box
 ) -> tuple[Axes, Axes]:
     """Axes that show `box`, placed in inches; and beside them, axes for the key to its colours."""
-    axes, key = (
-        add_axes(figure, left, top, width, height),
-        add_axes(figure, left + width + 0.2, top, 0.18, height),
-    )
+    axes = add_axes(figure, left, top, width, height)
+    key = add_axes(figure, left + width + 0.2, top, 0.18, height)
     axes.set(
         xlim=(box.left, box.right), ylim=(box.bottom, box.top), autoscale_on=False, facecolor=look.STRIPE
     )

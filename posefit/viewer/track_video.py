@@ -35,10 +35,8 @@ def write_track_video(
                 continue
             if writer is None:
                 rate = _PHOTOS_A_SECOND if view.time is None else frame_rate(view.path)
-                writer, size = (
-                    cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, view.size),
-                    view.size,
-                )
+                writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, view.size)
+                size = view.size
                 if not writer.isOpened():
                     raise InputError(
                         "--video", "this build of OpenCV cannot write MP4. Install opencv-python-headless."

@@ -47,10 +47,8 @@ class Gauge:
     def _extent(self) -> tuple[Floats, float]:
         """The bundle's middle and its size."""
         used = np.flatnonzero(self._is_used)
-        centres, distances = (
-            self._fit.model.charts.centres[used],
-            np.linalg.norm(self._fit.state.poses[used, 4:], axis=1),
-        )
+        centres = self._fit.model.charts.centres[used]
+        distances = np.linalg.norm(self._fit.state.poses[used, 4:], axis=1)
         return centres.mean(axis=0), float(
             statistics.median(distances.tolist()) + np.ptp(centres, axis=0).max()
         )

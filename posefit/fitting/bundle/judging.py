@@ -40,13 +40,11 @@ class Outcome:
         kept: Mask,
         control: Control | None,
     ) -> None:
-        self.task, self.history, self.control, self.model, self.stop = (
-            task,
-            history,
-            control,
-            fit.model,
-            fit.stop,
-        )
+        self.task = task
+        self.history = history
+        self.control = control
+        self.model = fit.model
+        self.stop = fit.stop
         self.hidden, self.usable, self.kept = hidden, usable, kept
         self.state, bases, self.values, slopes = fit.described(fit.state)
         views, count, last = fit.views, fit.frame_count, history[-1]

@@ -161,10 +161,8 @@ def _by_frames(fit: JointFit, gauge: Gauge, open_points: Mask, wants_covariance:
     )
     if wants_covariance:
         covariance = anchored.covariance()
-        spread.frames, spread.columns = (
-            reduction.block_covariances(covariance),
-            covariance[:cameras, :cameras],
-        )
+        spread.frames = reduction.block_covariances(covariance)
+        spread.columns = covariance[:cameras, :cameras]
         spread.points = shape.by_direction(covariance.diagonal()[cameras:])
     return spread
 

@@ -272,10 +272,8 @@ class PointFit(JointFit):
             in_frames &= self.now.bases[:frames].any(axis=2)
         dropped = is_lost[6 * frames :].nonzero()[0].tolist(), in_frames, arrow.dropped_in_blocks
         sums = self.views.counts, self.linearised.squares, self.linearised.losses
-        state, rank = (
-            self.state._replace(points=np.zeros((0, 3))),
-            arrow.block_rank + arrow.kept_rank,
-        )
+        state = self.state._replace(points=np.zeros((0, 3)))
+        rank = arrow.block_rank + arrow.kept_rank
         self.history.append(Step(state, cost, *sums, damping, rank, *dropped))
         self._watch(self.history[-1])
         is_slight = self._gain < _SLIGHT_GAIN * cost and self._gain < self.scatter**2 / 8
