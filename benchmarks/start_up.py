@@ -8,19 +8,29 @@ import time
 from pathlib import Path
 
 from benchmarks.timing import race
+from posefit.examples.calibration import TRUTH
 
 DATA = Path(__file__).parents[1] / "data"
+PHOTOS = [DATA / "calibration/photos", "--board", "chessboard:9x6:25mm"]
+FIRST_RUNS = {
+    **{f"run {name}": ["run", DATA / name / "scene.yaml"] for name in ("cube", "landmarks", "rig")},
+    "experiment": ["experiment", DATA / "noise/experiment.yaml"],
+    "calibrate": ["calibrate", *PHOTOS],
+    "track": ["track", *PHOTOS, "--camera", "lens.yaml"],
+    "bundle": ["bundle", DATA / "bundle/scene.yaml", "--control", DATA / "bundle/gcp_list.txt"],
+}
 
 
 def start_up():
     """each first run with an empty compile cache, and a compiled small run beside Python's own imports"""
-    for example in ("cube", "calibration"):
+    for name, command in FIRST_RUNS.items():
         with tempfile.TemporaryDirectory() as folder:
-            arguments = ["-m", "posefit", "run", DATA / example / "scene.yaml", "--out", folder]
+            TRUTH.save(Path(folder, "lens.yaml"))
+            arguments = ["-m", "posefit", *command, "--out", Path(folder, "out")]
             began = time.perf_counter()
             _python(folder, *arguments)
-            print(f"  {example}, first run: {time.perf_counter() - began:.1f} s", flush=True)
-            if example == "cube":
+            print(f"  {name}, first run: {time.perf_counter() - began:.1f} s", flush=True)
+            if name == "run cube":
                 _compiled_run(folder, arguments)
 
 
@@ -37,5 +47,9 @@ def _compiled_run(folder, arguments):
 
 
 def _python(cache, *arguments):
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "XDG_CACHE_HOME": cache}
-    subprocess.run([sys.executable, *arguments], env=environment, check=True, capture_output=True)
+    environment = os.environ | {
+        "PYTHONPATH": str(DATA.parent),
+        "NUMBA_CACHE_DIR": cache,
+        "XDG_CACHE_HOME": cache,
+    }
+    subprocess.run([sys.executable, *arguments], cwd=cache, env=environment, check=True, capture_output=True)

@@ -101,7 +101,7 @@ class PoseCell:
         return {
             "trials": count,
             "seen": seen,
-            "sigma_stated": self._job.sigma is not None,
+            "sigma_stated": int(self._job.sigma is not None),
             **error_columns("position", shifts, float(self._bounds[0])),
             **error_columns("angle", turns, float(self._bounds[1])),
             **error_columns("target", moves, float(self._bounds[2])),

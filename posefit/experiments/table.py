@@ -49,7 +49,7 @@ class Table(Sequence[Record]):
         notes = ["position is the camera's place in the world, in the scene's unit; angle is in degrees."]
         if "target" in self.quantities:
             notes.append("target is the points' centre as the camera sees it: how well an object is located.")
-        if any(row.get("sigma_stated") is False and row.ambiguous > _OFTEN for row in self.rows):
+        if any(row.get("sigma_stated") == 0 and row.ambiguous > _OFTEN for row in self.rows):
             notes.append(
                 "The fits were not told the noise. With stated: true under noise, fewer may be ambiguous."
             )

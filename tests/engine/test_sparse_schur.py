@@ -3,7 +3,8 @@ import pytest
 
 from posefit.engine import tracks
 from posefit.engine.sparse_map import ColumnMap
-from posefit.engine.sparse_schur import SparseArrow, SparseReduction, Structure
+from posefit.engine.sparse_schur import SparseArrow, SparseReduction
+from posefit.engine.sparse_structure import Groups, Structure
 
 
 def test_blocks_are_inverted_without_their_dependent_and_held_columns():
@@ -39,10 +40,9 @@ def test_a_step_is_that_of_dense_least_squares():
 
     first = np.append(0, np.count_nonzero(dense_map, axis=1).cumsum())
     to_runs = ColumnMap(first, dense_map.nonzero()[1].copy(), dense_map[dense_map != 0])
-    structure = Structure(
-        points * np.arange(runs + 1), point_idx, points, width, *np.divmod(np.arange(kept), 5)
-    )
+    groups = Groups(*np.divmod(np.arange(kept), 5), np.zeros(runs, int))
+    structure = Structure(points * np.arange(runs + 1), point_idx, points, width, groups)
     arrow = SparseArrow(structure, rows, by_run.mT @ by_run, turns, to_runs, None)
-    kept_step, point_steps, promised = SparseReduction(arrow).step()
+    kept_step, point_steps, promised, *_ = SparseReduction(arrow).step()
     assert np.append(kept_step, point_steps) == pytest.approx(expected, abs=1e-9)
     assert promised == pytest.approx(0.5 * residuals @ whole @ expected)

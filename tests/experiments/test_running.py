@@ -88,7 +88,7 @@ def test_the_table_has_rows_and_columns(table):
         list(table["sigma"]) == [0.25, 0.25, 1, 1] and table[1]["start_error"] == table[1].start_error == 10
     )
     assert table.to_dict()["angle_rms"] == [row["angle_rms"] for row in table]
-    assert len(repr(table).splitlines()) == 5 and len(table.plot().axes) == 6
+    assert len(repr(table).splitlines()) == 5 and len(table.plot().axes) == 9
     with pytest.raises(KeyError, match="Did you mean 'angle_rms'"):
         table["angel_rms"]
 
