@@ -1,12 +1,14 @@
 """Rigs beside OpenCV."""
 
 from collections import Counter
+from functools import partial
 
 import cv2
 import numpy as np
 
 import posefit
 from benchmarks import rig_scenes
+from benchmarks.photos import DATA
 from benchmarks.rig_scenes import BOARD, LENS
 from benchmarks.timing import race, report
 
@@ -31,19 +33,28 @@ def calibrate_multiview(points, pixels, size):
 
 
 def rigs():
-    """a rig of opencv5 lenses and a flat board, against OpenCV with the calibrations that it needs first"""
+    """opencv5 lenses, a flat board and outliers kept, against OpenCV with the calibrations that it needs first"""
     rng = np.random.default_rng(0)
-    cases = {f"pair, {frames} frames": rig_scenes.pair(rng, frames).pixels for frames in (13, 40)}
-    for case, pixels in (cases | {"ring of 8, 96 frames": rig_scenes.ring(rng).pixels}).items():
-        peers = [stereo_calibrate] if len(pixels) == 2 else []
-        for peer in peers + [calibrate_multiview] * hasattr(cv2, "calibrateMultiview"):
-            sizes = [LENS.size] * len(pixels)
-            times = race(
-                lambda: posefit.calibrate_rig(BOARD, pixels, sizes, "opencv5", board_shape="flat").rig,  # noqa: B023
-                lambda: peer(BOARD, pixels, LENS.size),  # noqa: B023
-                rounds=3,
-            )
-            report(case, *times, peer.__name__)
+    for frames in 13, 40:
+        _rig_case(f"pair, {frames} frames", rig_scenes.pair(rng, frames).pixels, LENS.size)
+    _rig_case("ring of 8, 96 frames", rig_scenes.ring(rng).pixels, LENS.size)
+    if (folder := DATA / "photos-opencv-stereo").is_dir():
+        photos = [sorted(folder.glob(f"{side}*.jpg")) for side in ("left", "right")]
+        pixels = [[posefit.detect(path, "chessboard:9x6").pixels for path in each] for each in photos]
+        _rig_case("OpenCV's 13 real pairs", np.array(pixels), (640, 480))
+
+
+def _rig_case(case, pixels, size):
+    def ours(outliers):
+        sizes, options = [size] * len(pixels), {"board_shape": "flat", "outliers": outliers}
+        return lambda: posefit.calibrate_rig(BOARD, pixels, sizes, "opencv5", **options).rig
+
+    peers = [stereo_calibrate] * (len(pixels) == 2) + [calibrate_multiview] * hasattr(
+        cv2, "calibrateMultiview"
+    )
+    for peer in peers:
+        kept, theirs, screened = race(ours("keep"), partial(peer, BOARD, pixels, size), ours("auto"))
+        report(case, kept, theirs, f"{peer.__name__}; looking for outliers too, {theirs / screened:.1f}×")
 
 
 def ring_errors(result, truth):
