@@ -19,7 +19,8 @@ from posefit.engine.cholesky import PivotedCholesky
 from posefit.engine.lanes import aligned_zeros, padded
 from posefit.engine.schur import block_roots
 from posefit.engine.sparse_map import ColumnMap
-from posefit.engine.sparse_structure import Structure
+from posefit.engine.sparse_structure import Structure, spans_of
+from posefit.engine.threads import share_out
 from posefit.engine.tracks import Pattern
 
 _MOST_GRADIENT_STEPS = 500
@@ -236,7 +237,12 @@ class SparseReduction:
             product, tiles = np.zeros(by_run.shape), self._tiles
         else:
             product, tiles = -self._pulls(self.followed(kept)), arrow.half_normals
-        kernels.multiply_tiles(self._pattern, tiles, by_run, product)
+        parts = [
+            (span, np.zeros(by_run.shape)) for span in spans_of(self._pattern.first, len(tiles) // 4 + 1)
+        ]
+        share_out(lambda part: kernels.multiply_tiles(*part[0], self._pattern, tiles, by_run, part[1]), parts)
+        for _, part in parts:
+            product += part
         return arrow.gathered(product) + self._damping * arrow.scales * kept
 
     def _by_gradients(self, right: Floats) -> Floats:

@@ -42,7 +42,10 @@ class Structure:
         size = int(slot.max(initial=-1)) + 1
         self.groups_shape = int(group.max(initial=0)) + 1, size, size
         self.pivot_idx = (group * size + slot) * size + slot  # each column's place on its group's diagonal
-        self._run_spans, self._block_spans = _spans(run_first, _CHUNK // 4), _spans(self.tracks.first, _CHUNK)
+        self._run_spans, self._block_spans = (
+            spans_of(run_first, _CHUNK // 4),
+            spans_of(self.tracks.first, _CHUNK),
+        )
 
     @cached_property
     def pattern(self) -> Pattern | None:
@@ -76,7 +79,8 @@ class Structure:
         _over(self._block_spans, kernel, arguments)
 
 
-def _spans(first: Ints, chunk: int) -> list[tuple[int, int]]:
+def spans_of(first: Ints, chunk: int) -> list[tuple[int, int]]:
+    """Ranges of about `chunk` entries each, for the threads."""
     if first[-1] <= _CHUNK:
         return [(0, len(first) - 1)]
     starts = np.searchsorted(first, np.arange(0, first[-1] + 1, max(chunk, first[-1] // 64)))

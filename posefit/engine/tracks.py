@@ -356,10 +356,12 @@ def _mixed(middle: Any, rows: Floats, at: int, stride: int) -> Any:
 
 
 @kernel
-def multiply_tiles(pattern: Pattern, tiles: Floats, vector: Floats, product: Floats) -> None:
-    """Add (T + Tᵀ) `vector` to `product`. Both are (V, w padded), and the vector's padding is 0."""
+def multiply_tiles(
+    first: int, end: int, pattern: Pattern, tiles: Floats, vector: Floats, product: Floats
+) -> None:
+    """Add (T + Tᵀ) `vector` to `product`, for these runs' tiles. Both are (V, w padded); the vector's padding is 0."""
     width, lanes = tiles.shape[1], tiles.shape[2]
-    for run in range(len(pattern.first) - 1):
+    for run in range(first, end):
         for tile in range(pattern.first[run], pattern.first[run + 1]):
             other_at = lanes * pattern.partners[tile]
             for j in range(width):
