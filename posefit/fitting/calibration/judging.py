@@ -201,7 +201,7 @@ class LensJudgement:
         if self._pattern.rms > max(0.3 * rms, 1e-5 * self._diagonal):
             message = f"The residuals form a pattern of {self._pattern.rms:.2g} px over the image."
             mend = (
-                "No model follows it: are all the photos from one camera?"
+                "No model follows it; a flexing board or a second camera can cause that."
                 if self._candidates
                 else "Try a richer model, or auto."
             )
