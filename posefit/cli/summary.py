@@ -235,9 +235,9 @@ def _calibration(calibration: Record, camera_count: int) -> str:
         spread = sorted(value for row in camera.uncertainty_px for value in row if value is not None)
         if spread:
             name = f"{camera.name}'s" if camera_count > 1 else "The"
-            median, worst = spread[len(spread) // 2], spread[-1]
+            median, worst = (float(f"{size:.2g}") for size in (spread[len(spread) // 2], spread[-1]))
             facts.append(
-                f"{name} lens is uncertain by {median:.2g} px over half the image, {worst:.2g} at worst."
+                f"{name} lens is uncertain by {median:g} px over half the image, {worst:g} at worst."
             )
     return " ".join(facts)
 

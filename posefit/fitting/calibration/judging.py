@@ -13,6 +13,7 @@ from posefit.errors import listed
 from posefit.fitting.advice import Warnings
 from posefit.fitting.calibration import maps
 from posefit.fitting.calibration.choice import Candidate, widening
+from posefit.fitting.calibration.mixtures import other_cameras
 from posefit.fitting.calibration.unfolding import fold
 from posefit.fitting.calibration.zooms import other_zooms
 from posefit.fitting.joint.linearise import linearise
@@ -159,6 +160,10 @@ class LensJudgement:
     def why_poor(self, scene: Scene) -> Iterator[str]:
         """Mistakes that leave small residuals."""
         if not self._terms:
+            return
+        if len(scene.cameras) == 1 and (samples := other_cameras(self._fit, scene.photo_names)):
+            mend = "Calibrate each by itself, or all as a rig, with --camera NAME=FILES."
+            yield f"Photos such as {listed(samples)} look to be from different cameras or lenses. {mend}"
             return
         views, changes = other_zooms(self._fit, self._index)
         if len(views):

@@ -3,6 +3,7 @@
 import pickle
 import re
 import tracemalloc
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -146,6 +147,16 @@ def test_photos_from_two_zooms_are_named(others):
         for frame, change in re.findall(r"(\d+) \((.\d+)%", result.warnings[0].message)
     }
     assert result.verdict == "poor_fit" and named == pytest.approx(dict.fromkeys(range(others), 10), abs=2)
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "good"), (25, "poor_fit")])
+def test_photos_from_two_cameras_are_told_by_their_names(shift, verdict):
+    pixels = np.concatenate([views(0, 8, sigma=0.1), views(1, 8, USUAL.replace(cx=650 + shift), sigma=0.1)])
+    scene = calibrate(pixels, **PLAIN).scene
+    frames = [replace(frame, name=f"cam{k // 8}_{k % 8}.png") for k, frame in enumerate(scene.frames)]
+    result = posefit.solve(replace(scene, frames=tuple(frames)))
+    assert result.verdict == verdict
+    assert not shift or "cam0_0.png, cam1_0.png" in result.warnings[0].message
 
 
 def test_a_size_given_as_height_and_width_is_named():
