@@ -53,8 +53,8 @@ def _rig_case(case, pixels, size):
         cv2, "calibrateMultiview"
     )
     for peer in peers:
-        kept, theirs, screened = race(ours("keep"), partial(peer, BOARD, pixels, size), ours("auto"))
-        report(case, kept, theirs, f"{peer.__name__}; looking for outliers too, {theirs / screened:.1f}×")
+        kept, screened = (race(ours(each), partial(peer, BOARD, pixels, size)) for each in ("keep", "auto"))
+        report(case, *kept, f"{peer.__name__}; looking for outliers too, {screened[1] / screened[0]:.1f}×")
 
 
 def ring_errors(result, truth):

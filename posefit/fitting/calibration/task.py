@@ -6,11 +6,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from posefit.engine.arrays import Floats, blank
+from posefit.engine.arrays import Floats, as_floats, blank
 from posefit.engine.options import Options
 from posefit.errors import InputError, suggestion
 from posefit.fitting.calibration.maps import diagonal_of
 from posefit.fitting.joint.model import Model
+from posefit.fitting.joint.poses import frame_centres
 from posefit.fitting.joint.problem import TOLERANCE
 from posefit.fitting.joint.views import Charts, views_of
 from posefit.fitting.knowledge import Knowledge, Prior, expand_groups, read_start, resolve
@@ -143,10 +144,9 @@ class Task:
     @cached_property
     def charts(self) -> Charts:
         views, count, cameras = self.views, len(self.scene.pose_idx), len(self.scene.cameras)
-        first = views.first[views.frame.searchsorted(np.arange(count + 1))]
-        centres = np.zeros((count + cameras, 3))
-        sums = np.add.reduceat(self.points.take(views.point_idx, axis=0), first[:-1])
-        centres[:count] = sums / (first[1:] - first[:-1])[:, None]
+        centres = frame_centres(
+            views.frame, views.first, views.point_idx, as_floats("points", self.points), count + cameras
+        )
         setups = blank(SETUP, 1 + len(self.frame_knowledge))
         setup_idx = np.zeros(len(centres), dtype=np.int64)
         for frame, knowledge in enumerate(self.frame_knowledge):

@@ -27,6 +27,9 @@ def other_zooms(fit: JointFit, camera: int) -> tuple[Ints, Floats]:
     freedom, none = 2 * int(views.counts[own].sum()) - 7 * len(own) - len(terms), (own[:0], np.zeros(0))
     if len(own) < 3 or freedom < _LEAST_FREEDOM or focal.keys().isdisjoint(terms):
         return none
+    errors = fit.linearised.losses[own] / views.counts[own]
+    if errors.max() * len(own) < (1 + _EXPLAINED) * errors.sum():  # the other zoom's views would stand out
+        return none
     normals = fit.linearised.normals[own]
     zoomed = _with_own_changes(normals, np.array([[focal.get(term, 0.0) for term in terms]]))
     cost = zoomed.arrow.kept[-1, -1] / 2

@@ -17,7 +17,7 @@ from posefit.geometry.rotation import (
     quaternion_at,
     turned,
 )
-from posefit.geometry.vectors import Vector, axis, cross, dot, plus, store_vector, times, vector_at
+from posefit.geometry.vectors import Vector, axis, cross, dot, plus, scaled, store_vector, times, vector_at
 
 _NEW_VIEWPOINT = 0.03  # in radians, or as a share of the distance
 _SAME_TURN = math.cos(_NEW_VIEWPOINT / 2)
@@ -61,6 +61,21 @@ def move_poses(
                 for k in range(6):
                     new_bases[i, j, k] = work.basis[j, k]
     return moved, new_bases, values, slopes
+
+
+@kernel
+def frame_centres(view_frame: Ints, view_first: Ints, point_idx: Ints, points: Floats, count: int) -> Floats:
+    """(count, 3): the mean of the points that each frame sees; 0 for the poses after the frames'."""
+    centres, seen = np.zeros((count, 3)), np.zeros(count)
+    for view, frame in enumerate(view_frame):
+        for point in point_idx[view_first[view] : view_first[view + 1]]:
+            store_vector(
+                centres[frame], 0, plus(vector_at(centres[frame], 0), 1.0, vector_at(points[point], 0))
+            )
+            seen[frame] += 1.0
+    for frame in range(count):
+        store_vector(centres[frame], 0, scaled(1.0 / max(seen[frame], 1.0), vector_at(centres[frame], 0)))
+    return centres
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from posefit.engine.arrays import Floats, as_floats
+from posefit.engine.arrays import Floats, Ints, as_floats
 from posefit.engine.options import Options
 from posefit.errors import InputError, positive_number
 from posefit.fitting import inputs
@@ -49,8 +49,9 @@ def calibrate_rig(
         SceneCamera(lens, name) if isinstance(lens, Camera) else unknown_camera(lens, model, name)
         for name, lens in lenses.items()
     ]
+    point_idx = np.arange(len(rows))
     frames = [
-        _frame(f"pixels[{name}][{frame}]", str(frame), index, len(rows), given)
+        _frame(f"pixels[{name}][{frame}]", str(frame), index, point_idx, given)
         for frame, moment in enumerate(zip(*(views[name] for name in lenses), strict=True))
         for index, (name, given) in enumerate(zip(lenses, moment, strict=True))
         if given is not None
@@ -75,7 +76,7 @@ def fit_rig_pose(
     rows, given = inputs.read_points(points), read_start(start)
     values = given.to_dict() if isinstance(given, Pose) else given
     frames = [
-        replace(_frame(f"pixels[{name}]", "0", index, len(rows), seen), start=values)
+        replace(_frame(f"pixels[{name}]", "0", index, np.arange(len(rows)), seen), start=values)
         for index, (name, seen) in enumerate(zip(rig.names, _for_each_camera(pixels, rig), strict=True))
         if seen is not None
     ]
@@ -161,8 +162,8 @@ def _stacked(views: list[Any]) -> Floats:
     )
 
 
-def _frame(place: str, name: str, camera_idx: int, count: int, pixels: ArrayLike) -> Frame:
-    return Frame(name, *seen_pixels(place, np.arange(count), pixels), camera_idx=camera_idx)
+def _frame(place: str, name: str, camera_idx: int, point_idx: Ints, pixels: ArrayLike) -> Frame:
+    return Frame(name, *seen_pixels(place, point_idx, pixels), camera_idx=camera_idx)
 
 
 def _scene(

@@ -16,7 +16,7 @@ from posefit.engine.arrays import Floats, Ints, Mask, as_floats
 from posefit.engine.compiled import kernel, routine
 from posefit.errors import InputError
 from posefit.fitting.joint.views import Views
-from posefit.fitting.rig.matrices import aligning, inverted
+from posefit.fitting.rig.matrices import aligning, inverted, rotation_of
 from posefit.fitting.rig.turns import Turns
 from posefit.geometry.vectors import ZERO, dot, plus, store_vector, times, unit, vector_at
 
@@ -72,7 +72,7 @@ def _fill_rays(in_cam: Floats, rays: Floats) -> float:
 
 @routine
 def _gaps(pose: Floats, probes: Floats, rays: Floats) -> float:
-    rotation, total = (vector_at(pose[0], 0), vector_at(pose[1], 0), vector_at(pose[2], 0)), 0.0
+    rotation, total = rotation_of(pose), 0.0
     for k in range(len(rays)):
         moved = plus(times(rotation, vector_at(probes[:, k], 0)), 1.0, vector_at(pose[:, 3], 0))
         gap = plus(vector_at(rays[k], 0), -1.0 / math.sqrt(dot(moved, moved) + 1e-300), moved)

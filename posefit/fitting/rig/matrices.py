@@ -5,11 +5,13 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dgesvd
 
-from posefit.engine.arrays import Floats
+from posefit.engine.arrays import Floats, as_floats
+from posefit.engine.compiled import formula, kernel
 from posefit.fitting.joint.starts import rotation_matrices
+from posefit.fitting.pose.parameters import store_quaternion
 from posefit.geometry.pose import Pose
-from posefit.geometry.rotation import quaternion_from_matrix
-from posefit.geometry.vectors import cross, dot
+from posefit.geometry.rotation import product, quaternion_from_matrix
+from posefit.geometry.vectors import Matrix, cross, dot, store_vector, transposed, vector_at
 
 
 def as_matrices(sevens: Floats) -> Floats:
@@ -26,15 +28,37 @@ def as_matrix(pose: Pose) -> Floats:
 
 
 def as_sevens(matrices: Floats) -> Floats:
-    quaternions = np.array([quaternion_from_matrix(rows) for rows in matrices[:, :3, :3].tolist()])
-    return np.column_stack([quaternions * np.copysign(1, quaternions[:, :1]), matrices[:, :3, 3]])
+    return _as_sevens(as_floats("poses", matrices))
+
+
+@kernel
+def _as_sevens(matrices: Floats) -> Floats:
+    sevens = np.empty((len(matrices), 7))
+    for i, matrix in enumerate(matrices):
+        q = quaternion_from_matrix(rotation_of(matrix))
+        store_quaternion(sevens[i], product((math.copysign(1.0, q[0]), 0.0, 0.0, 0.0), q))
+        store_vector(sevens[i], 4, vector_at(matrix[:, 3], 0))
+    return sevens
 
 
 def inverted(matrices: Floats) -> Floats:
-    inverse = np.zeros(matrices.shape)
-    inverse[..., :3, :3], inverse[..., 3, 3] = matrices[..., :3, :3].mT, 1
-    inverse[..., :3, 3:] = -inverse[..., :3, :3] @ matrices[..., :3, 3:]
-    return inverse
+    return _inverted(as_floats("poses", matrices).reshape(-1, 4, 4)).reshape(matrices.shape)
+
+
+@kernel
+def _inverted(matrices: Floats) -> Floats:
+    inverses = np.zeros(matrices.shape)
+    for i, matrix in enumerate(matrices):
+        for k, row in enumerate(transposed(rotation_of(matrix))):
+            store_vector(inverses[i, k], 0, row)
+            inverses[i, k, 3] = -dot(row, vector_at(matrix[:, 3], 0))
+        inverses[i, 3, 3] = 1.0
+    return inverses
+
+
+@formula
+def rotation_of(matrix: Floats) -> Matrix:
+    return vector_at(matrix[0], 0), vector_at(matrix[1], 0), vector_at(matrix[2], 0)
 
 
 def aligning(source: Floats, target: Floats) -> Floats:

@@ -61,7 +61,9 @@ def _calibrate(scene: Scene, is_free: list[bool]) -> Result:
     task, options = Task(scene), scene.options
     known = {index: as_matrix(each.pose) for index, each in enumerate(scene.cameras) if each.pose}
     table = _connected(scene, task.views)
-    alone = [_fit_alone(camera_alone(scene, index)) for index in range(len(is_free))]
+    # Each camera alone is only a start, so the user's limits do not apply to it.
+    unlimited = replace(scene, options=replace(options, max_iterations=None, max_error=None, loss="squared"))
+    alone = [_fit_alone(camera_alone(unlimited, index)) for index in range(len(is_free))]
     cam_from_world, kept = _gathered(task.views, alone)
 
     turns = turns_of(scene.points)
@@ -82,8 +84,11 @@ def _calibrate(scene: Scene, is_free: list[bool]) -> Result:
         is_late = timing.with_their_partners(
             views, miss > max(linking.AGREEING, _FAR_OFF * timing.usual(miss))
         )
-    kept &= np.isfinite(residual_lengths(views, model, start)) & ~is_late[views.view_idx]
+    kept &= ~is_late[views.view_idx]
     first = fit = adjust(views.keeping(kept), model, start, options)
+    if not fit.history:  # some points are out of sight at the start
+        kept &= np.isfinite(residual_lengths(views, model, start))
+        first = fit = adjust(views.keeping(kept), model, start, options)
     if options.outliers == "auto":
         fit, also_late = timing.keep_in_step(fit, noise, options)
         is_late |= also_late
@@ -111,11 +116,10 @@ def _connected(scene: Scene, views: Views) -> Ints:
 
 
 def _fit_alone(scene: Scene) -> _Alone:
-    """Only a start, unless a model is to be chosen; and so the user's limits do not apply."""
-    options = replace(scene.options, max_iterations=None, max_error=None, loss="squared")
     (own,) = scene.cameras
-    choices = tuple(name for name in own.lens_choices if name not in _TOO_PLAIN) or own.lens_choices
-    task = Task(replace(scene, cameras=(replace(own, lens_choices=choices),), options=options), ROUGH)
+    if choices := tuple(name for name in own.lens_choices if name not in _TOO_PLAIN):
+        scene = replace(scene, cameras=(replace(own, lens_choices=choices),))
+    task, options = Task(scene, ROUGH), scene.options
     if len(task.candidates) > 1:
         fit, kept, candidates = fit_lens(task)
     else:
