@@ -24,6 +24,7 @@ from posefit.fitting.job import Job, Outcome
 from posefit.fitting.knowledge import as_names, read_start, resolve
 from posefit.fitting.pose.judging import FINEST_NOISE, WIDEST_INTERVAL
 from posefit.fitting.warm_up import warm_up
+from posefit.geometry.axes import axes_of
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.scene.boards import Board, parse_board
@@ -231,11 +232,9 @@ def _may_lean_either_way(outcome: Outcome) -> bool:
     spread = float(outcome.summary["noise"]) * _turn_spread(outcome)
     if not spread > _HARMLESS_SPREAD:
         return False
-    in_cam = pose_from_values(outcome.summary["values"]).apply(outcome.job.points)
-    centre = in_cam.mean(axis=0)
-    sizes, axes = np.linalg.eigh((in_cam - centre).T @ (in_cam - centre))
-    tilt = math.acos(min(abs(axes[:, 0] @ centre) / float(np.linalg.norm(centre)), 1.0))
-    return bool(sizes[0] < 0.01 * sizes[1] and tilt < 3 * spread)
+    axes = axes_of(pose_from_values(outcome.summary["values"]).apply(outcome.job.points))
+    tilt = math.acos(min(float(abs(axes.normal @ axes.centre) / np.linalg.norm(axes.centre)), 1.0))
+    return bool(axes.spreads[0] < 0.01 * axes.spreads[1] and tilt < 3 * spread)
 
 
 def _is_beside(seen: Detection, earlier: Floats) -> bool:

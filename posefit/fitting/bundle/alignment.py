@@ -13,7 +13,7 @@ FEWEST_PLACES = 3
 ORDER = "Give easting before northing, and longitude before latitude."
 
 _FLAT = 0.1  # thickness over length
-_PLAINLY = 4.0  # times the RMS miss
+_PLAINLY = 4.0  # times the median miss
 _STEEP = math.sin(math.radians(30))
 
 
@@ -27,7 +27,8 @@ def align(in_model: Floats, in_world: Floats, sight: Floats) -> tuple[Similarity
             "three control points, each marked in two images, or three cameras' positions, with their heights"
         )
         raise InputError("control", f"{len(in_model)} places tie the model to the world. It needs {need}.")
-    if not min(_width(in_model), _width(in_world)) > 1e-3:
+    (_, model_width), (thickness, width) = _proportions(in_model), _proportions(in_world)
+    if not min(model_width, width) > 1e-3:
         raise InputError(
             "control", "its places lie on a line, about which the model could turn. Add one to the side."
         )
@@ -35,20 +36,16 @@ def align(in_model: Floats, in_world: Floats, sight: Floats) -> tuple[Similarity
     can_tell = len(in_model) > FEWEST_PLACES + 1
     looks_up = (similarity.rigid.rotation_matrix @ sight)[2] > _STEEP
     # From above, flat places in a bent model may fit their mirror image better by chance.
-    if can_tell and miss > _PLAINLY * mirrored_miss and (looks_up or _thickness(in_world) > _FLAT):
+    if can_tell and miss > _PLAINLY * mirrored_miss and (looks_up or thickness > _FLAT):
         misses = f"they miss the model by {miss:.3g}, and its mirror image by {mirrored_miss:.3g}"
         raise InputError("control", f"its places look mirrored: {misses}. {ORDER}")
     return similarity, bool(looks_up and not (can_tell and mirrored_miss > _PLAINLY * miss))
 
 
-def _thickness(places: Floats) -> float:
-    through, _, along = axes_of(places).spreads
-    return math.sqrt(max(through, 0.0) / along)
-
-
-def _width(places: Floats) -> float:
-    _, across, along = axes_of(places).spreads
-    return math.sqrt(max(across, 0.0) / (along or 1.0))
+def _proportions(places: Floats) -> list[float]:
+    """Thickness and width, over length."""
+    *lesser, along = axes_of(places).spreads
+    return [math.sqrt(max(spread, 0.0) / (along or 1.0)) for spread in lesser]
 
 
 def _fitted(in_model: Floats, in_world: Floats) -> tuple[Similarity, float]:

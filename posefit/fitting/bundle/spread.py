@@ -123,9 +123,8 @@ def _has_full_rank(reduction: SparseReduction, motions: Floats, least_pivot: flo
 def _in_weak_groups(fit: PointFit, reduction: SparseReduction, is_parameter: Mask) -> Mask:
     """The columns that are open even with all other groups held; and all of a frame that has one."""
     structure, is_sound = fit.arrow.structure, fit.arrow.is_kept
-    if (
-        np.count_nonzero(np.bincount(fit.views.frame, fit.views.counts)) > 2
-    ):  # of two, each holds the free scale
+    # Of two frames, each holds the free scale.
+    if np.count_nonzero(np.bincount(fit.views.frame, fit.views.counts)) > 2:
         is_sound = reduction.group_roots().take(structure.pivot_idx) > 0
     is_lost = is_parameter & ~is_sound
     is_weak = np.bincount(structure.group, is_lost)[structure.group] > 0

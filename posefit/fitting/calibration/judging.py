@@ -174,10 +174,8 @@ class LensJudgement:
             yield f"The focal length differs from the usual one in {named}. {mend}"
         if (size := self.camera.size) and self._outside(size) and not self._outside(size[::-1]):
             yield (
-                "Some pixels lie outside the {}×{} image, and none would with its sides exchanged. ".format(
-                    *size
-                )
-                + "Give the size as width and height, and each pixel as column and row."
+                f"Some pixels lie outside the {size[0]}×{size[1]} image, and none would with its sides exchanged. "
+                "Give the size as width and height, and each pixel as column and row."
             )
 
     def _outside(self, size: tuple[int, ...]) -> int:

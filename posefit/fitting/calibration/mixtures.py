@@ -19,14 +19,14 @@ _LEAST_CHANGE = 0.01  # of the focal length, in it or in the centre
 
 def other_cameras(fit: JointFit, names: Sequence[str]) -> list[str]:
     """A view of each group that has a lens of its own; mostly there is none. The fit is of one camera."""
-    used = fit.views.counts.nonzero()[0]
     if all(name.isdecimal() for name in names):
         return []
+    used = fit.views.counts.nonzero()[0]
+    normals = fit.linearised.normals[used]
+    is_linear = [term in ("f", *LINEAR) for term in fit.model.terms[0]]
     for parts in _groupings([names[view] for view in used.tolist()]):
         _, firsts, group = np.unique(parts, return_index=True, return_inverse=True)
-        normals = fit.linearised.normals[used]
         steps, gains = zip(*(_own_step(normals[group == index]) for index in range(len(firsts))), strict=True)
-        is_linear = [term in ("f", *LINEAR) for term in fit.model.terms[0]]
         change = np.ptp(steps, axis=0)[is_linear].max(initial=0.0) / fit.state.lenses[0, FX]
         if sum(gains) > _EXPLAINED * normals[:, -1, -1].sum() and change > _LEAST_CHANGE:
             return [names[view] for view in used[firsts].tolist()]

@@ -25,11 +25,8 @@ from posefit.geometry.lenses.models import FIELD, FX, FY, LINEAR
 # Focal lengths at the image's centre, in diagonals, the likeliest first.
 _LADDER, _WIDE_LADDER = (0.65, 2.0, 0.3, 6.0), (0.3, 0.65, 0.15, 2.0)
 _DIRECT, _QUICK = 4, 10  # steps to settle
-_MOST_ZOOMS, _SLIGHT, _SURE = (
-    3,
-    0.25,
-    5.0,
-)  # a zoom must be this share of the focal length, and so many sigmas
+_MOST_ZOOMS = 3
+_SLIGHT, _SURE = 0.25, 5.0  # a zoom must be this share of the focal length, and so many sigmas
 _MOST_TRIMS = 4
 _IDENTITY = np.array([[1.0, 0, 0, 0, 0, 0, 0]])
 _SAME_POSE = math.cos(math.radians(4) / 2)
@@ -102,9 +99,8 @@ def _refocused(fit: JointFit) -> Floats | None:
     # A long lens shows in the fading of perspective, which is linear in 1 / f.
     zoom = 1 / max(1 - share, 0.25) if share > 0 else math.exp(max(share, -0.8))
     lens[[FX, FY]] *= zoom
-    if (
-        zoom < 1 and lens[models.FAMILY] == models.PERSPECTIVE
-    ):  # a short one bends so much that its poses need k1
+    # A short lens bends so much that its poses need k1.
+    if zoom < 1 and lens[models.FAMILY] == models.PERSPECTIVE:
         lens[models.K1] = (lens[models.K1] + bend - bend_by_focal * step) * (zoom * zoom if kk > 0 else 1)
     return lens
 
@@ -139,10 +135,8 @@ def _unmirrored(task: Task, fit: JointFit, options: Options) -> JointFit:
         doubtful = seen[errors > 1.5 * np.sort(errors)[len(seen) // 2]]
     if not len(doubtful) or not (other := _posed_otherwise(task, fit, doubtful)):
         return fit
-    better = ((other.views.counts > 0) & (other.linearised.losses < 0.99 * fit.linearised.losses)).nonzero()[
-        0
-    ]
-    if not len(better):
+    is_better = (other.views.counts > 0) & (other.linearised.losses < 0.99 * fit.linearised.losses)
+    if not len(better := is_better.nonzero()[0]):
         return fit
     poses = fit.state.poses.copy()
     poses[better] = other.state.poses[better]
