@@ -1,13 +1,18 @@
 """A map over the image of something that is measured in pixels."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.colors import BoundaryNorm
+from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import MaxNLocator
 
-from posefit.runtime.arrays import Floats
+from posefit.runtime.arrays import Floats, Ints
 from posefit.viewer import theme
 from posefit.viewer.box import Box
 from posefit.viewer.canvas import add_axes, wrapped, write_at
@@ -16,6 +21,7 @@ _STEPS = np.array([float(f"{step}e{power}") for power in range(-3, 7) for step i
 _LEAST_BANDS, _MOST_BANDS = 4, 10
 _WIDTH, _MOST_HEIGHT, _LEFT, _RIGHT, _FOOT = 9.0, 6.5, 0.75, 1.35, 0.55  # inches
 _LINE, _LETTERS = 0.2, 105
+_EMPTY: dict[str, Any] = {"facecolor": theme.PAPER, "edgecolor": "#9aa5b4", "hatch": "////", "linewidth": 0}
 
 
 def pixel_map_figure(
@@ -55,13 +61,44 @@ def draw_pixel_map(axes: Axes, key: Axes, pixels: Floats, values: Floats, label:
     """`values` (rows, columns) at the grid `pixels` (rows, columns, 2), in bands of 1, 2, 5, 10. NaN is hatched."""
     (u, v), levels = np.moveaxis(pixels, -1, 0), _levels(values)
     shown, colours = np.ma.masked_invalid(values), colormaps["viridis"]
-    axes.fill(
-        [0, 1, 1, 0], [0, 0, 1, 1], fill=False, ec=theme.RULE, hatch="//", zorder=0, transform=axes.transAxes
-    )
+    if shown.mask.any():
+        _hatch(axes, "no valid ray")
     bands = axes.contourf(u, v, shown, levels, cmap=colours, norm=BoundaryNorm(levels, colours.N))
     axes.contour(u, v, shown, levels[1:], colors="white", linewidths=0.5)
     bar = axes.figure.colorbar(bands, cax=key, ticks=levels, format="%g")
     bar.set_label(label, color=theme.INK, parse_math=False)
+
+
+def draw_counts(axes: Axes, key: Axes, across: Floats, down: Floats, counts: Ints) -> None:
+    """Corners in the cells with these centres. Even one gives a plain blue, and an empty cell is hatched."""
+    blues = ListedColormap(colormaps["Blues"](np.linspace(0.25, 0.7, 64)))
+    cells = axes.pcolormesh(
+        across, down, np.ma.masked_equal(counts, 0), cmap=blues, vmin=1, vmax=max(counts.max(), 2)
+    )
+    bar = axes.figure.colorbar(cells, cax=key, ticks=MaxNLocator(integer=True))
+    bar.set_label("corners in the cell", color=theme.INK)
+    if not counts.all():
+        _hatch(axes, "no corners")
+
+
+def draw_corners(axes: Axes, corners: Floats) -> None:
+    """Dots, which show on any colour of a map."""
+    style: dict[str, Any] = {"marker": "o", "ls": "", "color": "white", "markeredgecolor": theme.INK}
+    axes.plot(*corners.T, markersize=1.6, markeredgewidth=0.15, **style)
+    _add_to_legend(axes, Line2D([], [], markersize=4, markeredgewidth=0.6, label="corner seen", **style))
+
+
+def _hatch(axes: Axes, label: str) -> None:
+    """Behind the map, so that it shows where the map has no value."""
+    axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, zorder=0, **_EMPTY))
+    _add_to_legend(axes, Patch(label=label, **_EMPTY))
+
+
+def _add_to_legend(axes: Axes, handle: Patch | Line2D) -> None:
+    legend = axes.get_legend()
+    handles = [each for each in (legend.legend_handles if legend else []) if each]
+    style: dict[str, Any] = {"frameon": False, "fontsize": 9, "borderaxespad": 0, "borderpad": 0.2}
+    axes.legend(handles=[*handles, handle], ncols=2, loc="lower right", bbox_to_anchor=(1, 1), **style)
 
 
 def _levels(values: Floats) -> Floats:

@@ -68,6 +68,14 @@ class ResultView:
         )
 
     @cached_property
+    def unused(self) -> dict[str, list[str]]:
+        """The inputs that were not used, by their cause."""
+        by_cause: dict[str, list[str]] = {}
+        for entry in self.result.skipped:
+            by_cause.setdefault(entry.reason, []).append(entry.input)
+        return by_cause
+
+    @cached_property
     def counts(self) -> dict[str, int]:
         """How many there are, by noun."""
         result = self.result

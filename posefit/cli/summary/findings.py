@@ -50,10 +50,8 @@ def notes_text(result: Result) -> str:
 
 
 def unused_text(result: Result, most: int = 6) -> str:
-    by_reason: dict[str, list[str]] = {}
-    for entry in result.skipped:
-        by_reason.setdefault(entry.reason, []).append(entry.input)
-    reasons = [f"{listed(inputs, most)} ({reason})" for reason, inputs in by_reason.items()]
+    unused = ResultView(result).unused
+    reasons = [f"{listed(inputs, most)} ({reason})" for reason, inputs in unused.items()]
     return f"Not used: {listed(reasons, most)}."
 
 

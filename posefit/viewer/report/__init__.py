@@ -21,6 +21,7 @@ PANELS: list[Callable[[ResultView, list[FrameView]], Panel | None]] = [
     intrinsics,
     hand_eye,
     reconstruction,
+    panels.unused,
     bundle,
     rig,
     marker_map,
@@ -41,7 +42,7 @@ def report_html(result_view: ResultView) -> str:
     frame_views = frame_views_that_fit(result_view)
     order = PANELS
     if "reconstruction" in result_view.result.document:  # the model is the answer
-        order = list(dict.fromkeys([panels.verdict, reconstruction, space, *PANELS]))
+        order = list(dict.fromkeys([panels.verdict, reconstruction, panels.unused, space, *PANELS]))
     return render_page(
         result_view.title,
         [panel for make in order if (panel := make(result_view, frame_views))],

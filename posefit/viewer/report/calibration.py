@@ -3,7 +3,6 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from posefit.record import Record
 from posefit.runtime.arrays import Floats
@@ -11,7 +10,7 @@ from posefit.viewer import calibration_text, theme
 from posefit.viewer.box import Box
 from posefit.viewer.frame_view import FrameView
 from posefit.viewer.page import Panel
-from posefit.viewer.pixel_map import add_map_axes, draw_pixel_map
+from posefit.viewer.pixel_map import add_map_axes, draw_corners, draw_counts, draw_pixel_map
 from posefit.viewer.result_view import ResultView
 from posefit.viewer.saving import png_address
 
@@ -83,7 +82,7 @@ def _uncertainty_map(entry: Record, corners: Floats) -> str:
         for first, last, centres in zip(*entry.box, _cell_centres(entry, std_px.shape), strict=True)
     )
     draw_pixel_map(axes, key, np.stack(np.meshgrid(*lines), axis=-1), np.pad(std_px, 1, "edge"), "px")
-    axes.plot(*corners[:: len(corners) // _MOST_DOTS + 1].T, ".", color="white", markersize=1.5, alpha=0.8)
+    draw_corners(axes, corners[:: len(corners) // _MOST_DOTS + 1])
     return png_address(figure)
 
 
@@ -91,11 +90,7 @@ def _pattern_map(entry: Record) -> str:
     figure, axes, key = _canvas(entry)
     counts, means = np.array(entry.counts), np.array(entry.mean_residual_px, dtype=float)
     across, down = _cell_centres(entry, counts.shape)
-    cells = axes.pcolormesh(
-        across, down, np.ma.masked_equal(counts, 0), cmap="Blues", vmin=0, vmax=1.6 * counts.max()
-    )
-    figure.colorbar(cells, cax=key, ticks=MaxNLocator(integer=True), label="corners in the cell")
-    key.set_ylim(0, counts.max())
+    draw_counts(axes, key, across, down, counts)
     rows, columns = np.nonzero(counts)
     length = float(f"{max(np.percentile(np.hypot(*means[rows, columns].T), 90), 1e-3):.1g}")
     arrows = axes.quiver(
@@ -108,7 +103,9 @@ def _pattern_map(entry: Record) -> str:
         scale=length / (0.6 * (across[1] - across[0])),
         width=0.004,
     )
-    axes.quiverkey(arrows, 0.08, 1.04, length, f"{length:g} px", labelpos="E")
+    axes.quiverkey(
+        arrows, 0.08, 1.04, length, f"mean residual, {length:g} px", labelpos="E", fontproperties={"size": 9}
+    )
     return png_address(figure)
 
 

@@ -12,6 +12,12 @@ def verdict(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
     return Panel("verdict", "", {"result_view": result_view, "result": result_view.result})
 
 
+def unused(result_view: ResultView, frame_views: list[FrameView]) -> Panel | None:
+    """By cause. Photos come before points, of which a bundle may leave out thousands."""
+    causes = sorted(result_view.unused.items(), key=lambda cause: cause[1][0].startswith("point "))
+    return Panel("unused", "Not used", {"causes": causes}) if causes else None
+
+
 def frames(result_view: ResultView, frame_views: list[FrameView]) -> Panel | None:
     count = len(result_view.result.scene.frames)
     if count == 1 and not result_view.rejected_photos:
