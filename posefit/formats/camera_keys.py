@@ -6,7 +6,7 @@ from typing import Any
 from posefit.formats.yaml_file import Number, Pair, YamlFile
 from posefit.formats.yaml_values import Key
 from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera
-from posefit.geometry.lenses.models import TERMS
+from posefit.geometry.lenses.models import TERMS, lens_model
 
 _TERMS = ("f", "focal_35mm", *TERMS)
 
@@ -27,7 +27,7 @@ def camera_at(
         problem = "may be a fisheye's, or the rational model's. Add model: fisheye, or model: opencv8."
         raise file.error(problem, *keys, "k4")
     with file.placing(*keys):
-        return Camera(None if model == "auto" else model, size, **terms)
+        return Camera(None if model == "auto" else lens_model(model), size, **terms)
 
 
 def keys_of(camera: Camera) -> dict[str, Any]:

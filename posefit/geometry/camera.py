@@ -3,33 +3,40 @@
 import math
 import os
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from posefit.documented import documented
 from posefit.errors import InputError, finite_number, positive_number, suggestion
+from posefit.geometry.file_options import FileFormat, FileOptions
+from posefit.geometry.intrinsics import IntrinsicKeywords, Intrinsics
 from posefit.geometry.lenses import brown, models, projection, unprojection
-from posefit.geometry.lenses.models import LINEAR, MODELS, OPENCV_TERMS, TERMS
+from posefit.geometry.lenses.models import LINEAR, MODELS, OPENCV_TERMS, TERMS, LensModel, lens_model
 from posefit.geometry.vectors import store_vector, vector_at
 from posefit.runtime.arrays import Floats, as_floats, as_rows
 from posefit.runtime.compiled import kernel
 
 FILM_DIAGONAL_MM = math.hypot(36, 24)
-_KEYWORDS = (*TERMS, "f", "focal_35mm")
+_KEYWORDS = tuple(IntrinsicKeywords.__annotations__)
 _LARGEST_TERM = 1e100  # past this, products of terms overflow
 _NO_JACOBIANS = np.empty((0, 2, 3))
 
 
-class Camera:
+@documented
+class Camera(Intrinsics):
     """Maps points in the camera's frame to pixels. Intrinsics are attributes: `camera.fx`, `camera.k1`.
 
-    Without a `model`, it is the smallest that holds the terms given. Give the focal length as `fx`
-    and `fy`, or as `f`; as `focal_35mm`, which is only nominal; or not at all, to have it fitted.
+    Give the focal length as `fx` and `fy`, as `f` or as `focal_35mm`; or not at all, to have it fitted.
     A missing principal point is the image's centre, and other missing terms are 0.
+
+    Args:
+        model: The lens model; by default the smallest that holds the terms given.
+        size: The image's (width, height).
     """
 
-    model: str
+    model: LensModel
     size: tuple[int, int] | None
     focal: str
     """How well the focal length is known: "known", "nominal" or "unknown"."""
@@ -38,7 +45,12 @@ class Camera:
     lens: Floats
     """The intrinsics as kernels take them. Never change it."""
 
-    def __init__(self, model: str | None = None, size: ArrayLike | None = None, **terms: float) -> None:
+    def __init__(
+        self,
+        model: LensModel | None = None,
+        size: ArrayLike | None = None,
+        **terms: Unpack[IntrinsicKeywords],
+    ) -> None:
         for name in terms:
             if name not in _KEYWORDS:
                 raise InputError(name, f"is not an intrinsic parameter. {suggestion(name, _KEYWORDS)}")
@@ -69,6 +81,7 @@ class Camera:
         dist: ArrayLike | None = None,
         size: ArrayLike | None = None,
     ) -> Self:
+        """From the camera matrix `K` (3×3), OpenCV's distortion terms `dist`, and the `size` (width, height)."""
         matrix = as_floats("K", K)
         if matrix.shape != (3, 3) or matrix[1, 0] != 0 or matrix[2].tolist() != [0, 0, 1]:
             raise InputError("K", "is not a camera matrix. Give [[fx, skew, cx], [0, fy, cy], [0, 0, 1]].")
@@ -90,13 +103,15 @@ class Camera:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Camera":
-        """From a camera file in any supported format. `FILE:NAME` picks one camera of a rig."""
+        """From the camera file at `path`, in any supported format. `FILE:NAME` picks one camera of a rig."""
         from posefit.formats.camera_files import read_camera
 
         return read_camera(path)
 
-    def save(self, path: str | os.PathLike[str], format: str = "posefit", **options: Any) -> list[str]:
-        """Gives notes on what the format could not hold as it is. `options` are those of `write_cameras`."""
+    def save(
+        self, path: str | os.PathLike[str], format: FileFormat = "posefit", **options: Unpack[FileOptions]
+    ) -> list[str]:
+        """Write a camera file at `path`. Gives notes on what the format could not hold as it is."""
         from posefit.formats.camera_files import write_camera
 
         return write_camera(self, path, format, **options)
@@ -130,23 +145,23 @@ class Camera:
         values = self.lens.tolist()
         return {name: values[slot] for name, slot in self.slots.items() if not math.isnan(values[slot])}
 
-    def replace(self, **terms: float) -> "Camera":
+    def replace(self, **terms: Unpack[IntrinsicKeywords]) -> "Camera":
         """A copy with some terms changed."""
         replaced = {"fx", "fy"} if terms.keys() & {"f", "focal_35mm"} else set()
-        kept = {name: value for name, value in self.terms.items() if name not in replaced}
+        kept = {name: value for name, value in self.terms.items() if name not in {*replaced, *terms}}
         if self.square and not replaced and not terms.keys() & {"fx", "fy"}:
             kept["f"] = kept.pop("fx")
             del kept["fy"]
-        return Camera(self.model, self.size, **(kept | terms))
+        return Camera(self.model, self.size, **kept, **terms)
 
     def project(self, points_in_cam: ArrayLike) -> Floats:
-        """Pixels, (..., 2). NaN for a point behind the camera, or where the distortion is not monotonic."""
+        """The pixels (..., 2) of `points_in_cam` (..., 3). NaN behind the camera, or where the lens does not reach."""
         points = as_floats("points", points_in_cam)
         pixels = _project(self.complete_lens(), _all_rows("points", points, 3), _NO_JACOBIANS)
         return pixels.reshape(*points.shape[:-1], 2) if points.size else pixels
 
     def unproject(self, pixels: ArrayLike) -> Floats:
-        """Unit rays, (..., 3). NaN for a pixel that no ray reaches."""
+        """Unit rays (..., 3) through `pixels` (..., 2). NaN for a pixel that no ray reaches."""
         array = as_floats("pixels", pixels)
         rays = unprojection.unproject(self.complete_lens(), _all_rows("pixels", array, 2))
         return rays.reshape(*array.shape[:-1], 3) if array.size else rays
@@ -157,11 +172,13 @@ class Camera:
             raise InputError("camera", "has no focal length. Give fx and fy, or use the fitted camera.")
         return self.lens
 
-    def __getattr__(self, name: str) -> float:
-        if name not in TERMS and name != "f":
-            raise AttributeError(f"a camera has no {name!r}")
-        slot = self.slots.get("fx" if name == "f" else name)
-        return 0.0 if slot is None else float(self.lens[slot])
+    if not TYPE_CHECKING:  # which would let any name pass
+
+        def __getattr__(self, name: str) -> float:
+            if name not in TERMS and name != "f":
+                raise AttributeError(f"a camera has no {name!r}")
+            slot = self.slots.get("fx" if name == "f" else name)
+            return 0.0 if slot is None else float(self.lens[slot])
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a camera does not change; use camera.replace({name}=...) for a copy")
@@ -224,15 +241,14 @@ def _principal_point(values: Mapping[str, float], size: tuple[int, int] | None) 
     return {}
 
 
-def _model_for(model: str | None, values: Mapping[str, float]) -> str:
+def _model_for(model: str | None, values: Mapping[str, float]) -> LensModel:
     if model is None:
         if values.keys() & {"xi", "alpha"}:
             raise InputError("model", "is missing. With xi or alpha, name it: unified or double_sphere.")
-        return next(
+        model = next(
             name for name, known in MODELS.items() if values.keys() & OPENCV_TERMS <= known.slots.keys()
         )
-    if not isinstance(model, str) or model not in MODELS:
-        raise InputError("model", f"{model!r} is not a lens model. {suggestion(model, MODELS)}")
+    model = lens_model(model)
     for name in TERMS:
         if values.get(name) and name not in MODELS[model].slots:
             other = next(other for other, known in MODELS.items() if name in known.slots)

@@ -12,7 +12,7 @@ import numpy as np
 from posefit.errors import InputError
 from posefit.geometry.camera import Camera, project_with_jacobian
 from posefit.geometry.lenses import models
-from posefit.geometry.lenses.models import MODELS
+from posefit.geometry.lenses.models import MODELS, lens_model
 from posefit.geometry.rig import size_of
 from posefit.geometry.undistortion import focal_lengths_on_axis
 from posefit.runtime.arrays import Floats
@@ -46,7 +46,7 @@ def same_lens(camera: Camera, choices: Collection[str]) -> Camera | None:
     terms = {name: value for name, value in camera.terms.items() if value or name in models.LINEAR}
     for model in choices:
         if _is_same_family(model, camera) and terms.keys() <= MODELS[model].slots.keys():
-            return Camera(model, camera.size, **terms)
+            return Camera(lens_model(model), camera.size, **terms)
     return None
 
 
@@ -63,7 +63,7 @@ def nearest_lens(camera: Camera, choices: Collection[str], keeps_skew: bool = Fa
     ):
         simpler = [refit.camera for refit in refits if _is_same_family(model, refit.camera)]
         initial = simpler[-1] if simpler else _initial_guess(camera, model, keeps_skew)
-        if refit := _refit(Camera(model, camera.size, **initial.terms), fitted, checked):
+        if refit := _refit(Camera(lens_model(model), camera.size, **initial.terms), fitted, checked):
             refits.append(refit)
             if refit.rms_px < _NEGLIGIBLE_PX:
                 break
@@ -91,7 +91,9 @@ def _initial_guess(camera: Camera, model: str, keeps_skew: bool) -> Camera:
     sphere = models.SPHERE_INITIAL_GUESSES.get(model, {})
     fx, fy = focal_lengths_on_axis(camera) * (1 + sphere.get("xi", 0.0))
     skew = camera.skew * fx / camera.fx if keeps_skew else 0.0
-    return Camera(model, camera.size, fx=fx, fy=fy, cx=camera.cx, cy=camera.cy, skew=skew, **sphere)
+    return Camera(
+        lens_model(model), camera.size, fx=fx, fy=fy, cx=camera.cx, cy=camera.cy, skew=skew, **sphere
+    )
 
 
 def _refit(initial: Camera, fitted: tuple[Floats, Floats], checked: tuple[Floats, Floats]) -> Refit | None:

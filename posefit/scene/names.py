@@ -13,7 +13,7 @@ import numpy as np
 
 from posefit.errors import InputError, suggestion
 from posefit.geometry.camera import Camera
-from posefit.geometry.lenses.models import TERMS
+from posefit.geometry.lenses.models import TERMS, lens_model
 from posefit.geometry.pose import Pose
 from posefit.runtime.arrays import Floats, Ints, Mask
 from posefit.scene.constraints import Constraints, expand_groups, read_start, resolve
@@ -226,5 +226,9 @@ def _of_known_lens(
     model: str, is_square: bool, freeze: tuple[str, ...], free: tuple[str, ...]
 ) -> Constraints:
     """Of a known lens only the kind matters, and most of a bundle's cameras are alike."""
-    camera = Camera(model, f=1, cx=0, cy=0) if is_square else Camera(model, fx=1, fy=1, cx=0, cy=0)
+    camera = (
+        Camera(lens_model(model), f=1, cx=0, cy=0)
+        if is_square
+        else Camera(lens_model(model), fx=1, fy=1, cx=0, cy=0)
+    )
     return resolve(camera, {}, freeze, free, {})

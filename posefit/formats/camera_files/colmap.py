@@ -12,6 +12,7 @@ from posefit.formats.camera_files.common import Files, Format
 from posefit.formats.camera_files.source import Source
 from posefit.formats.text import read_text, shortened
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import lens_model
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig, size_of
 
@@ -50,7 +51,9 @@ def from_colmap(kind: str, size: Sequence[float], parameters: Sequence[float]) -
         raise InputError(kind, f"has {len(parameters)} parameters. Give {len(names)}: {' '.join(names)}.")
     terms = dict(zip(names, parameters, strict=True))
     return Camera(
-        _KINDS[kind][1], size, **terms | {name: terms[name] - PIXEL_OFFSET for name in ("cx", "cy")}
+        lens_model(_KINDS[kind][1]),
+        size,
+        **terms | {name: terms[name] - PIXEL_OFFSET for name in ("cx", "cy")},
     )
 
 

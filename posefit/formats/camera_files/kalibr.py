@@ -12,6 +12,7 @@ from posefit.formats.camera_files.source import Source
 from posefit.formats.camera_files.yaml_text import yaml_text
 from posefit.formats.yaml_file import Number, YamlFile
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import lens_model
 from posefit.geometry.nearest_lens import is_in_range
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig, size_of
@@ -79,7 +80,7 @@ def _camera(file: YamlFile, name: str) -> Camera:
             terms |= zip(names, numbers_at(file, name, key, counts=(len(names),)), strict=True)
     size = numbers_at(file, name, "resolution", counts=(2,)).tolist()
     with file.placing(name):
-        return Camera(_READ_AS[projection, distortion], size, **terms)
+        return Camera(lens_model(_READ_AS[projection, distortion]), size, **terms)
 
 
 def _cam_from_imu(file: YamlFile, name: str) -> Pose | None:

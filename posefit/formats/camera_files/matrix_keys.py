@@ -14,7 +14,7 @@ from posefit.formats.camera_files.common import numbers_at
 from posefit.formats.text import shortened
 from posefit.formats.yaml_file import NotNegative, Number, YamlFile
 from posefit.geometry.camera import Camera
-from posefit.geometry.lenses.models import MODELS, PERSPECTIVE
+from posefit.geometry.lenses.models import MODELS, PERSPECTIVE, lens_model
 
 # Keys and models' names are compared in lower case, with only their letters and digits.
 _MATRIX = (
@@ -103,7 +103,7 @@ def camera_of(keys: Keys, mark: str = "", model: str | None = None, usual: str =
         )
     size = _size(keys, mark)
     with file.placing():
-        camera = Camera(model, size, **terms, **common.named(model, distortion))
+        camera = Camera(lens_model(model), size, **terms, **common.named(model, distortion))
     return _as_read_out(keys, mark, camera)
 
 

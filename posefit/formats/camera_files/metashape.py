@@ -16,6 +16,7 @@ from posefit.formats.text import shortened
 from posefit.formats.yaml_file import Number, YamlFile
 from posefit.formats.yaml_values import Parsed
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import lens_model
 from posefit.geometry.rig import Rig, size_of
 
 MODELS = ("pinhole", "radial", "opencv4", "opencv5", "fisheye")
@@ -77,7 +78,7 @@ def _camera(path: Path, calibration: Element) -> Camera:
             f"is not 0, and posefit's {model} lens has no such term. Optimise the cameras without it.", other
         )
     with file.placing():
-        return Camera(model, (width, height), **terms)
+        return Camera(lens_model(model), (width, height), **terms)
 
 
 def write(rig: Rig, path: Path) -> Files:

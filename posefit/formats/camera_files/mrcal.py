@@ -14,6 +14,7 @@ from posefit.formats.text import shortened
 from posefit.formats.yaml_file import YamlFile
 from posefit.formats.yaml_values import Parsed
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import lens_model
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig, size_of
 
@@ -79,7 +80,7 @@ def _camera(file: YamlFile) -> Camera:
         model, terms = "unified", terms | {"xi": 1.0, "fx": 2 * terms["fx"], "fy": 2 * terms["fy"]}
     size = numbers_at(file, "imagersize", counts=(2,)).tolist()
     with file.placing():
-        return Camera(model, size, **terms)
+        return Camera(lens_model(model), size, **terms)
 
 
 def _pose(file: YamlFile) -> Pose | None:

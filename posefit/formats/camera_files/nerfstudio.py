@@ -16,6 +16,7 @@ from posefit.formats.text import shortened
 from posefit.formats.yaml_file import Number, YamlFile
 from posefit.formats.yaml_values import Key
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import lens_model
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import CAMERA_NAME, Rig, size_of
 
@@ -71,7 +72,9 @@ def _camera(file: YamlFile, frame: tuple[Key, ...]) -> Camera:
             others[0],
         )
     with file.placing(*frame):
-        return Camera(model, size, fx=fx, fy=fy, cx=cx - PIXEL_OFFSET, cy=cy - PIXEL_OFFSET, **distortion)
+        return Camera(
+            lens_model(model), size, fx=fx, fy=fy, cx=cx - PIXEL_OFFSET, cy=cy - PIXEL_OFFSET, **distortion
+        )
 
 
 def write(rig: Rig, path: Path) -> Files:

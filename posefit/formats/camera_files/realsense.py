@@ -8,6 +8,7 @@ from posefit.formats.camera_files.source import Source
 from posefit.formats.text import shortened
 from posefit.formats.yaml_file import Number
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import lens_model
 from posefit.geometry.nearest_lens import rays_over_image
 from posefit.geometry.rig import Rig
 
@@ -44,7 +45,9 @@ def read(source: Source) -> Rig:
             "may be those of several models. Add the key model, or convert with --from-model.", key or ""
         )
     with file.placing():
-        camera = Camera(model, size, fx=fx, fy=fy, cx=cx, cy=cy, **common.named(model, distortion))
+        camera = Camera(
+            lens_model(model), size, fx=fx, fy=fy, cx=cx, cy=cy, **common.named(model, distortion)
+        )
         is_approximate = model == "opencv5" and stated in ("modified_brown_conrady", "inverse_brown_conrady")
         notes = (
             [f"{stated} is read as opencv5, which differs by up to {_worst_px(camera):.2g} px."]

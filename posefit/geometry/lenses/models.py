@@ -1,8 +1,9 @@
 """The lens models, and the one array in which kernels take any of them."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
+from posefit.errors import InputError, suggestion
 from posefit.geometry.vectors import Vector
 from posefit.runtime.compiled import formula
 
@@ -37,6 +38,20 @@ def _opencv(count: int) -> Model:
     return _model(PERSPECTIVE, **{name: K1 + index for index, name in enumerate(OPENCV_TERMS[:count])})
 
 
+LensModel = Literal[
+    "pinhole",
+    "radial",
+    "opencv4",
+    "opencv5",
+    "opencv8",
+    "opencv12",
+    "opencv14",
+    "fisheye",
+    "unified",
+    "double_sphere",
+]
+"""The keys of `MODELS`, for type checkers."""
+
 MODELS = {
     "pinhole": _opencv(0),
     "radial": _opencv(2),
@@ -45,6 +60,13 @@ MODELS = {
     "unified": _model(UNIFIED, xi=XI, k1=K1, k2=K2, p1=P1, p2=P2),
     "double_sphere": _model(DOUBLE_SPHERE, xi=XI, alpha=ALPHA),
 }
+
+
+def lens_model(name: object, place: str = "model") -> LensModel:
+    if not isinstance(name, str) or name not in MODELS:
+        raise InputError(place, f"{name!r} is not a lens model. {suggestion(name, MODELS)}")
+    return cast(LensModel, name)
+
 
 SPHERE_INITIAL_GUESSES = {"unified": {"xi": 1.0}, "double_sphere": {"xi": -0.2, "alpha": 0.6}}
 """An initial guess, typical of a fisheye. At 0 they could not be told from the focal length."""

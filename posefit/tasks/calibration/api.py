@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from posefit.errors import InputError, positive_number
 from posefit.geometry.camera import Camera
-from posefit.geometry.lenses.models import MODELS
+from posefit.geometry.lenses.models import MODELS, lens_model
 from posefit.geometry.rig import CAMERA_NAME
 from posefit.runtime.arrays import Floats, Ints, as_rows
 from posefit.scene import inputs
@@ -76,7 +76,7 @@ def unknown_camera(
         return SceneCamera(
             Camera(None, size), name, lens_choices=tuple(name for name in MODELS if name in choices)
         )
-    return SceneCamera(Camera(model, size), name)
+    return SceneCamera(Camera(lens_model(model), size), name)
 
 
 def _shared_points(points_per_view: Sequence[ArrayLike]) -> tuple[Floats, list[Ints]]:

@@ -9,7 +9,7 @@ from posefit.adjustment.fit import TOLERANCE
 from posefit.adjustment.problem import Problem
 from posefit.errors import InputError, suggestion
 from posefit.geometry.camera import Camera
-from posefit.geometry.lenses.models import LINEAR, MODELS, PERSPECTIVE, TERMS
+from posefit.geometry.lenses.models import LINEAR, MODELS, PERSPECTIVE, TERMS, lens_model
 from posefit.runtime.arrays import Floats
 from posefit.scene.scene import Scene
 from posefit.tasks.calibration.maps import diagonal_of
@@ -69,6 +69,6 @@ class CalibrationBuilder(ProblemBuilder):
             camera = self.scene.camera
             if model != camera.model:
                 shared = {term: value for term, value in camera.terms.items() if term in MODELS[model].slots}
-                camera = Camera(model, camera.size, **shared)
+                camera = Camera(lens_model(model), camera.size, **shared)
             self._problems[model] = self.problem(self.centres, [camera])
         return self._problems[model]

@@ -14,6 +14,7 @@ from posefit.detection.sources import Progress
 from posefit.errors import InputError, positive_number
 from posefit.formats.distances import checked_distances, read_distances
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import lens_model
 from posefit.geometry.rig import size_of
 from posefit.scene.boards import APRILTAG_FAMILIES, Board, parse_board
 from posefit.scene.constraints import as_names
@@ -77,7 +78,7 @@ def read_sightings(
     if model is not None and isinstance(camera, Camera):
         raise InputError("model", "is given with a camera, which has its own. Leave one of the two out.")
     scene = Scene(
-        (SceneCamera(Camera(model or "opencv4", (2, 2))),),
+        (SceneCamera(Camera(lens_model(model or "opencv4"), (2, 2))),),
         markers.names,
         np.array(markers.points),
         (),
@@ -110,7 +111,9 @@ def _camera(given: Camera | ArrayLike | None, model: str, size: tuple[int, int] 
         raise InputError(
             "camera", "detections do not say how large the images are. Give a camera, or that size."
         )
-    camera = given if isinstance(given, Camera) else Camera(model, size if given is None else given)
+    camera = (
+        given if isinstance(given, Camera) else Camera(lens_model(model), size if given is None else given)
+    )
     if size and camera.size and camera.size != size:
         sizes = "is for images of {} x {}, but these are {} x {}.".format(*camera.size, *size)
         raise InputError("camera", f"{sizes} Give a camera that was calibrated at this size.")

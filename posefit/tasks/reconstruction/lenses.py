@@ -10,6 +10,7 @@ from posefit.adjustment.score_tests import ScoreTests, Suspect, held_intrinsics
 from posefit.errors import InputError
 from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera, diagonal_of_image
 from posefit.geometry.lenses import models
+from posefit.geometry.lenses.models import lens_model
 from posefit.geometry.rig import CAMERA_NAME
 from posefit.inference.thresholds import ASPECT_SIGMA, FEWEST_FOLDS, INTRINSICS_SIGMAS
 from posefit.scene.constraints import NOMINAL_FOCAL_SIGMA
@@ -165,5 +166,5 @@ def _smallest(entry: SceneCamera, camera: Camera, named: Sequence[str]) -> Camer
     if (model := next(choices, camera.model)) == camera.model:
         return camera
     terms = {name: value for name, value in camera.terms.items() if name in models.MODELS[model].slots}
-    smallest = Camera(model, camera.size, **terms)
+    smallest = Camera(lens_model(model), camera.size, **terms)
     return smallest.replace(f=camera.fx) if camera.square else smallest

@@ -18,6 +18,7 @@ from posefit.errors import InputError
 from posefit.formats.photo import PhotoInfo, photo_info
 from posefit.formats.raster import Raster, read_raster, write_raster, written_name
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import lens_model
 
 Images = ImageOrPath | Iterable[ImageOrPath]
 Stage = Callable[[str], AbstractContextManager[Progress | None]]
@@ -44,7 +45,7 @@ class Photo:
     def unknown_camera(self, model: str) -> Camera:
         """With EXIF's focal length, if there is one."""
         focal = {"focal_35mm": self.info.focal_35mm} if self.info and self.info.focal_35mm else {}
-        return Camera(model, self.features.image_size, **focal)
+        return Camera(lens_model(model), self.features.image_size, **focal)
 
 
 def list_photos(images: Images, folder: Path | None = None, stage: Stage = silently) -> list[Photo]:
