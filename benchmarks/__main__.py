@@ -24,6 +24,7 @@ from benchmarks import (
     start_up,
     surveys,
     tracking,
+    tuned_numbers,
     two_view,
 )
 
@@ -76,6 +77,7 @@ SECTIONS = {
     "reconstruct-speed": reconstruction.speed,
     "reconstruct-scaling": reconstruction.scaling,
     "surveys": surveys.surveys,
+    "tuned-numbers": tuned_numbers.tuned_numbers,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description="Measure posefit beside its peers.")
