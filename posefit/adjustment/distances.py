@@ -15,7 +15,7 @@ from posefit.adjustment.views import State
 from posefit.adjustment.world_points import world_points
 from posefit.inference.distributions import f_score
 from posefit.inference.findings import Finding, fault, warning
-from posefit.inference.thresholds import MOST_REJECTED, WILD_MEASUREMENT
+from posefit.inference.thresholds import CERTAIN_Z, MOST_REJECTED
 from posefit.runtime.arrays import Floats, Ints, Mask
 from posefit.scene.survey import Distances
 
@@ -73,7 +73,7 @@ def fit_consistent(
 
     misses = np.abs(lengths_in(points, distances) - distances.lengths) / distances.sigma
     is_used, (fit, miss) = is_placed, with_bars(is_placed, False)
-    while miss > WILD_MEASUREMENT and rejects and _can_spare(is_used, is_placed):
+    while miss > CERTAIN_Z and rejects and _can_spare(is_used, is_placed):
         suspects = [each for each in np.argsort(-misses).tolist() if is_used[each]][:_MOST_SUSPECTS]
         rests = [is_used & (np.arange(len(is_used)) != each) for each in suspects]
         is_used = min(rests, key=lambda rest: with_bars(rest, True)[1])
@@ -100,7 +100,7 @@ def distance_entries(
 
 
 def missed_distances(scaling: Scaling | None) -> Iterator[Finding]:
-    if scaling and scaling.miss > WILD_MEASUREMENT:
+    if scaling and scaling.miss > CERTAIN_Z:
         cause = f"The distances and the model disagree by {scaling.miss:.0f} standard deviations."
         yield fault(
             "poor_fit", f"{cause} Check them and their unit, or give each the sigma that it deserves."

@@ -25,8 +25,6 @@ from posefit.solver.options import Options
 from posefit.solver.schur import Reduction
 
 TOLERANCE = 1e-8
-ROUGH = 1e-3
-"""The tolerance of a fit that serves only to tell outliers, or to start another."""
 _PATIENCE, _CREEP = 10, 0.1  # iterations, and the fall in cost over them, in variances
 _BUNDLE_DAMPING = 1e-4  # at the start
 _BUNDLE_TOLERANCE = 1e-6

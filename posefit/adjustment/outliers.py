@@ -10,18 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posefit.adjustment.fit import ROUGH, Adjustment, adjust
+from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.problem import Problem
 from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.track_outliers import explained, supported
 from posefit.adjustment.views import State, Views, finest_noise
 from posefit.inference.noise import Noise, run_medians
-from posefit.inference.thresholds import BAD_VIEW, JOINT_OUTLIER_CHANCE, LOSS_SCALES, MEDIAN_LENGTH
+from posefit.inference.thresholds import (
+    BAD_VIEW,
+    FEWEST_FOR_POSE,
+    LOSS_SCALES,
+    MEDIAN_LENGTH,
+    ROUGH,
+    UNUSUAL_CHANCE,
+)
 from posefit.runtime.arrays import Floats, Mask
 from posefit.solver.options import Options
 
 _WILD_VIEW, _WILD = 4.0, 8.0  # times the median at the start: of a view's RMS, and of a residual
-_FEWEST_IN_VIEW = 4
 _SETTLED_SHARE = 5e-4  # of the observations: if fewer than this change sides, no further round is needed
 
 Adjust = Callable[[Views, Problem, State, Options, float], Adjustment]
@@ -75,7 +81,7 @@ def inliers(views: Views, fit: Adjustment, max_error: float | None, leniency: fl
         noise = robust_noise(lengths, fit.state) * math.sqrt(
             2 * len(fit.views.pixels) / max(fit.noise().dof, 1)
         )
-        reach = leniency * math.sqrt(2 * math.log(len(lengths) / JOINT_OUTLIER_CHANCE))
+        reach = leniency * math.sqrt(2 * math.log(len(lengths) / UNUSUAL_CHANCE))
         if not fit.problem.known and lengths.max() <= reach * noise:
             return np.ones(len(lengths), dtype=bool)
         own = run_medians(lengths, views.first) / MEDIAN_LENGTH
@@ -87,7 +93,7 @@ def inliers(views: Views, fit: Adjustment, max_error: float | None, leniency: fl
             kept = lengths <= limits[views.view_idx]
         kept &= ~is_bad[views.view_idx]
     left = np.bincount(views.view_idx, kept, len(views.frame))
-    is_thin = (left < np.minimum(_FEWEST_IN_VIEW, views.counts)) | (left < views.counts / 3)
+    is_thin = (left < np.minimum(FEWEST_FOR_POSE, views.counts)) | (left < views.counts / 3)
     kept = kept & ~is_thin[views.view_idx]
     return supported(views, fit.problem.known, len(fit.state.points), kept) if fit.problem.known else kept
 
@@ -109,7 +115,7 @@ def plausible_at_start(start: Adjustment) -> Mask | None:
     # A few wild points drag their view's pose, and so they go first.
     is_bad = (own > limit) & (np.bincount(views.view_idx, is_wild, len(own)) == 0)
     is_wild |= is_bad[views.view_idx]
-    is_wild |= (np.bincount(views.view_idx, ~is_wild, len(own)) < _FEWEST_IN_VIEW)[views.view_idx]
+    is_wild |= (np.bincount(views.view_idx, ~is_wild, len(own)) < FEWEST_FOR_POSE)[views.view_idx]
     return ~is_wild if is_wild.any() else None
 
 

@@ -7,12 +7,12 @@ from itertools import islice
 import numpy as np
 
 from posefit.adjustment.estimate import JointEstimate
-from posefit.adjustment.fit import ROUGH, Adjustment, adjust
+from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.score_tests import Suspect, freed
 from posefit.errors import listed
 from posefit.inference.criteria import denies_stated_noise, most_detector_noise
 from posefit.inference.findings import Finding, fault, warning
-from posefit.inference.thresholds import DETECTOR_NOISE_PX
+from posefit.inference.thresholds import DETECTOR_NOISE_PX, ROUGH
 from posefit.pnp.kernels.parameters import lens_slot
 from posefit.solver.options import Options
 

@@ -15,7 +15,7 @@ from posefit.geometry.camera import Camera
 from posefit.geometry.nearest_lens import rays_over_image
 from posefit.geometry.pose import SEVEN, Pose
 from posefit.geometry.rig import Rig
-from posefit.inference.thresholds import SAME_CALIBRATION_CHANCE
+from posefit.inference.thresholds import UNUSUAL_CHANCE
 from posefit.regression.fit import least_squares
 from posefit.runtime.arrays import Floats
 
@@ -121,7 +121,7 @@ def largest_difference(first: Rig, second: Rig, index: int) -> Difference | None
         return None
     name = max(scores, key=scores.__getitem__)
     chance = math.erfc(scores[name] / math.sqrt(2)) * len(scores)
-    return Difference(name, scores[name], chance < SAME_CALIBRATION_CHANCE, "qx" in scores)
+    return Difference(name, scores[name], chance < UNUSUAL_CHANCE, "qx" in scores)
 
 
 def _best_rotation(camera: Camera, rays: Floats, pixels: Floats) -> Pose:

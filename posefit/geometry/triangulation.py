@@ -31,7 +31,7 @@ from posefit.geometry.vectors import (
 )
 from posefit.inference.distributions import variance_ratio_quantile
 from posefit.inference.noise import Noise, median
-from posefit.inference.thresholds import FINEST_NOISE, RAYS_MISS_Z
+from posefit.inference.thresholds import AMPLE_DOF, BLAME_Z, FINEST_NOISE
 from posefit.runtime.arrays import Floats, Ints, Mask, Struct, blank
 from posefit.runtime.compiled import formula, kernel, routine, sweep
 from posefit.runtime.threads import over_chunks
@@ -61,7 +61,6 @@ _MOST_STEPS, _POINTS_PER_THREAD = 40, 2048
 _RAY_TOLERANCE = 1e-3  # in focal lengths; Newton's last step squares it
 _TOLERANCE = 1e-4  # of the squares. A step that gains less is a hundredth of a sigma, and is taken untried
 _LONG_TRACK = 32  # past this, leaving out each observation in turn costs too much
-_TRUSTED_DOF = 20  # below it, the residuals cannot show that the noise is under a pixel
 
 
 class Tracks:
@@ -99,8 +98,8 @@ class Tracks:
 
 def most_noise_of(noise: Noise) -> float:
     """An upper confidence bound; no less than a pixel where there are few residuals."""
-    least = FINEST_NOISE if noise.dof >= _TRUSTED_DOF else 1.0
-    return max(noise.sigma * (1 + RAYS_MISS_Z / math.sqrt(noise.dof)), least)
+    least = FINEST_NOISE if noise.dof >= AMPLE_DOF else 1.0
+    return max(noise.sigma * (1 + BLAME_Z / math.sqrt(noise.dof)), least)
 
 
 @kernel
@@ -167,9 +166,7 @@ def _store(point: Struct, position: Vector, squares: float, covariance: Matrix, 
     point.squares, point.distance = squares, distance
     point.relative_std = math.sqrt(abs(trace(covariance))) / distance
     point.sigma = math.sqrt(squares / (dof * variance_ratio_quantile(0.0, dof)))
-    point.least_sigma = (
-        math.sqrt(squares / (dof * variance_ratio_quantile(RAYS_MISS_Z, dof))) if dof > 0 else 0.0
-    )
+    point.least_sigma = math.sqrt(squares / (dof * variance_ratio_quantile(BLAME_Z, dof))) if dof > 0 else 0.0
     store_vector(point.position, 0, position)
     for k in range(3):
         store_vector(point.covariance[k], 0, covariance[k])

@@ -11,9 +11,9 @@ from posefit.inference.distributions import log_beta_tail, variance_ratio_quanti
 from posefit.inference.thresholds import (
     MEASUREMENT_OUTLIER_CHANCE,
     ROTATION_THAT_MATTERS,
-    SHARED_ERRORS_Z,
     SHIFT_THAT_MATTERS,
     SIGNIFICANT_CHANCE,
+    UNUSUAL_Z,
 )
 from posefit.runtime.compiled import formula
 
@@ -42,7 +42,7 @@ def shift_matters(relative: float, rotation: float) -> bool:
 @formula
 def errors_are_shared(variance_ratio: float, dof: float) -> bool:
     """Whether a jackknife's variance, which has `dof`, exceeds the formal one by more than chance."""
-    return variance_ratio > variance_ratio_quantile(SHARED_ERRORS_Z, dof)
+    return variance_ratio > variance_ratio_quantile(UNUSUAL_Z, dof)
 
 
 def stands_out(squares: float, count: int, dof: float, among: int) -> bool:

@@ -10,8 +10,8 @@ from posefit.inference.thresholds import (
     DETECTOR_NOISE,
     DETECTOR_NOISE_PX,
     EXCESS_NOISE,
-    EXCESS_NOISE_Z,
     FINEST_NOISE,
+    SIGNIFICANT_Z,
     WIDEST_INTERVAL,
     WIDEST_WITH_SECOND_SOLUTION,
     Z_99,
@@ -39,7 +39,7 @@ def most_detector_noise(diagonal: float) -> float:
 @formula
 def denies_stated_noise(estimated: float, stated: float, dof: float) -> bool:
     """Whether the residuals exceed a stated sigma by much, and by more than chance."""
-    by_chance = variance_ratio_quantile(EXCESS_NOISE_Z, max(dof, 1.0))
+    by_chance = variance_ratio_quantile(SIGNIFICANT_Z, max(dof, 1.0))
     return estimated * estimated > max(by_chance, EXCESS_NOISE * EXCESS_NOISE) * stated * stated
 
 

@@ -5,6 +5,15 @@ import math
 from posefit.runtime.compiled import formula
 
 
+def normal_quantile(chance: float) -> float:
+    """The z that a normal variable exceeds with this chance, by Newton's method on the log of its tail."""
+    z, before = math.sqrt(-2 * math.log(chance)), math.inf
+    while z < before:  # the log is concave, so from above every step is down
+        tail, density = math.erfc(z / math.sqrt(2)) / 2, math.exp(-z * z / 2) / math.sqrt(math.tau)
+        z, before = z + math.log(tail / chance) * tail / density, z
+    return z
+
+
 @formula
 def student_quantile(z: float, dof: float) -> float:
     """Student's t with the tail of the normal quantile z (Wallace's form; errs high, by 4% at dof = 2)."""

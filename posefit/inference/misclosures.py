@@ -13,11 +13,10 @@ from scipy.linalg import eigh
 
 from posefit.inference.assumptions import is_significant, stands_out
 from posefit.inference.noise import widened
-from posefit.inference.thresholds import DECISIVE_ODDS, MOST_REJECTED, WILD_MEASUREMENT
+from posefit.inference.thresholds import CERTAIN_Z, DECISIVE_ODDS, MOST_REJECTED, STATED_DOF
 from posefit.runtime.arrays import Floats, Ints, Mask
 
 _LEAST_REDUNDANCY = 1e-4  # below it, rounding hides a condition
-_MANY = 1e6  # degrees of freedom: those of the images, whose noise is as good as known
 _TRIED = np.append(0.0, np.geomspace(1e-5, 1e2, 600))  # sigmas, over the one that the fit had
 
 
@@ -119,7 +118,7 @@ class Misclosures(NamedTuple):
 
 
 def _is_shown(decrease: float, count: int) -> bool:
-    return is_significant(float(decrease), float(count), _MANY + decrease, _MANY)
+    return is_significant(float(decrease), float(count), STATED_DOF + decrease, STATED_DOF)
 
 
 def outliers(misclosures: Misclosures, stated: Floats, kinds: Ints) -> tuple[list[int], list[int]]:
@@ -130,7 +129,7 @@ def outliers(misclosures: Misclosures, stated: Floats, kinds: Ints) -> tuple[lis
     """
     left_out: list[int] = []
     room, count, rest = np.floor(MOST_REJECTED * np.bincount(kinds) + 0.5), 0, misclosures
-    while (is_wild := (rest.studentised(stated)[0] > WILD_MEASUREMENT**2) & (room[kinds] > 0)).any():
+    while (is_wild := (rest.studentised(stated)[0] > CERTAIN_Z**2) & (room[kinds] > 0)).any():
         worst = int(np.argmax(is_wild * rest.studentised(rest.components(stated, kinds)[0])[0]))
         left_out.append(worst)
         count = len(left_out) if _suspects(rest, worst, stated, kinds) else count

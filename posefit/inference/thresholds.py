@@ -1,41 +1,63 @@
 """The statistical thresholds that decide verdicts and reject outliers.
 
 A *derived* one follows from a stated error rate or from algebra. A *convention* says what counts as useless to a
-user. An *empirical* one names the section of `scripts/bench`, or the test, that holds it. Thresholds that only steer
-a search, and so affect its time, stay beside that search.
+user. An *empirical* one names the section of `scripts/bench`, or the test, that holds it. A number that only steers
+one search, and so affects its time, stays beside that search.
 """
 
 import math
 
+from posefit.inference.distributions import normal_quantile
+
+# Error rates: how often a test may fail on sound data. Each Z is the normal quantile with that tail.
+
+UNUSUAL_CHANCE = 0.01
+"""Where that costs little: a jackknife widens the deviations, a joint fit loses an observation, two calibrations
+are said to differ."""
+MEASUREMENT_OUTLIER_CHANCE = 0.005
+"""A survey loses a control point, a position or a distance."""
+OUTLIER_CHANCE = 1e-3
+"""A pose or a regression loses an observation."""
+SIGNIFICANT_CHANCE = 5e-4
+"""A held value or a stated sigma is denied."""
+BLAME_CHANCE = 3e-5
+"""One pose or point is blamed, where a video or a cloud has hundreds."""
+UNUSUAL_Z, SIGNIFICANT_Z, BLAME_Z = map(normal_quantile, (UNUSUAL_CHANCE, SIGNIFICANT_CHANCE, BLAME_CHANCE))
+CERTAIN_Z = 5.0
+"""Chance is ruled out, even where the noise is not quite normal: under once in a million."""
+Z_95, Z_99 = 1.96, normal_quantile(UNUSUAL_CHANCE / 2)
+"""The reach of two-sided intervals."""
+
+# Searches
+
+ROUGH = 1e-3
+"""A convention: the share of the cost within which a fit has settled, if it only tells outliers or starts another."""
+MOST_ROUNDS = 20
+"""A convention: the limit on any loop that ends by itself once its weights or its inliers settle."""
+
 # Every job
 
-Z_95, Z_99 = 1.96, 2.58
-"""Derived: the normal quantiles of two-sided 95% and 99% intervals."""
 MEDIAN_LENGTH = math.sqrt(2 * math.log(2))
 """Derived: the median length of a 2-D normal residual, in sigmas."""
-OUTLIER_CHANCE = 1e-3
-"""Derived: the rate at which a clean fit may seem to hold an outlier."""
 DECISIVE_ODDS = 200.0
 """Empirical (`minima`): another minimum is a second solution until the data favour the best by these odds."""
-EXCESS_NOISE, EXCESS_NOISE_Z = 1.5, 3.5
-"""A convention, and derived: a stated sigma is denied by this many times as much noise, at a rate of 1 in 4,000."""
+EXCESS_NOISE = 1.5
+"""A convention: a sigma is denied only by this many times as much noise."""
 FINEST_NOISE = 0.01
 """A convention: exact data are judged as if measured to this many pixels."""
+FEWEST_FOR_POSE = 4
+"""Derived: three points have up to four poses."""
+AMPLE_DOF = 20
+"""A convention: with so many degrees of freedom, residuals tell their own noise, to a sixth."""
 LOSS_SCALES = {"squared": 0.0, "huber": 1.5, "cauchy": 2.5}
 """Derived: in sigmas, each keeps about 95% of the efficiency of least squares on clean 2-D residuals."""
 
 # Tests of assumptions
 
-SIGNIFICANT_Z, SIGNIFICANT_CHANCE = 3.3, 5e-4
-"""Derived: a score test denies a sound assumption once in 2,000."""
-BLAME_CHANCE = 3e-5
-"""Derived: a pose is blamed for that only once in 30,000, since a video has hundreds. Till then its deviations grow."""
 STATED_DOF = 1e6
 """Derived: the degrees of freedom of a stated sigma, as good as infinite."""
 SHIFT_THAT_MATTERS, ROTATION_THAT_MATTERS = 0.02, math.radians(1.0)
 """Conventions: a share of the distance or of the focal length, and an angle."""
-SHARED_ERRORS_Z = 2.33
-"""Derived: independent errors make a jackknife exceed the formal variance by this much once in 100."""
 FEWEST_FOLDS = 4
 """A convention: with fewer, not even a variance ratio that is pooled over all parameters is worth having."""
 INTRINSICS_SIGMAS = {
@@ -87,8 +109,6 @@ SAME_POINT = 0.02
 """Derived: of n points scattered on a plane, two lie within this share of their radius over n once in 10,000 scenes."""
 CLICK_NOISE, CLICK_NOISE_OF_TARGET = 0.0075, 0.1
 """Conventions: no click is off by this share of the image's diagonal, or of a large target's RMS radius."""
-RAYS_MISS_Z = 4.0
-"""Derived: the rays of a sound point miss each other by this much once in 30,000."""
 
 # A relative pose
 
@@ -105,8 +125,6 @@ SAME_RELATIVE_POSE = math.radians(2.0)
 
 DETECTOR_NOISE, DETECTOR_NOISE_PX = 0.002, 2.0
 """Conventions: no detector is off by both this share of the image's diagonal and so many pixels."""
-JOINT_OUTLIER_CHANCE = 0.01
-"""Derived: the rate at which a clean adjustment may lose an observation."""
 BAD_VIEW = 6.0
 """Empirical (`photos`): a view with this many times the typical noise is misread, where a blurred one has less."""
 MOST_REJECTED = 1 / 3
@@ -145,10 +163,8 @@ WIDEST_SYNC_ERROR = 0.0015
 """Empirical (`ring`): cameras disagree if their usual sync error is this share of the image's diagonal."""
 UNUSUAL_SYNC_ERROR, HARMLESS_SYNC_ERROR = 5.0, 0.5
 """Empirical (`ring`): a view is unsynchronised at this many times the median, and so many pixels."""
-KNOCK_EXPLAINS = 0.75
-"""A convention: a part has moved on its mount, in a rig or on a robot, if allowing for that halves the RMS error."""
-SYNC_CHI_SQUARE = 40.0
-"""Derived: χ² with six degrees of freedom exceeds it once in two million."""
+KNOCK_EXPLAINS = 1 - MISTAKE_GAIN**-2
+"""Derived: a part has moved on its mount, in a rig or on a robot, if that cures the residuals as any mistake must."""
 
 # A check of a stored calibration
 
@@ -156,8 +172,6 @@ CHECK_TOLERANCE = 0.001
 """A convention: a calibration holds unless it is off by an RMS of this share of the image's diagonal."""
 CHANGE_RULED_OUT = 2.0, 5.0
 """Conventions: photos can tell once they rule out the shift that matters, kept within so many tolerances."""
-SAME_CALIBRATION_CHANCE = 0.01
-"""Derived: the rate at which two sound calibrations of one camera may be said to differ."""
 FEWEST_TO_CHECK = 3
 """Derived: with fewer viewpoints, no jackknife shows the errors that a view's corners share."""
 MARGIN_OF_FEWEST = 2.0
@@ -188,10 +202,6 @@ WIDEST_ROTATION, WIDEST_FOCAL, WIDEST_DEPTH = 10.0, 0.15, 1 / 3
 point's distance."""
 WILD_MARK = 6.0
 """Empirical (`test_survey.py`): a mark is rejected at this many times the marks' noise."""
-MEASUREMENT_OUTLIER_CHANCE = 0.005
-"""Derived: the rate at which a sound survey may lose a control point, a position or a distance."""
-WILD_MEASUREMENT = 5.0
-"""Derived: a control or check point, a position or a distance misses by this many sigmas under once in a million."""
 
 # Photos alone
 

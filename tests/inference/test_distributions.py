@@ -35,3 +35,8 @@ def test_the_chance_of_a_decrease_is_the_tail_of_the_f_distribution(count, dof, 
 @pytest.mark.parametrize(("top", "bottom"), [(1, 10), (1, 200), (3, 30), (12, 2000)])
 def test_an_f_score_has_about_the_tail_of_the_f_distribution(top, bottom):
     assert f_score(stats.f.isf(stats.norm.sf(3.3), top, bottom), top, bottom) == pytest.approx(3.3, abs=0.2)
+
+
+@pytest.mark.parametrize("chance", [0.4, 0.025, 5e-4, 1e-9])
+def test_normal_quantile(chance):
+    assert distributions.normal_quantile(chance) == pytest.approx(stats.norm.isf(chance), rel=1e-12)

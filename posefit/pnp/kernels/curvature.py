@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from posefit.geometry.vectors import dot, vector_at
+from posefit.inference.thresholds import Z_95
 from posefit.pnp.kernels import parameters, uncertainty
 from posefit.pnp.kernels.layout import POSE_VALUES
 from posefit.pnp.kernels.problem import TOLERANCE, PoseProblem, copy_state, refine, take_step
@@ -35,7 +36,7 @@ def widen_std(problem: PoseProblem, minimum: Struct, summary: Struct, room: Stru
     for j in range(size):
         for side in range(2 if _rotation_square(room.directions[j]) > 0.1 * variance else 0):
             for k in range(6):
-                work.step[k] = (1.96 if side else -1.96) * summary.noise * room.directions[j, k]
+                work.step[k] = (Z_95 if side else -Z_95) * summary.noise * room.directions[j, k]
             take_step(config, work)
             if refine(problem, 0, TOLERANCE)[2] < math.inf and work.rank == size:
                 uncertainty.fill_directions(config, work)

@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from posefit.inference.distributions import log_beta_tail, pair_quantile
-from posefit.inference.thresholds import EXCESS_NOISE, FINEST_NOISE, OUTLIER_CHANCE
+from posefit.inference.thresholds import EXCESS_NOISE, FINEST_NOISE, MOST_ROUNDS, OUTLIER_CHANCE, ROUGH
 from posefit.pnp.kernels import judging
 from posefit.pnp.kernels.layout import OBSERVATION_ROWS, WHITENING
 from posefit.pnp.kernels.problem import PoseProblem, copy_state, refine
@@ -17,8 +17,6 @@ from posefit.pnp.kernels.uncertainty import STUDENTISED, WEIGHTED
 from posefit.runtime.arrays import Floats, Ints, Mask, Struct
 from posefit.runtime.compiled import formula, routine
 
-_ROUGH_TOLERANCE = 1e-3  # choosing points needs no more digits
-_MOST_ROUNDS = 20
 _LUCKY_CORE = 0.1  # where the better half fits closer than this chance allows, coarse residuals are screened
 
 
@@ -79,7 +77,7 @@ def hides_outliers(screen: Screen) -> bool:
 def _refit(screen: Screen) -> float:
     problem, source_row = screen.problem, screen.source_row
     copy_state(problem.work.trial, problem.work.now)
-    cost = refine(problem, _MOST_ROUNDS, _ROUGH_TOLERANCE)[2]
+    cost = refine(problem, MOST_ROUNDS, ROUGH)[2]
     if cost < math.inf:
         judging.estimate_noise(problem, source_row, len(source_row), screen.summary, screen.squared_residuals)
     screen.summary.cost = cost
@@ -94,7 +92,7 @@ def _concentrate(screen: Screen, fewest: int, cost: float) -> float:
     for _ in range(3 if work.count < members else 0):
         _bring_forward(screen, members, work.count)
         before, cost = cost, _refit(screen)
-        if not cost < (1.0 - _ROUGH_TOLERANCE) * before:
+        if not cost < (1.0 - ROUGH) * before:
             break
     return cost
 
@@ -103,7 +101,7 @@ def _concentrate(screen: Screen, fewest: int, cost: float) -> float:
 def _grow(screen: Screen, fewest: int, max_error: float, outside: Mask) -> float:
     """Fit the points within the limit, until they stay the same. If given, only those `outside` may go."""
     config, work, source_row = screen.problem.config, screen.problem.work, screen.source_row
-    for round_ in range(_MOST_ROUNDS):
+    for round_ in range(MOST_ROUNDS):
         limit = max_error * max_error if max_error > 0.0 else _studentised_limit(screen)
         squares = screen.squared_residuals[WEIGHTED if max_error > 0.0 else STUDENTISED]
         has_own_sigmas = max_error > 0.0 and work.whitened and not config.points_are_uncertain
@@ -111,7 +109,7 @@ def _grow(screen: Screen, fewest: int, max_error: float, outside: Mask) -> float
         for i in range(len(source_row)):
             row, weight = source_row[i], screen.problem.observations[WHITENING, i] if has_own_sigmas else 1.0
             is_kept = squares[row] <= limit * weight * weight or (len(outside) > 0 and not outside[row])
-            is_kept |= i < work.count and 2 * round_ >= _MOST_ROUNDS  # end any cycle
+            is_kept |= i < work.count and 2 * round_ >= MOST_ROUNDS  # end any cycle
             screen.is_kept[row] = is_kept
             count += is_kept
             is_changed |= is_kept != (i < work.count)

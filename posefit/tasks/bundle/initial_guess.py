@@ -12,6 +12,7 @@ from posefit.errors import InputError
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 from posefit.geometry.pose import SEVEN, Pose
+from posefit.inference.thresholds import FEWEST_FOR_POSE
 from posefit.runtime.arrays import Floats, Mask
 from posefit.scene.constraints import read_start
 from posefit.scene.result import pose_of
@@ -20,7 +21,6 @@ from posefit.solver.options import Options
 from posefit.tasks.bundle.builder import BundleBuilder
 from posefit.tasks.solve import solve
 
-_FEWEST_FOR_POSE = 4
 _IDENTITY, _SEVEN_NAMES = Pose(), set(SEVEN)
 
 
@@ -102,7 +102,7 @@ def _pose_more(builder: BundleBuilder, cameras: list[Camera], frames: Floats, po
     is_placed = ~np.isnan(points[:, 0])
     counts = np.bincount(views.view_idx, is_placed[views.point_idx], len(lacks))
     # Those that see most go first: their points then help the rest.
-    chosen = lacks & (counts >= max(_FEWEST_FOR_POSE, min(counts[lacks].max() / 2, 20)))
+    chosen = lacks & (counts >= max(FEWEST_FOR_POSE, min(counts[lacks].max() / 2, 20)))
     for index in np.unique(views.camera[chosen]).tolist():
         result = solve(_lone_scene(builder, cameras[index], chosen & (views.camera == index), points))
         if cameras[index].focal == "unknown":

@@ -10,7 +10,7 @@ from posefit.adjustment.distances import Scaling, distance_entries, unused_dista
 from posefit.errors import listed
 from posefit.inference.assumptions import shift_matters
 from posefit.inference.findings import Finding, fault, warning
-from posefit.inference.thresholds import CLICK_NOISE, MOST_REJECTED, WILD_MEASUREMENT, Z_95
+from posefit.inference.thresholds import CERTAIN_Z, CLICK_NOISE, MOST_REJECTED, Z_95
 from posefit.runtime.arrays import Floats, Ints, Mask
 from posefit.tasks.bundle.alignment import LOOKING_UP
 from posefit.tasks.bundle.control import DISTANCE, POINT, POSITION, Control
@@ -80,10 +80,10 @@ def _denied_sigmas(estimate: "BundleEstimate", control: Control) -> Iterator[Fin
         if names := _names(estimate, control.is_doubted & (control.kinds == kind)):
             cause = f"These {_KINDS[kind]} disagree, and are too few to tell which is wrong: {listed(names)}."
             yield fault("poor_fit", f"{cause} {fix} more.")
-        elif noise.excess > WILD_MEASUREMENT and (kind != POINT or control.is_sigma_stated):
+        elif noise.excess > CERTAIN_Z and (kind != POINT or control.is_sigma_stated):
             cause = f"The {_KINDS[kind]} miss the model by {noise.excess:.0f} standard deviations."
             yield fault("poor_fit", f"{cause} {fix} {noise.sigma / control.scale:.2g} as {_SIGMAS[kind]}.")
-    if control.offset and control.offset > WILD_MEASUREMENT * np.median(control.survey.position_sigma):
+    if control.offset and control.offset > CERTAIN_Z * np.median(control.survey.position_sigma):
         cause = (
             f"The positions are all {control.offset / control.scale:.3g} m from where the control puts them."
         )
@@ -112,9 +112,7 @@ def _missed_checks(estimate: "BundleEstimate", control: Control) -> Iterator[Fin
     if noise and not (control.is_sigma_stated and variance.any()):
         # Check points are as noisy as the control, whose variance is itself uncertain by √(2 / dof).
         variance = np.maximum(noise.for_intervals**2, Z_95 * math.sqrt(2 / max(noise.dof, 2)) * std**2)
-    is_off[is_point] &= (control.errors()[is_point] ** 2 > WILD_MEASUREMENT**2 * (std**2 + variance)).any(
-        axis=1
-    )
+    is_off[is_point] &= (control.errors()[is_point] ** 2 > CERTAIN_Z**2 * (std**2 + variance)).any(axis=1)
     if names := _names(estimate, is_off):
         cause = f"These check points miss by far more than their uncertainty: {listed(names)}."
         fix = "Either their coordinates are off, or the model is bent: add control near them, or --free distortion."

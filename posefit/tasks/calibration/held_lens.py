@@ -6,13 +6,14 @@ import numpy as np
 
 from posefit.adjustment.builder import ProblemBuilder
 from posefit.adjustment.estimate import JointEstimate
-from posefit.adjustment.fit import ROUGH, adjust
+from posefit.adjustment.fit import adjust
 from posefit.adjustment.rules import held_wrong
 from posefit.adjustment.score_tests import Suspect, held_intrinsics
 from posefit.adjustment.views import IDENTITY, State
 from posefit.geometry.pose import Pose
 from posefit.geometry.transforms import about_centres
 from posefit.inference.findings import Finding
+from posefit.inference.thresholds import ROUGH
 from posefit.runtime.precompile import warm_up
 from posefit.runtime.threads import blas_on_one_thread
 from posefit.scene.scene import Scene

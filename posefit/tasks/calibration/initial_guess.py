@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posefit.adjustment.estimate import start_entry
-from posefit.adjustment.fit import ROUGH, Adjustment, adjust
+from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.initial_poses import propose_poses
 from posefit.adjustment.outliers import plausible_at_start
 from posefit.adjustment.problem import Problem
@@ -19,6 +19,7 @@ from posefit.adjustment.views import IDENTITY, State, Views
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.models import FIELD, FX, FY, LINEAR
 from posefit.geometry.transforms import about_centres
+from posefit.inference.thresholds import ROUGH
 from posefit.record import Record
 from posefit.runtime.arrays import Floats, Ints
 from posefit.solver.iteration import ITERATION_LIMIT

@@ -13,11 +13,11 @@ from functools import partial
 
 import numpy as np
 
-from posefit.adjustment.fit import ROUGH, Adjustment, adjust
+from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.residuals import LensPrior
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.brown import widest_field
-from posefit.inference.thresholds import LIT_ANGLE
+from posefit.inference.thresholds import LIT_ANGLE, ROUGH
 from posefit.runtime.arrays import Floats
 from posefit.solver.options import Options
 

@@ -13,7 +13,7 @@ from posefit.adjustment.residuals import BlockPrior
 from posefit.adjustment.views import Views
 from posefit.errors import InputError
 from posefit.geometry.axes import axes_of
-from posefit.inference.thresholds import CLOSE_CONTENDER
+from posefit.inference.thresholds import CLOSE_CONTENDER, FEWEST_FOR_POSE
 from posefit.record import Record
 from posefit.runtime.arrays import Floats, Mask
 from posefit.runtime.precompile import warm_up
@@ -31,7 +31,6 @@ from posefit.tasks.calibration.lens_quality import Lens
 from posefit.tasks.calibration.model_selection import Candidate
 from posefit.tasks.calibration.monotonic import made_monotonic
 
-FEWEST_IN_VIEW = 4
 LENIENT = 3.0  # before the model is chosen, only wild observations go: the rest may be the model's fault
 
 
@@ -124,8 +123,8 @@ def without_thin_views(scene: Scene) -> Scene:
 
 def _why_unusable(scene: Scene, frame: Frame) -> str | None:
     count = len(frame.point_idx)
-    if count < FEWEST_IN_VIEW:
-        return f"it sees {count} points, and a calibration needs {FEWEST_IN_VIEW}"
+    if count < FEWEST_FOR_POSE:
+        return f"it sees {count} points, and a calibration needs {FEWEST_FOR_POSE}"
     if count < 2 * math.sqrt(len(scene.points)) + 4:  # more than a row or two of a board are not a line
         _, across, along = axes_of(scene.points[frame.point_idx]).eigenvalues
         if across <= 1e-6 * along:

@@ -9,13 +9,13 @@ import numpy as np
 
 from posefit.adjustment.blocks import Poses
 from posefit.adjustment.builder import ProblemBuilder
-from posefit.adjustment.fit import ROUGH, Adjustment, adjust
+from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.outliers import InlierFit, refit_inliers, robust_fit
 from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.views import State, Views
 from posefit.errors import InputError
 from posefit.geometry.transforms import about_centres
-from posefit.inference.thresholds import DECISIVE_ODDS
+from posefit.inference.thresholds import DECISIVE_ODDS, ROUGH
 from posefit.runtime.arrays import Mask
 from posefit.runtime.threads import blas_on_one_thread
 from posefit.scene.result import Result

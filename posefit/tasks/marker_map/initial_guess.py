@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posefit.adjustment.fit import ROUGH, adjust
+from posefit.adjustment.fit import adjust
 from posefit.adjustment.frames import Frames
 from posefit.adjustment.initial_poses import propose_poses
 from posefit.adjustment.problem import Problem
@@ -23,7 +23,7 @@ from posefit.geometry.transforms import (
     transform_points,
 )
 from posefit.inference.noise import Noise
-from posefit.inference.thresholds import FINEST_NOISE
+from posefit.inference.thresholds import FINEST_NOISE, ROUGH
 from posefit.runtime.arrays import Floats, Ints
 from posefit.solver.options import Options
 from posefit.tasks.marker_map.graph import by_frame_and_marker, spanning_tree

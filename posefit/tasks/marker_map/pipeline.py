@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from posefit.adjustment.estimate import start_entry
-from posefit.adjustment.fit import ROUGH, Adjustment, adjust
+from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.outliers import InlierFit, refit_inliers, robust_fit, robust_noise
 from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.score_tests import ScoreTests, freed, held_intrinsics
 from posefit.errors import InputError
 from posefit.geometry.camera import Camera, diagonal_of_image
-from posefit.inference.thresholds import LOSS_SCALES
+from posefit.inference.thresholds import LOSS_SCALES, ROUGH
 from posefit.runtime.arrays import Floats, Mask
 from posefit.runtime.precompile import warm_up
 from posefit.runtime.threads import blas_on_one_thread

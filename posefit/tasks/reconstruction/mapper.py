@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from posefit.adjustment.fit import ROUGH, Adjustment, adjust
+from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.outliers import robust_noise
 from posefit.adjustment.problem import Problem
 from posefit.adjustment.reprojection import residual_lengths
@@ -21,7 +21,7 @@ from posefit.adjustment.views import IDENTITY, State, Views
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 from posefit.geometry.pose import Pose
-from posefit.inference.thresholds import FEWEST_MATCHES, LEAST_PARALLAX, LOSS_SCALES
+from posefit.inference.thresholds import FEWEST_MATCHES, LEAST_PARALLAX, LOSS_SCALES, ROUGH
 from posefit.pnp.api import fit_pose
 from posefit.runtime.arrays import Floats, Ints
 from posefit.solver.options import Options

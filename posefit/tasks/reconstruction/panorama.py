@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from posefit.adjustment.fit import ROUGH, adjust
+from posefit.adjustment.fit import adjust
 from posefit.adjustment.frames import Frames
 from posefit.adjustment.reprojection import residual_lengths
 from posefit.geometry.camera import diagonal_of_image
 from posefit.geometry.pose import Pose
 from posefit.geometry.similarity import align_points
 from posefit.inference.noise import median
+from posefit.inference.thresholds import ROUGH
 from posefit.scene.constraints import TRANSLATION, Constraints
 from posefit.scene.scene import Scene
 from posefit.tasks.reconstruction.mapper import ROUGH_OPTIONS, Mapper

@@ -8,7 +8,7 @@ from posefit.adjustment.covariance import covariance_of
 from posefit.adjustment.gauge import Gauge
 from posefit.geometry.camera import FILM_DIAGONAL_MM, Camera, diagonal_of_image
 from posefit.inference.noise import median
-from posefit.inference.thresholds import SHIFT_THAT_MATTERS, WILD_MEASUREMENT
+from posefit.inference.thresholds import CERTAIN_Z, SHIFT_THAT_MATTERS
 from posefit.runtime.arrays import Floats, Mask
 from posefit.scene.scene import Scene, SceneCamera
 from posefit.tasks.bundle.builder import BundleBuilder
@@ -36,7 +36,7 @@ def with_zooms_apart(scene: Scene, mapper: Mapper, is_guessed: Mask) -> Scene | 
             continue
         usual, least_of_zoom = median(focals[own]), 0.0
         for photo in own[np.argsort(focals[own])].tolist():
-            if abs(focals[photo] - usual) > max(WILD_MEASUREMENT * std[photo], SHIFT_THAT_MATTERS * usual):
+            if abs(focals[photo] - usual) > max(CERTAIN_Z * std[photo], SHIFT_THAT_MATTERS * usual):
                 if focals[photo] > (1 + SHIFT_THAT_MATTERS / 2) * least_of_zoom:
                     least_of_zoom = focals[photo]
                     cameras.append(_with_nominal_focal(entry, focals[photo]))

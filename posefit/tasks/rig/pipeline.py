@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from posefit.adjustment.estimate import start_entry
-from posefit.adjustment.fit import ROUGH, adjust
+from posefit.adjustment.fit import adjust
 from posefit.adjustment.outliers import reject_outliers
 from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.views import State, Views
 from posefit.errors import InputError
 from posefit.geometry.transforms import about_centres, pose_row
+from posefit.inference.thresholds import ROUGH
 from posefit.runtime.arrays import Floats, Ints, Mask
 from posefit.runtime.precompile import warm_up
 from posefit.runtime.threads import blas_on_one_thread, parallel_map

@@ -37,7 +37,7 @@ from posefit.inference.criteria import (
 from posefit.inference.distributions import student_quantile
 from posefit.inference.findings import Finding, fault, merged_over_frames
 from posefit.inference.noise import Noise, sigma_from_squares
-from posefit.inference.thresholds import COARSE, FINEST_NOISE, JOINT_OUTLIER_CHANCE, Z_99
+from posefit.inference.thresholds import COARSE, FINEST_NOISE, UNUSUAL_CHANCE, Z_99
 from posefit.pnp.pipeline import fit_frame
 from posefit.pnp.problem import PnpProblem
 from posefit.record import Record
@@ -203,7 +203,7 @@ class _FramePose:
             max(Noise.from_median(lengths).sigma, FINEST_NOISE * self._pixel), self._most_noise
         )
         reach = student_quantile(
-            math.sqrt(2 * math.log(len(lengths) / JOINT_OUTLIER_CHANCE)), max(len(lengths) - 3, 1)
+            math.sqrt(2 * math.log(len(lengths) / UNUSUAL_CHANCE)), max(len(lengths) - 3, 1)
         )
         return lengths <= (self._options.max_error or max(noise * reach, 0 if stated else self._pixel))
 

@@ -8,16 +8,18 @@ import math
 
 import numpy as np
 
-from posefit.adjustment.fit import ROUGH, Adjustment, adjust
+from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.outliers import robust_fit
 from posefit.adjustment.reprojection import linearise
 from posefit.adjustment.views import Views
-from posefit.inference.thresholds import HARMLESS_SYNC_ERROR, SYNC_CHI_SQUARE, UNUSUAL_SYNC_ERROR
+from posefit.inference.distributions import variance_ratio_quantile
+from posefit.inference.thresholds import CERTAIN_Z, HARMLESS_SYNC_ERROR, ROUGH, UNUSUAL_SYNC_ERROR
 from posefit.runtime.arrays import Floats, Mask
 from posefit.solver.options import Options
 from posefit.solver.schur import block_roots
 
 _ROUNDS = 6
+_BY_CHANCE = 6 * variance_ratio_quantile(CERTAIN_Z, 6)  # χ², for the six values of a view's own pose
 
 
 def sync_errors(fit: Adjustment) -> Floats:
@@ -52,7 +54,7 @@ def with_their_partners(views: Views, is_late: Mask) -> Mask:
 def _excess(fit: Adjustment, noise: Floats, share: float = 1.0) -> Floats:
     """Each view's sync error over the most that it may be; 0 where it has none."""
     each, views = sync_errors(fit), fit.views
-    by_chance = noise[views.camera] * np.sqrt(np.maximum(SYNC_CHI_SQUARE / np.maximum(views.counts, 1), 2.0))
+    by_chance = noise[views.camera] * np.sqrt(np.maximum(_BY_CHANCE / np.maximum(views.counts, 1), 2.0))
     return np.fmax(
         each / np.maximum(share * max(UNUSUAL_SYNC_ERROR * usual(each), HARMLESS_SYNC_ERROR), by_chance), 0.0
     )

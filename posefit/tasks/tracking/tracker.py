@@ -20,7 +20,7 @@ from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig
 from posefit.inference.findings import AMBIGUOUS, GOOD, UNDETERMINED
 from posefit.inference.noise import Noise
-from posefit.inference.thresholds import FINEST_NOISE, WIDEST_INTERVAL, Z_99
+from posefit.inference.thresholds import AMPLE_DOF, FINEST_NOISE, WIDEST_INTERVAL, Z_99
 from posefit.pnp.fit import PoseFit, pose_from_values
 from posefit.pnp.kernels.layout import FIRST_MARKER
 from posefit.pnp.pipeline import fit_frame
@@ -46,7 +46,6 @@ _SAME_POSE = 1.0  # degrees
 _HARMLESS_ROTATION_STD = math.radians(1.5)
 _NOISE_MEMORY = 0.98  # the share of the pooled noise that outlasts a frame
 _FLAT = 0.01  # a target's thickness over its width
-_AMPLE_DOF = 20  # with so much, a frame's own residuals tell its noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,7 +197,7 @@ class Tracker:
         self._frames_on = 0
         # Stated as sigma, a moved marker's residuals would pass.
         is_noise = summary["denied"][0] < FIRST_MARKER
-        is_pooled = is_noise and summary["dof"] < _AMPLE_DOF and self._noise.dof > summary["dof"]
+        is_pooled = is_noise and summary["dof"] < AMPLE_DOF and self._noise.dof > summary["dof"]
         pooled = minima.noise if is_pooled else None
         return _Pending(seen, solution, minima.poses, pooled, run, branch, self._lens_check)
 
