@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import cv2
 import numpy as np
+import pycolmap
 import pytest
 
 from posefit import Camera, InputError, Pose, Rig, read_cameras, write_cameras
@@ -182,6 +183,50 @@ def test_matlab_counts_from_one_and_multiplies_rows(saved, intrinsics):
     )
 
 
+MATLABS_K = [[800.5, 2.5, 634.3], [0, 790.1, 372.7], [0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    "intrinsics",
+    [
+        {"K": MATLABS_K},
+        {"IntrinsicMatrix": np.transpose(MATLABS_K).tolist()},
+        {"FocalLength": [800.5, 790.1], "PrincipalPoint": [634.3, 372.7], "Skew": 2.5},
+    ],
+)
+def test_matlabs_six_radial_terms_are_a_ratio_and_its_skew_comes_last(saved, intrinsics):
+    radial = [0.3, -0.2, 0.1, 0.5, 0.07, -0.04]
+    camera = Camera.load(saved(matlabs(**intrinsics, RadialDistortion=radial)))
+    plane = POINTS[:, :2] / POINTS[:, 2:]
+    powers = np.sum(plane**2, axis=1, keepdims=True) ** [1, 2, 3]
+    ratio = (1 + powers @ radial[:3]) / (1 + powers @ radial[3:])
+    distorted = np.transpose(brown(0, 0, 0, 0, *D[2:4], False)) + plane * (ratio[:, None] - 1)
+    from_one = np.c_[distorted, np.ones(len(plane))] @ np.transpose(MATLABS_K)[:, :2]
+    assert camera.project(POINTS) == pytest.approx(from_one - 1)
+
+
+def test_matlabs_fisheye_and_its_newer_pose(saved):
+    terms = {"FocalLength": [800.5, 790.1], "PrincipalPoint": [634.3, 372.7], "ImageSize": [720, 1280]}
+    terms |= {"K": (K + np.outer([1, 1, 0], [0, 0, 1])).tolist()}
+    camera = Camera.load(saved(terms | {"DistortionCoefficients": D[:4].tolist()}))
+    assert camera.size == (1280, 720)
+    assert camera.project(POINTS) == pytest.approx(by_opencv(K, D[:4], is_fisheye=True))
+    pose = {"R": cv2.Rodrigues(RVEC)[0].tolist(), "Translation": TVEC.tolist()}
+    pair = dict.fromkeys(("CameraParameters1", "CameraParameters2"), matlabs(**terms))
+    read = read_cameras(saved(pair | {"PoseCamera2": pose})).poses[1]
+    assert read.seven == pytest.approx(Pose.from_opencv(RVEC, TVEC).seven)
+
+
+@pytest.mark.parametrize("model", models_of("colmap"))
+def test_colmap_itself_projects_a_rig_the_same(tmp_path, model):
+    rig = replace(rig_in_world(), cameras=(lens(model),) * 2)
+    write_cameras(rig, tmp_path / "rig", "colmap")
+    theirs = pycolmap.Reconstruction(tmp_path / "rig")
+    in_cam = theirs.rig(1).sensor_from_rig(theirs.camera(2).sensor_id) * POINTS
+    ours = rig.cameras[1].project(rig.poses[1].apply(POINTS))
+    assert theirs.camera(2).img_from_cam(in_cam) - 0.5 == pytest.approx(ours)
+
+
 def realsenses(model):
     terms = {"fx": 800.5, "fy": 790.1, "ppx": 633.3, "ppy": 371.7, "coeffs": D.tolist()}
     return {"width": 1280, "height": 720, "model": model, **terms}
@@ -247,6 +292,19 @@ KITTI = "calib_time: 09-Jan-2012 13:57:47\n" + "".join(
         strict=True,
     )
 )
+
+
+def test_kittis_raw_poses_agree_with_its_own_rectifications(shared_data):
+    path = shared_data / "reported" / "cameras-refused" / "kitti.txt"
+    rows = dict(line.split(":", 1) for line in path.read_text().splitlines())
+    rotations, projections = (
+        np.array([rows[f"{key}_rect_0{index}"].split() for index in range(4)], float).reshape(4, 3, -1)
+        for key in "RP"
+    )
+    for pose, rotation, projection in zip(read_cameras(path).poses, rotations, projections, strict=True):
+        assert rotation @ pose.rotation_matrix == pytest.approx(rotations[0], abs=1e-6)
+        offset = np.linalg.solve(projection[:, :3], projection[:, 3])
+        assert rotation @ pose.translation == pytest.approx(offset, abs=5e-4)
 
 
 def test_kittis_raw_and_rectified_cameras(saved):
