@@ -8,9 +8,19 @@ import numpy as np
 
 import posefit
 from benchmarks.halves import real_scenes
+from benchmarks.photos import APRILGRID, DATA
 from posefit import Pose
+from posefit.detection.scenes import scene_of
+from posefit.scene.boards import parse_board
 from posefit.scene.names import subset
+from posefit.tasks.board_search import find_board
+from posefit.tasks.calibration.api import unknown_camera
 from posefit.tasks.check.pipeline import check_scene
+
+PAIRS = [
+    ("photos-opencv-stereo", ("left*.jpg", "right*.jpg"), "chessboard:9x6:25mm"),
+    ("photos-aprilgrid-euroc", ("*_0.jpg", "*_1.jpg"), APRILGRID),
+]
 
 
 def altered(rig):
@@ -25,10 +35,17 @@ def altered(rig):
         )
 
 
+def real_pairs():
+    for folder, patterns, text in PAIRS:
+        files = {name: sorted((DATA / folder).glob(each)) for name, each in zip("ab", patterns, strict=True)}
+        board, found, _ = find_board(files, parse_board(text), {})
+        yield folder, scene_of(found, board, list(map(unknown_camera, found.sizes, ["auto"] * 2, files)))
+
+
 def checks():
     """for each half with a good calibration: the verdict on it, and on it with its focal length or rotation altered"""
     rng, of_few = np.random.default_rng(0), {3: Counter(), 4: Counter()}
-    for name, scene in real_scenes(with_bundles=False):
+    for name, scene in *real_scenes(with_bundles=False), *real_pairs():
         whole = posefit.solve(scene).rig
         for count in [*of_few] * 12 * (len(scene.pose_idx) > 4):
             names = set(rng.choice(list(scene.pose_idx), count, replace=False))

@@ -170,8 +170,10 @@ KNOCK_EXPLAINS = 1 - MISTAKE_GAIN**-2
 
 CHECK_TOLERANCE = 0.001
 """A convention: a calibration holds unless it is off by an RMS of this share of the image's diagonal."""
-CHANGE_RULED_OUT = 2.0, 5.0
-"""Conventions: photos can tell once they rule out the shift that matters, kept within so many tolerances."""
+RIG_ROTATION_THAT_MATTERS = math.radians(0.3)
+"""A convention: a check never passes a rig's camera that may have rotated by this much."""
+CHANGE_RULED_OUT = 1.5, 5.0
+"""Conventions: photos can tell once they rule out the change that matters, kept within so many tolerances."""
 FEWEST_TO_CHECK = 3
 """Derived: with fewer viewpoints, no jackknife shows the errors that a view's corners share."""
 MARGIN_OF_FEWEST = 2.0

@@ -55,7 +55,10 @@ def check_summary(result: Result) -> str:
             )
         ]
         parts += (
-            [("in the rig", camera.in_rig, f"as a rotation of {camera.rotation:.2f}°")]
+            [
+                ("in the rig", camera.in_rig, f"as a rotation of {camera.rotation:.2f}°"),
+                ("its roll", camera.roll, "over the whole image"),
+            ]
             if "in_rig" in camera
             else []
         )

@@ -7,11 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from posefit.adjustment.estimate import JointEstimate
+from posefit.geometry.camera import diagonal_of_image
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig
 from posefit.geometry.transforms import about_centres, pose_row, transform_points
 from posefit.inference.distributions import variance_ratio_quantile
-from posefit.inference.thresholds import Z_95, Z_99
+from posefit.inference.thresholds import (
+    CHANGE_RULED_OUT,
+    RIG_ROTATION_THAT_MATTERS,
+    SHIFT_THAT_MATTERS,
+    Z_95,
+    Z_99,
+)
 from posefit.runtime.arrays import Floats
 from posefit.tasks.calibration.maps import projection_jacobian
 
@@ -26,14 +33,16 @@ class Change(NamedTuple):
     std_px: float
     least_px: float  # that the photos show beyond chance
     most_px: float  # that they leave possible
+    ruled_out_px: float  # the photos can tell only if `most_px` is below it
 
     @classmethod
-    def of(cls, rows: Floats, root: Floats, tolerance: float) -> "Change":
+    def of(cls, rows: Floats, root: Floats, tolerance: float, matters_px: float) -> "Change":
         """`rows` are [J | d], (2n, K + 1), and `root` is a square root of the K parameters' covariance."""
         rows = rows / math.sqrt(len(rows) / 2)
         axes, std, _ = np.linalg.svd(rows[:, :-1] @ root, full_matrices=False)
         parts, change = rows[:, -1] @ axes, float(np.linalg.norm(rows[:, -1]))
-        return cls(change, math.hypot(*std), _least(parts, std, tolerance), change + Z_95 * math.hypot(*std))
+        total, ruled_out = math.hypot(*std), np.clip(matters_px, *np.multiply(CHANGE_RULED_OUT, tolerance))
+        return cls(change, total, _least(parts, std, tolerance), change + Z_95 * total, float(ruled_out))
 
 
 def _least(parts: Floats, std: Floats, tolerance: float) -> float:
@@ -50,9 +59,9 @@ def _least(parts: Floats, std: Floats, tolerance: float) -> float:
 
 class CameraChange(NamedTuple):
     lens: Change  # less the rotation that a pose would absorb
-    in_rig: Change | None  # with its extrinsics, relative to the first camera
-    rotation: float  # in degrees: the one, relative to the first camera, that best explains `in_rig`
-    radius: float  # the pixels' RMS distance from the principal point
+    in_rig: Change | None = None  # with its extrinsics, relative to the first camera
+    roll: Change | None = None  # the part of that about the optical axis, over the whole image
+    rotation: float = 0.0  # in degrees: the one that best explains `in_rig`
 
 
 def changes(
@@ -79,18 +88,25 @@ def changes(
         rows[:, -1] = _differences(pixels, camera.project(now.apply(points)))
         by_rotation = projection_jacobian(lens, (), now.apply(points)).reshape(-1, 6)[:, :3]
         rotations = np.linalg.lstsq(by_rotation, rows)[0]
-        own = Change.of(rows - by_rotation @ rotations, root, tolerances[index])
-        radius = math.sqrt(np.mean(np.sum((pixels - (lens.cx, lens.cy)) ** 2, axis=1)))
+        radius, tolerance = (
+            math.sqrt(np.mean(np.sum((pixels - (lens.cx, lens.cy)) ** 2, axis=1))),
+            tolerances[index],
+        )
+        own = Change.of(rows - by_rotation @ rotations, root, tolerance, SHIFT_THAT_MATTERS * radius)
         if not index:
             of_first[:] = np.linalg.lstsq(by_pose, rows)[0]
-            yield CameraChange(own, None, 0.0, radius)
+            yield CameraChange(own)
             continue
         rows[:, problem.view_columns[0][index]] = by_pose
         rows[:, -1] = _differences(pixels, camera.project(pose.apply(points)))
         rows -= by_pose @ np.kron(np.eye(2), now.rotation_matrix) @ of_first  # a motion of the whole rig
         rows -= np.outer(by_pose[:, 3:] @ now.translation, of_scale)
-        rotation = np.linalg.norm(np.linalg.lstsq(by_rotation, rows[:, -1])[0])
-        yield CameraChange(own, Change.of(rows, root, tolerances[index]), math.degrees(rotation), radius)
+        rotations, matters = np.linalg.lstsq(by_rotation, rows)[0], RIG_ROTATION_THAT_MATTERS
+        in_rig = Change.of(rows, root, tolerance, matters * lens.fx / (1 + lens.xi))
+        # A roll hardly moves a board near the centre; but unlike a lens, it is known beyond where it was seen.
+        lever = diagonal_of_image(camera) / math.sqrt(12)  # the RMS distance of all pixels from the centre
+        roll = Change.of(np.outer([lever, 0], rotations[2]), root, tolerance, matters * lever)
+        yield CameraChange(own, in_rig, roll, math.degrees(np.linalg.norm(rotations[:, -1])))
 
 
 def _size(extrinsics: list[Pose]) -> float:

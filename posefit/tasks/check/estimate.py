@@ -5,18 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
-import numpy as np
-
 from posefit.adjustment.estimate import JointEstimate, Rule
 from posefit.adjustment.jackknife import viewpoint_count
-from posefit.geometry.rig import Rig, size_of
+from posefit.geometry.camera import diagonal_of_image
+from posefit.geometry.rig import Rig
 from posefit.inference.findings import Finding, fault
 from posefit.inference.thresholds import (
-    CHANGE_RULED_OUT,
     CHECK_TOLERANCE,
     FEWEST_TO_CHECK,
     MARGIN_OF_FEWEST,
-    SHIFT_THAT_MATTERS,
 )
 from posefit.tasks.calibration.estimate import CalibrationEstimate
 from posefit.tasks.check.change import Change, changes
@@ -35,10 +32,12 @@ def changed(estimate: "CheckEstimate") -> Iterator[Finding]:
             )
             message = f"{cause} Lock the zoom and the focus, and calibrate again."
             yield Finding("poor_fit", "lens_changed", estimate.refit.about(index, message))
-        elif each.in_rig and each.in_rig.least_px > estimate.margin * tolerance:
+        elif moves := [
+            one for one in (each.in_rig, each.roll) if one and one.least_px > estimate.margin * tolerance
+        ]:
             names, stretch = estimate.stored.names, entry["baseline_change"]
             cause = (
-                f"{names[index]} has moved against {names[0]} by {_amount(each.in_rig, tolerance)}, "
+                f"{names[index]} has moved against {names[0]} by {_amount(moves[0], tolerance)}, "
                 f"as a rotation of {each.rotation:.2g}° would move it."
             )
             if stretch is not None:
@@ -62,14 +61,18 @@ def unsound_refit(estimate: "CheckEstimate") -> Iterator[Finding]:
 
 def too_uncertain(estimate: "CheckEstimate") -> Iterator[Finding]:
     for index, (each, tolerance) in enumerate(zip(estimate.changes, estimate.tolerances, strict=True)):
-        both = [change for change in (each.lens, each.in_rig) if change]
-        most = max(change.most_px for change in both)
-        matters = np.clip(SHIFT_THAT_MATTERS * each.radius, *np.multiply(CHANGE_RULED_OUT, tolerance))
-        least = max(change.least_px for change in both)
-        is_changed = least > estimate.margin * tolerance
-        if estimate.refit.lenses[index].are_boards_parallel and not is_changed:
+        parts = [part for part in (each.lens, each.in_rig, each.roll) if part]
+        if any(part.least_px > estimate.margin * tolerance for part in parts):
+            continue
+        unclear = [
+            part.most_px
+            for part in parts
+            if not (part.most_px < part.ruled_out_px and part.least_px <= tolerance)
+        ]
+        if estimate.refit.lenses[index].are_boards_parallel:
             cause = "The board faces one way in every view, so these photos cannot show the focal length."
-        elif not (is_changed or (most < matters and least <= tolerance)):
+        elif unclear:
+            most = max(unclear)
             cause = f"These photos neither show a change of over {tolerance:.3g} px, nor rule out one of {most:.3g} px."
         else:
             continue
@@ -86,7 +89,7 @@ class CheckEstimate(JointEstimate):
         self.refit, self.stored, self.covariance = refit, stored, refit.covariance
         self.has_scale = stored.in_metres and self.given.in_metres
         self.tolerances = [
-            tolerance or CHECK_TOLERANCE * math.hypot(*size_of(camera)) for camera in stored.cameras
+            tolerance or CHECK_TOLERANCE * diagonal_of_image(camera) for camera in stored.cameras
         ]
         self.margin = MARGIN_OF_FEWEST if viewpoint_count(self.fit) == FEWEST_TO_CHECK else 1.0
         self.changes = list(changes(refit, stored, self.tolerances, self.has_scale))
@@ -108,7 +111,7 @@ class CheckEstimate(JointEstimate):
         return self.refit.exact() + [size] * (not self.has_scale)
 
     def entry(self, index: int) -> dict[str, Any]:
-        (lens, in_rig, rotation, _), now, then = (
+        (lens, in_rig, roll, rotation), now, then = (
             self.changes[index],
             self.fit.cameras()[index],
             self.stored.cameras[index],
@@ -120,10 +123,15 @@ class CheckEstimate(JointEstimate):
             "focal_change": (now.fx + now.fy) / (1 + now.xi) / ((then.fx + then.fy) / (1 + then.xi)) - 1,
             "principal_point_px": math.hypot(now.cx - then.cx, now.cy - then.cy),
         }
-        if in_rig and (pose := self.stored.poses[index]):
+        if in_rig and roll and (pose := self.stored.poses[index]):
             length, stored = math.hypot(*self.fit.state.extrinsics[index, 4:]), math.hypot(*pose.translation)
             stretch = length / stored - 1 if self.has_scale and stored else None
-            entry |= {"in_rig": in_rig._asdict(), "rotation": rotation, "baseline_change": stretch}
+            entry |= {
+                "in_rig": in_rig._asdict(),
+                "roll": roll._asdict(),
+                "rotation": rotation,
+                "baseline_change": stretch,
+            }
         return entry
 
     def sections(self) -> dict[str, Callable[[], Any]]:

@@ -19,8 +19,8 @@ def zoomed(camera, factor):
     return camera.replace(fx=factor * camera.fx, fy=factor * camera.fy)
 
 
-def rotated(rig, degrees):
-    rotation = Pose.from_opencv([0, math.radians(degrees), 0], [0, 0, 0])
+def rotated(rig, degrees, axis=1):
+    rotation = Pose.from_opencv(np.eye(3)[axis] * math.radians(degrees), [0, 0, 0])
     return replace(rig, poses=(Pose(), rotation @ rig.poses[1]))
 
 
@@ -28,10 +28,10 @@ def photos(rng, count=6, sigma=0.1, points=POINTS, tilt=45):
     return noisy_views(rng, LENS, points, board_poses(rng, LENS, POINTS, count, tilt), sigma)
 
 
-def pairs(rng):
-    poses = board_poses(rng, LENS, POINTS, 6, margin=30)
+def pairs(rng, margin=30, sigma=0.1):
+    poses = board_poses(rng, LENS, POINTS, 6, margin=margin)
     return {
-        name: noisy_views(rng, LENS, POINTS, [mount @ pose for pose in poses], 0.1)
+        name: noisy_views(rng, LENS, POINTS, [mount @ pose for pose in poses], sigma)
         for name, mount in zip(PAIR.names, PAIR.poses, strict=True)
     }
 
@@ -76,6 +76,17 @@ def test_a_rotated_camera_is_named(rng):
     result = posefit.check(seen, rotated(PAIR, 0.3), BOARD)
     assert [each.code for each in result.warnings] == ["camera_moved"]
     assert result.check.cameras[1].rotation == pytest.approx(0.3, abs=0.03)
+
+
+def test_a_roll_counts_over_the_whole_image(rng):
+    seen = pairs(rng, margin=90)
+    assert posefit.check(seen, rotated(PAIR, 0.1, axis=2), BOARD).verdict == "good"
+    result = posefit.check(seen, rotated(PAIR, 0.3, axis=2), BOARD)
+    found = result.check.cameras[1]
+    assert found.in_rig.change_px < found.tolerance_px
+    assert [each.code for each in result.warnings] == ["camera_moved"]
+    radii = np.linalg.norm(np.indices(LENS.size).T - (319.5, 239.5), axis=-1)
+    assert found.roll.change_px == pytest.approx(math.radians(0.3) * np.sqrt(np.mean(radii**2)), rel=0.15)
 
 
 def test_the_baseline_counts_only_with_units(rng):
