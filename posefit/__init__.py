@@ -1,6 +1,23 @@
 """Fit a camera's pose to a photo, and see whether the answer can be trusted.
 
-Names load on first use, so that `import posefit` and `posefit --help` stay instant.
+    poses           fit_pose, fit_poses, refine_pose, fit_relative_pose, Tracker
+    calibration     detect, recognise_board, calibrate, check, calibrate_hand_eye
+    rigs            calibrate_rig, fit_rig_pose, triangulate
+    marker maps     map_markers, save_map
+    photos alone    reconstruct, locate, save_bundle
+    scene files     load, solve, load_result
+    cameras         read_cameras, write_cameras, undistort, rectify, compare
+    other models    least_squares, linear_fit
+    tools           run_experiment, precompile
+    classes         Camera, Pose, Rig, Detection, Scene, PoseFit, Result
+    errors          InputError, OutputError, FitError
+
+A fit that ends badly raises nothing: check that its `verdict` is "good", and read its `warnings`.
+
+    fit = posefit.fit_pose(points, pixels, posefit.Camera(size=(1280, 720), f=800))
+    print(fit.verdict, fit.pose.position, fit.std["z"])
+
+`posefit.types` has further names for annotations. Names load on first use, so `import posefit` is instant.
 """
 
 import zlib  # noqa: F401  (loaded after pycolmap 4.2, it would bind to that wheel's own copy, and crash)
@@ -93,10 +110,9 @@ _HOMES = {
     "Scene": "scene.scene",
     "precompile": "runtime.precompile",
 }
-__all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("posefit")
     if name not in _HOMES:
@@ -106,4 +122,8 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*_HOMES, "__version__"]
+
+
+if not TYPE_CHECKING:  # which would let any name pass, and cannot read this list
+    __getattr__, __all__ = _load, list(_HOMES)

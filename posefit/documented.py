@@ -37,8 +37,11 @@ def choices_of(kind: Any) -> tuple[str, ...]:
     return tuple(word for part in get_args(kind) for word in choices_of(part))
 
 
-def explanation_of(kind: Any) -> str:
-    return str(kind.__metadata__[-1]) if get_origin(kind) is Annotated else ""
+def explanation_of(kind: Any, own: str = "") -> str:
+    """A docstring's `own` words, or else the type's; then the choices, unless it names them all."""
+    text = " ".join(own.split()) or (kind.__metadata__[-1] if get_origin(kind) is Annotated else "")
+    choices = [f'"{word}"' for word in choices_of(kind)]
+    return f"{text} One of {', '.join(choices)}." if text and not all(map(text.count, choices)) else text
 
 
 def keywords_of(function: Callable[..., Any]) -> dict[str, Any]:
@@ -63,16 +66,7 @@ def _document(function: Any, owner: Any) -> None:
 
 def _entries(function: Any, listed: str) -> Iterator[str]:
     own = {name: text for names, text in _ENTRY.findall(listed) for name in names.split(", ")}
-    texts = {name: _text(kind, own.get(name)) for name, kind in keywords_of(function).items()}
+    texts = {name: explanation_of(kind, own.get(name, "")) for name, kind in keywords_of(function).items()}
     for text, names in groupby(filter(texts.get, texts), texts.get):
         entry = f"{', '.join(names)}: {text}"
         yield fill(entry, _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 8, break_on_hyphens=False)
-
-
-def _text(kind: Any, own: str | None) -> str:
-    """With the choices, unless it names them all itself."""
-    text, choices = (
-        " ".join((own or explanation_of(kind)).split()),
-        [f'"{word}"' for word in choices_of(kind)],
-    )
-    return f"{text} One of {', '.join(choices)}." if text and not all(map(text.count, choices)) else text

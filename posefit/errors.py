@@ -7,7 +7,7 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Bad input. `place` is the argument, key or file; `problem` gives the cause and the mend."""
+    """Bad input. `place` is the argument, key or file; `problem` gives the cause and the fix."""
 
     def __init__(self, place: str, problem: str) -> None:
         super().__init__(place, problem)
@@ -23,7 +23,7 @@ class FitError(RuntimeError):
 
 
 class OutputError(OSError):
-    """Some outputs could not be written, though the rest were. Each argument tells of one."""
+    """Some outputs could not be written, though the rest were. Each of `failures` tells of one."""
 
     def __init__(self, *failures: str) -> None:
         super().__init__(" ".join(failures))

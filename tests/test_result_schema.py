@@ -3,7 +3,8 @@
 import json
 import math
 from pathlib import Path
-from typing import Literal
+from types import UnionType
+from typing import Literal, Union, get_args, get_origin
 
 import numpy as np
 import pytest
@@ -11,10 +12,11 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict
 
 import posefit
-from posefit import Camera, Pose
+from posefit import Camera, Pose, Result, Rig, record
 from posefit.cli.main import main
 from posefit.detection.render import render_board
-from posefit.examples import write_example
+from posefit.examples import EXAMPLES, write_example
+from posefit.scene.boards import parse_board
 from posefit.scene.synthetic_map import room_cameras, room_markers, seen_markers
 
 STREET = Path(__file__).parents[1] / "data/reconstruct"
@@ -255,6 +257,42 @@ def write_model(folder):
     return ["locate", STREET / "new.jpg", "--model", folder / "model"]
 
 
+def write_rig(folder):
+    """A stereo pair's corners, as mrcal lists them, and its rig. Gives the file and the board."""
+    rng, camera, board = np.random.default_rng(0), Camera(**LENS), "chessboard:7x4:60mm"
+    rig, rows = Rig(("left", "right"), (camera, camera), (Pose(), RIGHT_FROM_LEFT_POSE), True), []
+    for frame in range(8):
+        pose = Pose.from_opencv(rng.normal(0, 0.3, 3), [-0.1, -0.1, 1])
+        for name, mount in zip(rig.names, rig.poses, strict=True):
+            pixels = rng.normal(camera.project((mount @ pose).apply(parse_board(board).points)), SIGMA)
+            rows += [f"{name}{frame}.png {u} {v} 0" for u, v in pixels]
+    (folder / "corners.vnl").write_text("\n".join(["# filename x y level", *rows]))
+    rig.save(folder / "rig.yaml")
+    return [folder / "corners.vnl", f"--board={board}"]
+
+
+def write_room(folder):
+    cameras = "--camera=left=left*.png", "--camera=right=right*.png"
+    return ["calibrate", *write_rig(folder), *cameras, "--size=640x480", "--origin=0"]
+
+
+def write_rig_check(folder):
+    return [
+        "check",
+        *write_rig(folder),
+        "left=left*.png",
+        "right=right*.png",
+        "--camera",
+        folder / "rig.yaml",
+    ]
+
+
+def example(name, *flags):
+    data = STREET.with_name(name)
+    words = [word.format(folder=data, file=data / "scene.yaml") for word in EXAMPLES[name].command.split()]
+    return lambda folder: [*words, *flags]
+
+
 def scene(**keys):
     return lambda folder: write_scene(folder, **keys)
 
@@ -292,6 +330,15 @@ KINDS = {
     "reconstruction": lambda folder: ["reconstruct", *STREET.glob("photos/[1-4].jpg")],
     "location": write_model,
 }
+# These only write keys that the others do not.
+FURTHER_KINDS = {
+    **{f"example {name}": example(name) for name in ("map", "robot", "bad-start")},
+    "eye-to-hand": example("handeye", "--setup=eye-to-hand"),
+    "positions": example("reconstruct", "--positions", STREET / "geo.txt"),
+    "second lens": scene(frames=1, most_points=3, priors={"fx": FOCAL_PRIOR}),
+    "rig in a room": write_room,
+    "check of a rig": write_rig_check,
+}
 # Their soft points and intrinsics are priors too, whose cost this file does not work out.
 WITH_OTHER_PRIORS = ["landmarks", "check"]
 WITHOUT_A_SIGMA = ["reconstruction", "location"]
@@ -306,7 +353,14 @@ def written(tmp_path_factory):
         if kind not in folders:
             folder = tmp_path_factory.mktemp("kind")
             with pytest.raises(SystemExit) as leaving:
-                main([*map(str, KINDS[kind](folder)), "--no-report", "--out", str(folder / "out")])
+                main(
+                    [
+                        *map(str, (KINDS | FURTHER_KINDS)[kind](folder)),
+                        "--no-report",
+                        "--out",
+                        str(folder / "out"),
+                    ]
+                )
             assert leaving.value.code in (0, 3)
             folders[kind] = folder / "out"
         return folders[kind]
@@ -436,3 +490,54 @@ def test_origin_latitude_and_longitude_are_kept(result, kind):
         for pose in result.poses:
             north, east = ((pose[name] - result.origin[name]) * METRES_PER_DEGREE[name] for name in ORIGIN)
             assert [east, north, pose.height] == pytest.approx(pose.position, abs=1e-3)
+
+
+def declared_keys(value, kind, place="result"):
+    """Each key in `value`, as (the class that declares it, key). It fails on any that `kind` does not allow."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):  # each is one type, or None
+        return set() if value is None else declared_keys(value, parts[0], place)
+    if origin is list:
+        return {key for item in value for key in declared_keys(item, parts[0], f"{place}[]")}
+    if origin is dict:
+        return declared_keys(list(value), list[parts[0]], place)
+    if kind is Result or (not origin and issubclass(kind, record.Entry)):
+        found = set()
+        for key, item in value.items():
+            owner = next(
+                (each for each in kind.__mro__ if key in vars(each).get("__annotations__", ())), None
+            )
+            assert owner, f"Declare {place}.{key} in {kind.__name__}."
+            assert not hasattr(dict, key), f"{place}.{key} is hidden by a mapping's method."
+            found |= {(owner, key), *declared_keys(item, owner.__annotations__[key], f"{place}.{key}")}
+        return found
+    is_allowed = value in parts if origin is Literal else type(value) in (kind, *[int] * (kind is float))
+    assert is_allowed, f"{place} is {value!r}, and declared as {kind}."
+    return set()
+
+
+def entry_classes(base=record.Entry):
+    return {each for child in base.__subclasses__() for each in (child, *entry_classes(child))}
+
+
+def test_the_declared_keys_are_those_that_are_written(written):
+    """So a type checker knows each attribute of a result, and no other."""
+    results = [posefit.load_result(written(kind)) for kind in KINDS | FURTHER_KINDS]
+    found = {key for result in results for key in declared_keys(result.document, Result)}
+    declared = {
+        (each, key) for each in (Result, *entry_classes()) for key in vars(each).get("__annotations__", ())
+    }
+    unwritten = {f"{each.__name__}.{key}" for each, key in declared - found if not key.startswith("_")}
+    assert unwritten == {"HandEyeAlternative.rms_px"}  # which takes a robot whose unit is in doubt
+
+
+def test_the_keys_of_released_results_are_declared(shared_data):
+    files = list(shared_data.parent.glob("released/*/results/*/result.json"))
+    assert files and all(declared_keys(posefit.load_result(file).document, Result) for file in files)
+
+
+def test_each_frame_gives_its_pose(result):
+    for entry in result.poses:
+        assert entry.pose == Pose(*(entry[name] for name in SEVEN)) == result.cam_from_world[entry.frame]
+        assert "pose" not in entry and {"pose", "verdict"} <= set(dir(entry))
+    assert {*result.document, "camera"} <= set(dir(result))

@@ -24,8 +24,9 @@ def read_size(size: str) -> tuple[int, int]:
 
 def read_cameras_with_size(path: Path, size: str | None, from_model: str | None = None) -> "Rig":
     from posefit.formats.camera_files import read_cameras
+    from posefit.geometry.lenses.models import lens_model
 
-    rig = read_cameras(path, from_model)
+    rig = read_cameras(path, None if from_model is None else lens_model(from_model, "from_model"))
     if size is None:
         return rig
     sides = read_size(size)

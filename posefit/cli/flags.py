@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
+from posefit.documented import explanation_of
 from posefit.errors import InputError
-from posefit.solver.options import CHOICES, OPTION_NAMES, Options
+from posefit.solver.options import CHOICES, OPTION_NAMES, Options, SolverOptions
 
 _NAMES_HELP = "Parameters or groups to {}, with commas between them."
 
@@ -28,18 +29,8 @@ Verbose = Annotated[
 ]
 NoReport = Annotated[bool, typer.Option("--no-report", help="Skip the pictures and the page.")]
 
-_SOLVER_FLAGS = {  # name → (type, metavar, help)
-    "method": (str, "NAME", "How steps are chosen"),
-    "rank_loss": (str, "NAME", "What to do where the Jacobian loses rank"),
-    "outliers": (str, "NAME", "Whether wrong matches are rejected as outliers"),
-    "max_error": (float, "PX", "An inlier threshold in pixels"),
-    "loss": (str, "NAME", "The robust loss function"),
-    "restarts": (str, "N", "How many other initial guesses to try: auto, or a count"),
-    "board_shape": (str, "NAME", "Whether a calibration's board may be bent or misprinted"),
-    "uncertainty": (bool, None, "Whether standard deviations are computed"),
-    "max_iterations": (int, "N", "The most iterations from one initial guess"),
-    "seed": (int, "N", "The seed of RANSAC and other sampling"),
-}
+_SOLVER_FLAGS = {bool: (bool, None), int: (int, "N"), int | None: (int, "N"), float | None: (float, "PX")}
+"""The type and metavar of a flag, by its option's type. Any other is text."""
 
 
 def names_in(flags: list[str] | None) -> list[str]:
@@ -85,8 +76,9 @@ def with_flags(options: Options, solver: dict[str, Any]) -> Options:
 
 
 def _solver_flag(name: str) -> inspect.Parameter:
-    kind, metavar, purpose = _SOLVER_FLAGS[name]
-    choices = f": {', '.join(CHOICES[name])}" if name in CHOICES else ""
-    option = typer.Option(metavar=metavar, help=f"{purpose}{choices}.", rich_help_panel="Solver")
+    declared = SolverOptions.__annotations__[name]
+    kind, metavar = _SOLVER_FLAGS.get(get_args(declared)[0], (str, "NAME" if name in CHOICES else "N"))
+    purpose = explanation_of(declared).replace('"', "")
+    option = typer.Option(metavar=metavar, help=purpose, rich_help_panel="Solver")
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

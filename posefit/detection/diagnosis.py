@@ -14,6 +14,7 @@ from posefit.detection.recognition.layout import Code, codes_in, count_of, famil
 from posefit.detection.recognition.pipeline import FEW, Recognition
 from posefit.detection.recognition.samples import evenly_spaced, sample
 from posefit.detection.sources import Inputs, files_of
+from posefit.documented import documented
 from posefit.errors import InputError
 from posefit.runtime.threads import parallel_map
 from posefit.scene.boards import DICTIONARIES, Board, sized_like
@@ -24,10 +25,14 @@ _CHECKED = 3  # images, where the stated board is found
 _SLACK = {"charuco": 0.04, "aprilgrid": 0.005}
 
 
+@documented
 def recognise_board(images: Inputs | NDArray[np.generic] | Iterable[NDArray[np.generic]]) -> str:
-    """The string of the board that these photos, folders, videos or arrays show. It has no size.
+    """The string of the board that photos show. It has no size.
 
     Raises an `InputError` that says what they show instead, if that is no board.
+
+    Args:
+        images: The paths of photos, folders or videos, or arrays.
     """
     is_one = isinstance(images, str | PathLike) or (
         isinstance(images, np.ndarray) and (images.ndim == 2 or images.shape[2:] <= (4,))

@@ -6,6 +6,8 @@ from posefit.detection.coded import find_coded_board
 from posefit.detection.detection import Detection
 from posefit.detection.images import Grey, ImageOrPath, as_grey
 from posefit.detection.markers import find_markers
+from posefit.documented import documented
+from posefit.scene.arguments import BoardString
 from posefit.scene.boards import Board, parse_board
 
 _FINDERS = {
@@ -20,10 +22,13 @@ _FINDERS = {
 }
 
 
-def detect(image: ImageOrPath, board: str | Board) -> Detection | None:
-    """The board's points in an image or a photo's file; None where it is not seen.
+@documented
+def detect(image: ImageOrPath, board: BoardString) -> Detection | None:
+    """The board's points in an image, as a `Detection`; None where it is not seen.
 
-    A file is read in the sensor's own layout, as calibration needs: its EXIF rotation is not applied.
+    Args:
+        image: An array as OpenCV holds it, or a photo's path. A file is read in the sensor's own layout, as calibration
+            needs: its EXIF rotation is not applied.
     """
     parsed = parse_board(board, unmapped=True)
     return search(as_grey(image), parsed)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from posefit.documented import documented
 from posefit.errors import InputError
 from posefit.experiments.cell import Cell, Trials, joined
 from posefit.experiments.reader import Experiment, Source, read_experiment
@@ -28,17 +29,21 @@ class _Chunk(NamedTuple):
     size: int
 
 
+@documented
 def run_experiment(
     source: Source,
     executor: Executor | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Table:
-    """Run an experiment, given as its file or as a mapping of the same keys.
+    """Run a Monte Carlo experiment, and give a table with a row for each cell.
 
-    Trials run on `executor`, or else in a thread for each core; the numbers are the same. With `out`,
-    that folder gets results.csv after each cell, and the plots and report.html at the end.
-    `progress` is called with the size of each finished chunk of trials.
+    Args:
+        source: The experiment's file, or a mapping of the same keys.
+        executor: A `concurrent.futures` executor for the trials; by default a thread for each core. The numbers are
+            the same.
+        out: A folder, which gets results.csv after each cell, and the plots and report.html at the end.
+        progress: A function that is called with the size of each finished chunk of trials.
     """
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError("executor", "cannot run tasks. Give a concurrent.futures executor, or none.")

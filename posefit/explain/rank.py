@@ -17,7 +17,7 @@ from posefit.explain.lesson import (
 )
 from posefit.regression.fit import least_squares
 from posefit.regression.inputs import EPSILON
-from posefit.regression.linear import linear_fit
+from posefit.regression.linear import LinearMethod, linear_fit
 from posefit.runtime.arrays import Floats
 from posefit.viewer.theme import FAINT, INK
 
@@ -49,7 +49,12 @@ def conditioning() -> Lesson:
         errors.loglog(conditions, EPSILON * conditions**power, color=GREY, linewidth=1.2, linestyle="--")
         label(errors, name, (at, EPSILON * at**power), (-6, 6), FAINT)
     digits = {}
-    for method, colour, marker in (("normal", ORANGE, "o"), ("qr", BLUE, "o"), ("svd", GREEN, "x")):
+    styles: list[tuple[LinearMethod, str, str]] = [
+        ("normal", ORANGE, "o"),
+        ("qr", BLUE, "o"),
+        ("svd", GREEN, "x"),
+    ]
+    for method, colour, marker in styles:
         fits = [linear_fit(X, X @ truth, method) for X in map(matrix, conditions)]
         relative_errors = [np.linalg.norm(fit.x - truth) / np.linalg.norm(truth) for fit in fits]
         errors.loglog(

@@ -3,23 +3,31 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from posefit.documented import documented
+from posefit.errors import InputError, suggestion
 from posefit.formats.bundle_files import BundleFile, open_bundle
 from posefit.formats.bundle_files.colmap import ColmapModel
 from posefit.formats.bundle_files.survey_files import with_survey
 from posefit.formats.distances import read_distances
 from posefit.formats.scene_file import SceneFile, read_scene
+from posefit.scene.arguments import SurveyOptions
 from posefit.scene.scene import Scene
 
 
-def load(path: str | os.PathLike[str], need_observations: bool = True, **survey: Any) -> Scene:
-    """Read a scene file, a BAL file or a COLMAP model's folder.
+@documented
+def load(
+    path: str | os.PathLike[str], need_observations: bool = True, **survey: Unpack[SurveyOptions]
+) -> Scene:
+    """Read a `Scene`, for `solve`. The keywords from `control` on tie a bundle to the world.
 
-    With `need_observations=False`, a scene that has none yet comes with one empty frame. For a bundle,
-    `survey` may have the paths `control`, `positions` and `distances`, the names `check`, and `control_sigma` and
-    `position_sigma`.
+    Args:
+        path: A scene file, a BAL file or a COLMAP model's folder.
+        need_observations: If false, a scene that has none yet comes with one empty frame.
     """
+    for name in survey.keys() - (known := SurveyOptions.__annotations__).keys():
+        raise InputError(name, f"is not a part of a survey. {suggestion(name, known)}")
     return read_input(Path(path), need_observations, **survey)[0]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic_core import to_json
 
+from posefit.documented import documented
 from posefit.errors import InputError
 from posefit.formats.output.manifest import RESULT
 from posefit.formats.text import read_text, write_atomically
@@ -34,8 +35,14 @@ def save_result(result: Result, folder: Path) -> Path:
     return folder / FILE_NAME
 
 
+@documented
 def save_map(result: Result, path: str | os.PathLike[str]) -> Path:
-    """The markers that `map_markers` found, in WPILib's layout format."""
+    """Write a map of markers in WPILib's layout format, which the board "tags:FILE:..." then tracks.
+
+    Args:
+        result: What `map_markers` gave.
+        path: The file to write.
+    """
     if "map" not in result.document:
         raise InputError("result", "holds no map. Give one from posefit.map_markers.")
     poses = {marker.id: pose_of(marker.world_from_marker) for marker in result.map.markers}
@@ -57,10 +64,12 @@ def result_json(result: Result) -> str:
     return "{\n" + ",\n".join(keys) + "\n}\n"
 
 
+@documented
 def load_result(path: str | os.PathLike[str]) -> Result:
-    """A saved result, from its result.json or its folder.
+    """A saved `Result`. Its scene has the points, observations and photos, and the fitted cameras, but no settings.
 
-    Its scene has the points, observations and photos, and the cameras as fitted, but no settings.
+    Args:
+        path: A result.json, or its folder.
     """
     file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     document = _read_document(file)

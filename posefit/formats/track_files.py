@@ -7,7 +7,8 @@ from typing import Protocol, TextIO
 
 from posefit.formats.table import csv_line
 from posefit.geometry.pose import PLACE, SEVEN, Pose
-from posefit.record import Record
+from posefit.inference.findings import Verdict
+from posefit.scene.entries import RobotEntry
 
 GAP = "gap"
 _NAMES = SEVEN + PLACE
@@ -17,8 +18,8 @@ _COLUMNS = ["frame", "time", "verdict", *_NAMES, *(f"std_{name}" for name in _NA
 class Fit(Protocol):
     """Of a camera or of a rig."""
 
-    verdict: str
-    robot: Record | None
+    verdict: Verdict
+    robot: RobotEntry | None
 
     @property
     def pose(self) -> Pose: ...

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from posefit.documented import documented
 from posefit.errors import InputError
 from posefit.geometry.camera import Camera
 from posefit.geometry.nearest_lens import rays_over_image
@@ -70,8 +71,15 @@ class Comparison:
         return comparison_figure(self, title)
 
 
+@documented
 def compare(first: Camera, second: Camera) -> Comparison:
-    """The difference over the image, with the rotation that a pose would absorb taken out."""
+    """How two calibrations differ over the image, with the rotation that a pose would absorb taken out.
+
+    It gives `rms_px`, `median_px`, `worst_px`, a grid of `pixels` with their `differences`, and `plot()`.
+
+    Args:
+        first, second: Each a `Camera`, for images of one size.
+    """
     for place, camera in (("first", first), ("second", second)):
         if not isinstance(camera, Camera):
             raise InputError(place, "is not a Camera. For a file, give Camera.load(path).")

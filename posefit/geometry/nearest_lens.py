@@ -16,6 +16,7 @@ from posefit.geometry.lenses.models import MODELS, lens_model
 from posefit.geometry.rig import size_of
 from posefit.geometry.undistortion import focal_lengths_on_axis
 from posefit.runtime.arrays import Floats
+from posefit.solver.options import SolverOptions
 
 _FITTED_CELLS, _CHECKED_CELLS = 24, 97  # along the longer side
 _LEAST_IMPROVEMENT = 1.5
@@ -126,8 +127,11 @@ def _fit(initial: Camera, pixels: Floats, rays: Floats, unconstrained: bool) -> 
         camera = initial.with_lens(lens_with(values))  # this also refuses a focal length below 0
         return project_with_jacobian(lens_with(values), rays)[0] if unconstrained else camera.project(rays)
 
-    options = {"method": "levenberg-marquardt", "restarts": 0, "max_iterations": _ITERATIONS}
-    fit = least_squares(
-        expected, initial.lens[slots], pixels, None, (), sigma=None, uncertainty=False, **options
-    )
+    options: SolverOptions = {
+        "method": "levenberg-marquardt",
+        "restarts": 0,
+        "max_iterations": _ITERATIONS,
+        "uncertainty": False,
+    }
+    fit = least_squares(expected, initial.lens[slots], pixels, **options)
     return initial.with_lens(lens_with(fit.x))

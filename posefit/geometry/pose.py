@@ -1,11 +1,12 @@
 """`Pose`: a rigid transform, usually from the world to a camera."""
 
 import math
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from posefit.documented import documented
 from posefit.errors import InputError, finite_number
 from posefit.geometry import rotation
 from posefit.geometry.vectors import Matrix, scaled, times, transposed, vector_at
@@ -17,19 +18,24 @@ POSE_NAMES = SEVEN + PLACE
 _MOST_ROUNDING = 1.5e-3  # by which a rotation that was printed to three decimals can scale a length
 
 
-def _one_of_seven(index: int) -> Any:
-    return property(lambda pose: pose.seven[index])
+def _one_of_seven(index: int) -> float:
+    return cast(float, property(lambda pose: pose.seven[index]))
 
 
-def _one_of_place(index: int) -> Any:
-    return property(lambda pose: pose.place[index])
+def _one_of_place(index: int) -> float:
+    return cast(float, property(lambda pose: pose.place[index]))
 
 
+@documented
 class Pose:
-    """`cam_from_world`: x_cam = R(q) x_world + t.
+    """A rigid transform, usually `cam_from_world`: x_cam = R(q) x_world + t. `a_from_b @ b_from_c` composes two.
 
-    Values read back exactly as given, in either form. A quaternion of another length than 1 stands
-    for the unit one along it.
+    The camera's x is right, y down and z forward. Its own position and angles are `x y z heading pitch roll`.
+    Values read back exactly as given, in either form.
+
+    Args:
+        qw, qx, qy, qz: The rotation's quaternion. One of another length than 1 stands for the unit one along it.
+        tx, ty, tz: The translation t, which is not the camera's position.
     """
 
     __slots__ = ("_arrays", "_place", "_seven", "_unit")
@@ -68,11 +74,12 @@ class Pose:
 
     @classmethod
     def from_opencv(cls, rvec: ArrayLike, tvec: ArrayLike) -> Self:
+        """From the rotation vector `rvec` and the translation `tvec`, as `cv2.solvePnP` gives them."""
         return cls(*rotation.quaternion_from_rvec(_three("rvec", rvec)), *_three("tvec", tvec))
 
     @classmethod
     def from_matrix(cls, matrix: ArrayLike) -> Self:
-        """From [R | t], 4×4 or 3×4. Rounding in R is removed, and a matrix that is not rigid is refused."""
+        """From the `matrix` [R | t], 4×4 or 3×4. Rounding in R is removed; one that is not rigid is refused."""
         array = as_floats("matrix", matrix)
         if array.shape not in ((4, 4), (3, 4)):
             raise InputError("matrix", f"has shape {array.shape}. Give [R | t], as 4×4 or 3×4.")
@@ -96,7 +103,14 @@ class Pose:
         pitch: float = 0.0,
         roll: float = 0.0,
     ) -> Self:
-        """The camera's position in a z-up world, and its angles in degrees."""
+        """From the camera's position and angles.
+
+        Args:
+            x, y, z: Its position in a z-up world.
+            heading: Degrees clockwise from +y.
+            pitch: Degrees up from the horizon.
+            roll: Degrees clockwise, as seen from behind.
+        """
         place = tuple(map(finite_number, PLACE, (x, y, z, heading, pitch, roll)))
         matrix = rotation.matrix_from_angles(vector_at(place, 3))
         q = rotation.quaternion_from_matrix(matrix)
@@ -141,7 +155,7 @@ class Pose:
         return np.array(self.place[:3])
 
     def apply(self, points_in_world: ArrayLike) -> Floats:
-        """The points in the camera's frame, (n, 3)."""
+        """The `points_in_world` (n, 3) in the camera's frame."""
         if self._arrays is None:
             self._arrays = np.array(transposed(self._matrix)), self.translation
         rotation_transposed, translation = self._arrays
@@ -150,6 +164,7 @@ class Pose:
         return points_in_cam
 
     def inverse(self) -> "Pose":
+        """b_from_a, for this a_from_b."""
         w, x, y, z, tx, ty, tz = self._unit or self._normalised()
         # (−w, x, y, z) is the conjugate's rotation.
         tx, ty, tz = rotation.rotate_point(-w, x, y, z, tx, ty, tz)
@@ -167,12 +182,13 @@ class Pose:
         return _from_unit((w / length, x / length, y / length, z / length, tx + atx, ty + aty, tz + atz))
 
     def angle_to(self, other: "Pose") -> float:
-        """The angle between the two rotations, in degrees."""
+        """The angle between this rotation and the `other`'s, in degrees."""
         w, x, y, z = other._unit_quaternion
         between = rotation.product(self._unit_quaternion, (w, -x, -y, -z))
         return math.degrees(math.hypot(*rotation.rvec_from_quaternion(between)))
 
     def to_dict(self) -> dict[str, float]:
+        """qw to tz, by name."""
         return dict(zip(SEVEN, self._seven, strict=True))
 
     def _normalised(self) -> tuple[float, ...]:

@@ -3,34 +3,45 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, Unpack
 
+from posefit.documented import documented
 from posefit.errors import InputError, positive_number, suggestion
 from posefit.geometry.camera import Camera
+from posefit.geometry.file_options import FileFormat, FileOptions
 from posefit.geometry.pose import Pose
+from posefit.inference.findings import Verdict
 
 CAMERA_NAME = "camera"
 """What results call a camera that the user did not name."""
 
 
+@documented
 @dataclass(frozen=True)
 class Rig:
-    """One camera is a rig of one."""
+    """Named cameras, and where each sits relative to the first. One camera is a rig of one.
+
+    Args:
+        names: A name for each camera.
+        cameras: Each one's `Camera`.
+        poses: Each one's `cam_from_rig`: the identity for the first, and None where it is unknown.
+        in_metres: Whether the poses' unit is known to be that.
+        std: Camera's name → parameter → standard deviation. Like the next three, it does not count in comparisons.
+        rms_px: The reprojection error of the fit that gave these cameras.
+        notes: What the rig's file held beyond this, or left in doubt.
+        verdict: That of the fit, where it is known.
+        rig_from_world: The first camera's pose in a world, where the rig stands still in one.
+    """
 
     names: tuple[str, ...]
     cameras: tuple[Camera, ...]
     poses: tuple[Pose | None, ...]
-    """Each camera's `cam_from_rig`: the identity for the first, and None where it is unknown."""
     in_metres: bool = False
     std: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict, compare=False)
-    """Camera's name → parameter → standard deviation. Like `rms_px`, it is only information."""
     rms_px: float | None = field(default=None, compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)
-    """What the rig's file held beyond this, or left in doubt."""
-    verdict: str | None = field(default=None, compare=False)
-    """That of the fit which gave these cameras, where it is known."""
+    verdict: Verdict | None = field(default=None, compare=False)
     rig_from_world: Pose | None = None
-    """The first camera's pose in a world, where the rig stands still in one."""
 
     def __post_init__(self) -> None:
         if not 0 < len(set(self.names)) == len(self.names) == len(self.cameras) == len(self.poses):
@@ -50,7 +61,12 @@ class Rig:
         cam_from_any: Sequence[Pose | None],
         in_metres: bool = False,
     ) -> Self:
-        """From poses in any one frame, which are re-expressed in the first camera's."""
+        """From poses in any one frame, which are re-expressed in the first camera's.
+
+        Args:
+            names, cameras, in_metres: As for `Rig`.
+            cam_from_any: Each camera's pose in that frame, or None.
+        """
         first, *others = cam_from_any
         if first != Pose():
             others = [pose @ first.inverse() if first and pose else None for pose in others]
@@ -70,16 +86,18 @@ class Rig:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Rig":
-        """From a camera file, or a folder of them, in any supported format."""
+        """From the camera file at `path`, or a folder of them, in any supported format."""
         from posefit.formats.camera_files import read_cameras
 
         return read_cameras(path)
 
-    def save(self, path: str | os.PathLike[str], format: str = "posefit") -> list[str]:
-        """Gives notes on what the format could not hold as it is."""
+    def save(
+        self, path: str | os.PathLike[str], format: FileFormat = "posefit", **options: Unpack[FileOptions]
+    ) -> list[str]:
+        """Write a camera file at `path`. Gives notes on what the format could not hold as it is."""
         from posefit.formats.camera_files import write_cameras
 
-        return write_cameras(self, path, format)
+        return write_cameras(self, path, format, **options)
 
     @property
     def has_lengths(self) -> bool:
@@ -87,6 +105,7 @@ class Rig:
         return any(pose is not None for pose in self.poses[1:])
 
     def camera(self, name: str) -> Camera:
+        """The camera of this `name`."""
         if name not in self.names:
             raise InputError(name, f"is not a camera of this rig. {suggestion(name, self.names)}")
         return self.cameras[self.names.index(name)]
@@ -100,7 +119,7 @@ class Rig:
         return replace(self, cameras=tuple(cameras))
 
     def scaled_to_metres(self, metres_per_unit: float) -> Self:
-        """The poses' standard deviations, being in the old unit, are left out."""
+        """A copy whose lengths are times `metres_per_unit`. The poses' standard deviations are left out."""
         scale = positive_number("metres_per_unit", metres_per_unit)
         world, *poses = (
             pose and Pose(*pose.seven[:4], *scale * pose.translation)

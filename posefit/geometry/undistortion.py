@@ -3,18 +3,21 @@
 import math
 from collections.abc import Sequence
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike, NDArray
 
+from posefit.documented import documented
 from posefit.errors import InputError, positive_number
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import MODELS, PERSPECTIVE
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig, size_of
 from posefit.runtime.arrays import Floats
+
+Field = Annotated[float | None, "The new view's width in degrees; by default it is chosen for the lens."]
 
 WIDE_FIELD = 120.0
 """Degrees along the longer side, at most, for a wide lens. Beyond it a pinhole view is mostly stretched edge."""
@@ -194,16 +197,26 @@ def _recent_undistorters(rig: Rig, field: float | None) -> tuple[list[Undistorte
     return undistorters(rig, field)
 
 
-def undistort(image: ArrayLike, camera: Camera, field: float | None = None) -> tuple[NDArray[Any], Camera]:
-    """The image as a pinhole would have seen it, and that pinhole. `field` is in degrees across the width."""
+@documented
+def undistort(image: ArrayLike, camera: Camera, field: Field = None) -> tuple[NDArray[Any], Camera]:
+    """The image as a pinhole would have seen it, and that pinhole's `Camera`.
+
+    Args:
+        image: (height, width) or (height, width, channels).
+        camera: The `Camera` that took it.
+    """
     (corrected,), views = rectify([image], Rig.of_one(camera), field)
     return corrected, views.cameras[0]
 
 
-def rectify(
-    images: Sequence[ArrayLike], rig: Rig, field: float | None = None
-) -> tuple[list[NDArray[Any]], Rig]:
-    """One image from each camera, corrected; and the rig of the new views. See `undistorters`."""
+@documented
+def rectify(images: Sequence[ArrayLike], rig: Rig, field: Field = None) -> tuple[list[NDArray[Any]], Rig]:
+    """Each image undistorted, and the `Rig` of the new views. A pair is rectified, or its `notes` say why not.
+
+    Args:
+        images: One from each camera, in the rig's order.
+        rig: The `Rig` that took them.
+    """
     arrays = [np.asarray(image) for image in images]
     if len(arrays) != len(rig.cameras):
         raise InputError(

@@ -1,12 +1,13 @@
 """Verdicts, and the findings that decide them. A result's verdict is that of its worst finding."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from posefit.errors import listed
-from posefit.record import Record
+from posefit.record import Entry
 
-VERDICTS = ("not_converged", "poor_fit", "undetermined", "ambiguous", "good")
+Verdict = Literal["not_converged", "poor_fit", "undetermined", "ambiguous", "good"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 """Worst first. Kernels use their indices."""
 NOT_CONVERGED, POOR_FIT, UNDETERMINED, AMBIGUOUS, GOOD = range(5)
 
@@ -14,15 +15,20 @@ NOT_CONVERGED, POOR_FIT, UNDETERMINED, AMBIGUOUS, GOOD = range(5)
 class Finding(NamedTuple):
     """What a rule found. With the verdict `good`, it is only a warning."""
 
-    verdict: str
+    verdict: Verdict
     code: str
     message: str  # the cause, and what to do
     frames: Collection[str] = ()  # those whose own verdict it decides; none means all
     parameters: Sequence[str] = ()  # those that it finds unobservable
 
 
+class WarningEntry(Entry):
+    code: str
+    message: str
+
+
 def fault(
-    verdict: str, message: str, frames: Collection[str] = (), parameters: Sequence[str] = ()
+    verdict: Verdict, message: str, frames: Collection[str] = (), parameters: Sequence[str] = ()
 ) -> Finding:
     """A finding whose code is its verdict."""
     return Finding(verdict, verdict, message, frames, parameters)
@@ -36,7 +42,7 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: VERDICTS.index(finding.verdict))
 
 
-def verdict_of(findings: Iterable[Finding]) -> str:
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
     return min((finding.verdict for finding in findings), key=VERDICTS.index, default="good")
 
 
@@ -55,5 +61,5 @@ def merged_over_frames(by_frame: Iterable[tuple[str, Iterable[Finding]]]) -> lis
     return merged
 
 
-def warning_entries(findings: Iterable[Finding]) -> list[Record]:
-    return [Record(code=finding.code, message=finding.message) for finding in worst_first(findings)]
+def warning_entries(findings: Iterable[Finding]) -> list[WarningEntry]:
+    return [WarningEntry(code=finding.code, message=finding.message) for finding in worst_first(findings)]

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from posefit.documented import documented
 from posefit.errors import FitError, InputError
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
@@ -19,35 +20,35 @@ from posefit.pnp.problem import Markers, PnpProblem
 from posefit.runtime.arrays import Floats, as_floats
 from posefit.runtime.precompile import warm_up
 from posefit.scene import inputs
+from posefit.scene.arguments import Free, Freeze, MarkerIds, Points, PointSigma, Priors, Sigmas, Start
 from posefit.scene.constraints import UNCONSTRAINED, Constraints, as_names, read_start, resolve
 from posefit.solver.iteration import CONVERGED, INVALID_START
-from posefit.solver.options import Options
-
-Start = Pose | Mapping[str, Any] | None
+from posefit.solver.options import Options, SolverOptions
 
 _NO_PIXELS = np.zeros((0, 2))
 
 
+@documented
 def fit_pose(
-    points: ArrayLike,
+    points: Points,
     pixels: ArrayLike,
     camera: Camera,
     start: Start = None,
-    freeze: Iterable[str] = (),
-    free: Iterable[str] = (),
-    priors: Mapping[str, Any] | None = None,
-    sigma: ArrayLike | None = None,
-    point_sigma: ArrayLike | None = None,
-    markers: ArrayLike | None = None,
-    **options: Any,
+    freeze: Freeze = (),
+    free: Free = (),
+    priors: Priors = None,
+    sigma: Sigmas = None,
+    point_sigma: PointSigma = None,
+    markers: MarkerIds = None,
+    **options: Unpack[SolverOptions],
 ) -> PoseFit:
-    """The pose of `camera` that sees `points` (n, 3) at `pixels` (n, 2), with a verdict on it.
+    """The pose of a camera that sees known points, as a `PoseFit` with a verdict and standard deviations.
 
-    `start` is a `Pose`, or some of its values by name; none is needed. `freeze` holds names at their
-    start values, and `free` fits terms of the lens. `priors` maps a name to {"value": v, "sigma": s}.
-    `sigma` is the pixel noise, for all observations or for each; `point_sigma` is how far the points
-    may be off. `markers` has each point's marker, where they are the corners of a map. The other keywords
-    are solver options.
+    It needs no initial guess and no inlier threshold. Use `fit.pose` only if `fit.verdict` is "good".
+
+    Args:
+        pixels: Where the points were seen, (n, 2).
+        camera: A `Camera`. If it has no focal length, that is fitted too.
     """
     problem = _problem(points, camera, start, freeze, free, priors, point_sigma, markers, options)
     problem.pixels = inputs.read_pixels(pixels, len(problem.points))
@@ -59,20 +60,28 @@ def fit_pose(
     return PoseFit(problem, solution.summary, solution)
 
 
+@documented
 def fit_poses(
-    points: ArrayLike,
+    points: Points,
     pixels: ArrayLike,
     camera: Camera,
     start: Start = None,
-    freeze: Iterable[str] = (),
-    free: Iterable[str] = (),
-    priors: Mapping[str, Any] | None = None,
-    sigma: ArrayLike | None = None,
-    point_sigma: ArrayLike | None = None,
-    markers: ArrayLike | None = None,
-    **options: Any,
+    freeze: Freeze = (),
+    free: Free = (),
+    priors: Priors = None,
+    sigma: Sigmas = None,
+    point_sigma: PointSigma = None,
+    markers: MarkerIds = None,
+    **options: Unpack[SolverOptions],
 ) -> PoseFits:
-    """`fit_pose` for each frame of `pixels` (frames, n, 2), on all cores. NaN marks a point as unseen."""
+    """`fit_pose` for many frames, on all cores. It gives a sequence of `PoseFit`, with None for too few points.
+
+    Its `verdicts`, `rms_px`, `values` and `std` are arrays over all the frames.
+
+    Args:
+        pixels: Where the points were seen in each frame, (frames, n, 2), with NaN where unseen.
+        camera: A `Camera`. If it has no focal length, that is fitted in each frame.
+    """
     problem = _problem(points, camera, start, freeze, free, priors, point_sigma, markers, options)
     frames = inputs.read_frames(pixels, len(problem.points))
     problem.sigma, relative_sigma = inputs.read_sigma(sigma, frames.shape[:2], frames)
@@ -119,13 +128,17 @@ def _checked_options(**changes: Any) -> Options:
     return DEFAULTS.updated(changes)
 
 
-def refine_pose(
-    points: ArrayLike, pixels: ArrayLike, camera: Camera, start: Pose, freeze: Iterable[str] = ()
-) -> Pose:
-    """The least-squares minimum downhill of `start`: a local fit alone, for hot loops.
+@documented
+def refine_pose(points: Points, pixels: ArrayLike, camera: Camera, start: Pose, freeze: Freeze = ()) -> Pose:
+    """The `Pose` at the least-squares minimum downhill of `start`: a local fit alone, for hot loops.
 
-    It looks for no outliers and no second solutions, and takes the camera as exact. It raises `FitError`
-    if it does not converge, or if the points do not fix the pose.
+    It looks for no outliers and no second solutions. It raises `FitError` if it does not converge, or if the points
+    do not fix the pose.
+
+    Args:
+        pixels: Where the points were seen, (n, 2).
+        camera: A `Camera`, which is taken as exact.
+        start: A whole `Pose`, such as the last frame's.
     """
     rows, seen = as_floats("points", points), as_floats("pixels", pixels)
     if rows.shape[1:] != (3,) or seen.shape != (len(rows), 2):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posefit.geometry.pose import POSE_NAMES, Pose
 from posefit.inference.findings import UNDETERMINED, VERDICTS
@@ -111,9 +112,9 @@ class PoseFits(Sequence[PoseFit | None]):
         return PoseFit(self._problem_of(frame), self._summaries[frame], self._solutions.get(frame))
 
     @property
-    def verdicts(self) -> Any:
+    def verdicts(self) -> NDArray[np.str_]:
         """(frames,) strings; "undetermined" for a frame with too few points."""
-        return np.array(VERDICTS)[self._summaries["verdict"]]
+        return np.asarray(np.array(VERDICTS)[self._summaries["verdict"]])
 
     @property
     def rms_px(self) -> Floats:

@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from posefit.documented import documented
 from posefit.errors import InputError, suggestion
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import POSE_NAMES, SEVEN, Pose
-from posefit.inference.findings import VERDICTS, Finding, warning_entries
+from posefit.inference.findings import VERDICTS, Finding, Verdict, WarningEntry, warning_entries
 from posefit.pnp import advice
 from posefit.pnp.estimate import PoseEstimate, scene_of
 from posefit.pnp.kernels.layout import GIVEN, POSE_VALUES, SOURCES
 from posefit.pnp.pipeline import fit_frame
 from posefit.pnp.problem import PnpProblem, PnpSolution, replay
 from posefit.pnp.reweighting import rms_as_given
-from posefit.record import Record
 from posefit.runtime.arrays import Floats, Mask, Struct
+from posefit.scene.entries import IterationEntry, LensEntry, RobotEntry, StartEntry
 from posefit.scene.estimate import Alternative
 from posefit.scene.writer import result_of
 from posefit.solver.iteration import INVALID_START, stop_reason
@@ -33,14 +34,15 @@ def pose_from_values(values: Floats, kind: Any = Pose) -> Any:
     return kind.unchecked(listed[:7], listed[7:])
 
 
+@documented
 class PoseFit:
     """A pose with its verdict and uncertainty. Use the pose only if `verdict` is "good"."""
 
-    robot: Record | None = None  # from a `Tracker` with a mount
+    robot: RobotEntry | None = None  # from a `Tracker` with a mount
 
     def __init__(self, problem: PnpProblem, summary: Struct, solution: PnpSolution | None = None) -> None:
         self._problem, self._summary = problem, summary
-        self.verdict: str = VERDICTS[summary["verdict"]]
+        self.verdict: Verdict = VERDICTS[summary["verdict"]]
         if solution:
             self._solution = solution
 
@@ -51,10 +53,12 @@ class PoseFit:
 
     @property
     def inlier_count(self) -> int:
+        """How many observations were used."""
         return int(np.count_nonzero(self.inliers))
 
     @property
     def pose(self) -> Pose:
+        """`cam_from_world`."""
         pose: Pose = pose_from_values(self._summary["values"])
         return pose if any(pose.seven) else Pose()  # all 0 where no start could be made
 
@@ -67,6 +71,7 @@ class PoseFit:
 
     @property
     def rms_px(self) -> float:
+        """The reprojection error of the inliers, sqrt(mean(du² + dv²))."""
         return float(self._summary["rms"])
 
     @property
@@ -80,6 +85,7 @@ class PoseFit:
 
     @property
     def inliers(self) -> Mask:
+        """(n,): which observations were used."""
         return (self._solution.inliers if "_solution" in vars(self) else self._problem.seen).copy()
 
     @property
@@ -106,7 +112,7 @@ class PoseFit:
         return self.covariance_of(*SEVEN)
 
     def covariance_of(self, *names: str) -> Floats:
-        """The covariance of any of the names in `std`, such as "x", "y", "z"."""
+        """The covariance of any `names` in `std`, such as "x", "y", "z"."""
         for name in names:
             if name not in self._names:
                 raise InputError(
@@ -151,7 +157,8 @@ class PoseFit:
         return advice.explain(self._problem, self._solution, self.alternatives, self.undetermined)
 
     @property
-    def warnings(self) -> list[Record]:
+    def warnings(self) -> list[WarningEntry]:
+        """Each has a `code` and a `message`. The first gives the cause of any verdict but "good"."""
         return warning_entries(self.findings)
 
     @property
@@ -160,17 +167,17 @@ class PoseFit:
         return stop_reason(chosen["stop"] if chosen["source"] else INVALID_START, chosen["steps"])
 
     @cached_property
-    def iterations(self) -> list[Record]:
+    def iterations(self) -> list[IterationEntry]:
         """Those of the chosen start; entry 0 is that start."""
         return self._iterations_of(int(self._solution.summary["chosen"]))
 
     @cached_property
-    def starts(self) -> list[Record]:
+    def starts(self) -> list[StartEntry]:
         solution, starts = self._solution, []
         attempts, chosen = solution.attempts[: solution.configs["choosable"][0]], int(self._summary["chosen"])
         for index, source in enumerate(filter(None, attempts["source"].tolist())):
             rms = self.rms_px if index == chosen else self._rms(attempts["squares"][index])
-            starts.append(Record(source=SOURCES[source], rms_px=rms, chosen=index == chosen))
+            starts.append(StartEntry(source=SOURCES[source], rms_px=rms, chosen=index == chosen))
             if source == GIVEN and index != chosen:
                 starts[-1]["iterations"] = self._iterations_of(index)
         return starts
@@ -180,8 +187,9 @@ class PoseFit:
         scene = scene_of(self._problem)
         return result_of(PoseEstimate(scene, [self], scene.frames[0].point_idx))
 
-    def plot(self, **keywords: Any) -> "Figure":
-        return self.to_result().plot(**keywords)
+    def plot(self, frame: str | int | None = None) -> "Figure":
+        """As `Result.plot`, with the one `frame`."""
+        return self.to_result().plot(frame)
 
     def _repr_html_(self) -> str:
         return self.to_result()._repr_html_()
@@ -196,17 +204,17 @@ class PoseFit:
     def _rms(self, squares: float) -> float:
         return math.sqrt(squares / self._summary["count"])
 
-    def _lens(self, lens: Floats) -> Record:
+    def _lens(self, lens: Floats) -> LensEntry:
         terms = self._problem.constraints.fitted_terms
         if "f" in terms and lens[0] != lens[1]:
             terms = ("fx", "fy", *terms[1:])
-        return Record(
+        return LensEntry(
             {term: float(lens[self._problem.camera.slots["fx" if term == "f" else term]]) for term in terms}
         )
 
-    def _iterations_of(self, index: int) -> list[Record]:
+    def _iterations_of(self, index: int) -> list[IterationEntry]:
         solution, problem = self._solution, self._problem
-        entries: list[Record] = []
+        entries: list[IterationEntry] = []
         frozen = {name: value for name, value in problem.constraints.frozen if name in SEVEN}
         history = replay(solution, index)
         rms = np.sqrt(history["squares"] / self._summary["count"]).tolist()
@@ -216,7 +224,7 @@ class PoseFit:
         for rms_px, cost, rank, bits, damping, seven in zip(rms, *columns, strict=True):
             dropped = [name for bit, name in enumerate(self._names) if bits >> bit & 1] if bits else []
             cost /= (problem.sigma or 1.0) ** 2
-            entry = Record(cost=cost, rms_px=rms_px, rank=rank, dropped=dropped, damping=damping)
+            entry = IterationEntry(cost=cost, rms_px=rms_px, rank=rank, dropped=dropped, damping=damping)
             entry.update(zip(SEVEN, seven, strict=True), **frozen)
             if problem.constraints.fitted_terms:
                 entry["lens"] = self._lens(history["lens"][len(entries)])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posefit.inference.assumptions import is_significant
-from posefit.inference.findings import Finding
+from posefit.inference.findings import Finding, Verdict
 from posefit.inference.thresholds import COARSE, DECISIVE_ODDS, MISTAKE_GAIN, PLAIN_MISTAKE_GAIN, VERY_COARSE
 from posefit.pnp import markers
 from posefit.pnp.kernels import layout
@@ -44,7 +44,7 @@ class _Trial(NamedTuple):
     def noise(self) -> float:
         return self.scale * self.solution.noise if self.solution and self.solution.fits else math.inf
 
-    def finding(self, verdict: str, opening: str = "") -> Finding:
+    def finding(self, verdict: Verdict, opening: str = "") -> Finding:
         assert self.solution
         rms = self.scale * self.solution.summary["rms"]
         fit = f"to {rms:.3g} px" if rms > 1e-9 * self.solution.summary["pixel"] else "exactly"

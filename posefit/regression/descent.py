@@ -8,7 +8,7 @@ standardised features, and neither method forms XᵀX.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, TypedDict
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
@@ -20,6 +20,18 @@ from posefit.solver.iteration import CONVERGED, ITERATION_LIMIT, stop_reason
 
 _MAX_STEPS = 100_000
 _ALL_RECORDED = 1000  # later iterations are recorded at intervals of 1%
+
+
+class DescentOptions(TypedDict, total=False):
+    """As keywords. `Settings` has the defaults."""
+
+    step: Annotated[float | None, "The step size; by default at most half of that at which descent diverges."]
+    standardise: Annotated[bool, "Whether the features are standardised first; by default they are."]
+    max_iterations: Annotated[int | None, "The most steps, or for SGD passes over the data."]
+    batch_size: Annotated[int, "The rows in a mini-batch of SGD; by default 32."]
+    shrink: Annotated[bool, "Whether SGD's step falls as 1/√passes; by default it does."]
+    average: Annotated[bool, "Whether SGD gives the mean of its recent steps; by default it does."]
+    seed: Annotated[int, "The seed of SGD's mini-batches; by default 0."]
 
 
 @dataclass(frozen=True)

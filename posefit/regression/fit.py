@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from posefit.documented import documented
 from posefit.inference.findings import Finding, fault, verdict_of, warning, warning_entries
 from posefit.record import Record
 from posefit.regression import verdict
@@ -18,9 +19,10 @@ from posefit.regression.robust import fit_with_loss
 from posefit.runtime.arrays import Floats
 from posefit.solver.iteration import CONVERGED, stop_reason
 from posefit.solver.losses import SQUARED
-from posefit.solver.options import Options
+from posefit.solver.options import Options, SolverOptions
 
 
+@documented
 def least_squares(
     f: Function,
     x0: Any,
@@ -29,15 +31,19 @@ def least_squares(
     freeze: Any = (),
     *,
     sigma: Any = None,
-    **options: Any,
+    **options: Unpack[SolverOptions],
 ) -> "ModelFit":
-    """Find the x for which f(x) is nearest to y, starting from x0.
+    """Find the x for which f(x) is nearest to y. It gives a fit with `x`, `std`, `covariance` and `verdict`.
 
-    `x0` is a list of numbers, or a mapping from names; `f` and `jacobian` get x in the same form.
-    `jacobian(x)` is ∂f/∂x, a row for each value of y; without it, central differences are used.
-    `freeze` holds parameters at their value in x0: indices, names, or a mask of booleans.
-    `sigma` is the noise of y, one number or one for each value; without it, the residuals estimate it.
-    `options` are the solver's, as for a pose, except that `outliers` is "keep" unless `max_error` is given.
+    Args:
+        f: The model. It gets x in the form of `x0`, and returns values in the shape of `y`.
+        x0: The initial guess: a list of numbers, or a mapping from names.
+        y: The measurements.
+        jacobian: A function that gives ∂f/∂x, with a row for each value of y; by default central differences.
+        freeze: Parameters to hold at their value in `x0`: indices, names, or a mask of booleans.
+        sigma: The noise of y, one number or one for each value; by default it is estimated.
+        outliers: "auto" finds and rejects wrong measurements. The default is "keep", unless `max_error` is given.
+        max_error: An inlier threshold, in the unit of y.
     """
     defaults = Options(outliers="keep" if options.get("max_error") is None else "auto")
     solver = defaults.updated(options)

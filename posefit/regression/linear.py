@@ -8,21 +8,23 @@ import math
 from dataclasses import fields, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from scipy.linalg import svdvals
 
+from posefit.documented import documented
 from posefit.errors import InputError, finite_number, positive_number, suggestion
-from posefit.record import Record
+from posefit.inference.findings import Verdict, WarningEntry
 from posefit.regression import factors
-from posefit.regression.descent import QuadraticCost, Settings, descend
+from posefit.regression.descent import DescentOptions, QuadraticCost, Settings, descend
 from posefit.regression.inputs import finite_array, norm
 from posefit.runtime.arrays import Floats
 from posefit.solver.options import Options
 
+LinearMethod = Literal["qr", "svd", "normal", "gradient-descent", "sgd"]
 _DESCENT_OPTIONS = ("step", "standardise", "max_iterations")
-METHODS: dict[str, tuple[str, ...]] = {
+METHODS: dict[LinearMethod, tuple[str, ...]] = {
     "qr": (),
     "svd": (),
     "normal": (),
@@ -36,12 +38,18 @@ MAX_SQUARED_COLUMNS = 5000
 _DEFAULT_SETTINGS = Settings()
 
 
-def linear_fit(X: Any, y: Any, method: str = "qr", ridge: float = 0.0, **options: Any) -> "LinearFit":
-    """Minimise |y − X x|² + ridge · |x|². X has a row for each measurement; an intercept is a column of ones.
+@documented
+def linear_fit(
+    X: Any, y: Any, method: LinearMethod = "qr", ridge: float = 0.0, **options: Unpack[DescentOptions]
+) -> "LinearFit":
+    """Minimise |y − X x|² + ridge · |x|². It gives a fit with `x`, `std`, `rank`, `leverage` and `verdict`.
 
-    `method` is "qr" (drops dependent columns), "svd" (the minimum-norm solution), "normal" (the normal
-    equations), "gradient-descent" or "sgd". The last two take `step`, `standardise` and `max_iterations`;
-    "sgd" also takes `batch_size`, `shrink`, `average` and `seed`.
+    Args:
+        X: A row of features for each measurement. An intercept is a column of ones.
+        y: The measurements.
+        method: "qr" drops dependent columns, "svd" gives the minimum-norm solution, and "normal" solves the normal
+            equations. "gradient-descent" and "sgd" descend, and take the options below.
+        ridge: The weight of the penalty on |x|².
     """
     settings = _settings(method, options)
     ridge = finite_number("ridge", ridge)
@@ -56,7 +64,9 @@ def linear_fit(X: Any, y: Any, method: str = "qr", ridge: float = 0.0, **options
 class LinearFit:
     """The solution `x`, with `fitted` values and `residuals`. The rest is computed on first use."""
 
-    def __init__(self, matrix: Floats, y: Floats, method: str, ridge: float, settings: Settings) -> None:
+    def __init__(
+        self, matrix: Floats, y: Floats, method: LinearMethod, ridge: float, settings: Settings
+    ) -> None:
         self._matrix, self._y, self.method, self.ridge = matrix, y, method, ridge
         self._descent = None
         self.dropped: list[int] = []
@@ -121,7 +131,7 @@ class LinearFit:
         )
 
     @cached_property
-    def warnings(self) -> list[Record]:
+    def warnings(self) -> list[WarningEntry]:
         found = {}
         if self._descent and not self._descent.has_converged:
             fix = "Leave `step` out." if self._descent.has_diverged else "Raise max_iterations, or use 'qr'."
@@ -135,10 +145,10 @@ class LinearFit:
             found["undetermined"] = (
                 f"X has rank {self.rank}: {count} are undetermined. Remove columns, or use ridge."
             )
-        return [Record(code=code, message=message) for code, message in found.items()]
+        return [WarningEntry(code=code, message=message) for code, message in found.items()]
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         codes = [warning.code for warning in self.warnings]
         return "good" if not codes else "undetermined" if codes == ["undetermined"] else "not_converged"
 
@@ -217,7 +227,7 @@ def _one_per_row(values: Any, rows: int) -> Floats:
     return array.ravel()
 
 
-def _settings(method: str, options: dict[str, Any]) -> Settings:
+def _settings(method: LinearMethod, options: DescentOptions) -> Settings:
     if not isinstance(method, str) or method not in METHODS:
         raise InputError("method", f"{method!r} is not a choice. {suggestion(method, METHODS)}")
     if not options:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import numba
 
+from posefit.documented import documented
 from posefit.errors import InputError
 from posefit.runtime import signatures
 from posefit.runtime.cache import writable_folder
@@ -57,6 +58,7 @@ _MOST_PROCESSES = 4  # each takes half a gigabyte, and the slowest kernel sets t
 _WAIT_SECONDS = 60.0  # for the other processes, once this one has run out of work
 
 
+@documented
 def precompile() -> Path:
     """Compile every kernel, so that no later call or command waits. Returns the cache's folder."""
     folder = writable_folder()

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
-from posefit.inference.findings import Finding
-from posefit.record import Record
+from posefit.inference.findings import Finding, Verdict
 from posefit.runtime.arrays import Floats, Ints
+from posefit.scene.entries import LensEntry
 from posefit.scene.scene import Scene
 
 
@@ -17,7 +17,7 @@ class Alternative(Pose):
 
     __slots__ = ("lens", "rms_px")
     rms_px: float
-    lens: Record
+    lens: LensEntry
 
     @property
     def pose(self) -> Pose:
@@ -27,7 +27,7 @@ class Alternative(Pose):
 class FrameEstimate(NamedTuple):
     name: str
     pose: Pose
-    verdict: str
+    verdict: Verdict
     stop_reason: str
     rms_px: float
     sigma_px: float
@@ -53,7 +53,7 @@ class Estimate(ABC):
     """The writer calls each method when its key is first read, since some keys have a million entries."""
 
     given: Scene
-    verdict: str
+    verdict: Verdict
     stop_reason: str
     rms_px: float
     cost: float

@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from posefit.documented import documented
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import MODELS
 from posefit.geometry.pose import SEVEN, Pose
 from posefit.geometry.rig import Rig
 from posefit.geometry.similarity import Similarity
-from posefit.record import Record
+from posefit.inference.findings import Verdict, WarningEntry
+from posefit.record import Number, Record
 from posefit.runtime.arrays import Floats, Mask
+from posefit.scene import entries, sections
 from posefit.scene.scene import Scene
 
 if TYPE_CHECKING:
@@ -22,8 +25,43 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 
+@documented
 class Result:
-    """The content of result.json, with the scene that it came from. Each key is an attribute."""
+    """What a fit found: the content of result.json, with the `scene` that it came from.
+
+    Check `verdict` first; unless it is "good", `warnings` say why, and what to do. `rms_px` is the reprojection error.
+    `poses` has an entry for each frame, and `cameras` one for each camera, both with their `std`. A job adds its own
+    section: `calibration`, `check`, `hand_eye`, `map`, `track`, `bundle`, `reconstruction` or `location`.
+    Each key is an attribute, at every level, and `dir` lists them: `result.poses[0].std.tz`.
+    """
+
+    format: int
+    verdict: Verdict
+    stop_reason: str
+    rms_px: Number
+    cost: Number
+    poses: list[entries.FrameEntry]
+    cameras: list[entries.CameraEntry]
+    points: list[entries.PointEntry]
+    iterations: list[entries.IterationEntry]
+    starts: list[entries.StartEntry]
+    frozen: list[str]
+    undetermined: list[str]
+    outliers: list[entries.OutlierEntry]
+    skipped: list[entries.SkippedEntry]
+    warnings: list[WarningEntry]
+    exact: list[str]
+    # Only some results have these.
+    origin: entries.OriginEntry
+    world_frame: str
+    calibration: sections.CalibrationSection
+    check: sections.CheckSection
+    hand_eye: sections.HandEyeSection
+    map: sections.MapSection
+    track: sections.TrackSection
+    bundle: sections.BundleSection
+    reconstruction: sections.ReconstructionSection
+    location: sections.LocationSection
 
     def __init__(
         self, scene: Scene, known: Record, makers: Mapping[str, Callable[[], Any]] | None = None
@@ -42,14 +80,21 @@ class Result:
         return Result, (self.scene, self.document)
 
     def to_dict(self) -> dict[str, Any]:
+        """A copy of all the keys, as strict JSON."""
         return copy.deepcopy(dict(self.document))
 
-    def __getattr__(self, name: str) -> Any:
+    def _value_of(self, name: str) -> Any:
         if name.startswith("_") or name == "document":
             raise AttributeError(name)
         if name not in self._known and (make := self._makers.get(name)):
             self._known[name] = make()
         return self._known[name] if name in self._known else getattr(self.document, name)
+
+    if not TYPE_CHECKING:  # which would let any name pass
+        __getattr__ = _value_of
+
+    def __dir__(self) -> list[str]:
+        return list({*super().__dir__(), *self._known, *self._makers})
 
     @cached_property
     def camera(self) -> Camera:
@@ -91,7 +136,7 @@ class Result:
         return [pose.to_opencv()[1] for pose in self.cam_from_world.values()]
 
     def inliers(self, frame_idx: int = 0) -> Mask:
-        """Which observations of one of `scene.frames` the fit used."""
+        """Which observations of the photo at `frame_idx` in `scene.frames` the fit used."""
         frame = self.scene.frames[frame_idx]
         photo = frame.name, self.scene.cameras[frame.camera_idx].name
         return ~np.isin(frame.point_idx, self._outlier_rows.get(photo, []))

@@ -1,10 +1,11 @@
 """A robot's poses, in each of the ways that they might be meant."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from posefit.runtime.arrays import Floats
 
-EYE_IN_HAND, EYE_TO_HAND = "eye-in-hand", "eye-to-hand"
+Setup = Literal["eye-in-hand", "eye-to-hand"]
+EYE_IN_HAND, EYE_TO_HAND = get_args(Setup)
 TRANSFORMS = {
     EYE_IN_HAND: ("flange_from_cam", "base_from_target"),
     EYE_TO_HAND: ("base_from_cam", "flange_from_target"),

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from posefit.documented import documented
 from posefit.errors import InputError
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
@@ -51,8 +52,16 @@ class Appearance(NamedTuple):
     camera_keys: tuple[str, ...]  # by which a new photo is known to be from one of the scene's cameras
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class Scene:
+    """All that a fit is given. `load` reads one, and `solve` fits it.
+
+    It never changes; `dataclasses.replace` makes a copy that differs. It has `cameras`, `point_names`, `points`,
+    `frames` (each with `name`, `point_idx`, `pixels`, `start` and `image`), and a scene file's `freeze`, `free`,
+    `priors`, `sigma` and solver `options`.
+    """
+
     cameras: tuple[SceneCamera, ...]
     point_names: tuple[str, ...]
     points: Floats  # (n, 3); NaN where a point is observed but not given

@@ -1,18 +1,55 @@
 """Solver options: the same names under `solver:`, as keywords and as flags."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self, TypedDict, get_args, get_origin
 
+from posefit.documented import choices_of
 from posefit.errors import InputError, positive_number, suggestion
 
+Outliers = Annotated[
+    Literal["auto", "keep"],
+    'Whether wrong matches are found and rejected ("auto", the default), or not ("keep").',
+]
+
+
+class SolverOptions(TypedDict, total=False):
+    """Each option's type and help, as a keyword and as a flag. `Options` has the defaults."""
+
+    method: Annotated[
+        Literal["auto", "gauss-newton", "levenberg-marquardt", "gradient-descent"],
+        'How steps are chosen: "auto" (the default), "gauss-newton", "levenberg-marquardt" or "gradient-descent".',
+    ]
+    rank_loss: Annotated[
+        Literal["drop", "min-norm"],
+        'Where the Jacobian loses rank, "drop" the dependent columns (the default), or take the "min-norm" step.',
+    ]
+    outliers: Outliers
+    max_error: Annotated[float | None, "An inlier threshold in pixels; by default none is needed."]
+    loss: Annotated[
+        Literal["squared", "huber", "cauchy"],
+        'The loss function: "squared" (the default), "huber" or "cauchy".',
+    ]
+    restarts: Annotated[
+        int | Literal["auto"], 'How many other initial guesses to try: "auto" (the default), or a count.'
+    ]
+    board_shape: Annotated[
+        Literal["auto", "flat", "warp", "free"],
+        'How a board may differ from its print in a calibration: "auto" (the default), "flat", "warp" or "free".',
+    ]
+    uncertainty: Annotated[bool, "Whether standard deviations are computed; by default they are."]
+    max_iterations: Annotated[
+        int | None, "The most iterations from one initial guess; by default the method's own."
+    ]
+    seed: Annotated[int, "The seed of RANSAC and other sampling; by default 0."]
+
+
+OPTION_NAMES = tuple(SolverOptions.__annotations__)
 CHOICES = {
-    "method": ("auto", "gauss-newton", "levenberg-marquardt", "gradient-descent"),
-    "rank_loss": ("drop", "min-norm"),
-    "outliers": ("auto", "keep"),
-    "loss": ("squared", "huber", "cauchy"),
-    "board_shape": ("auto", "flat", "warp", "free"),
+    name: choices_of(kind)
+    for name, kind in SolverOptions.__annotations__.items()
+    if get_origin(get_args(kind)[0]) is Literal
 }
 MOST_ITERATIONS = 1_000_000
 
@@ -53,9 +90,6 @@ class Options:
             if name not in OPTION_NAMES:
                 raise InputError(name, f"is not a solver option. {suggestion(name, OPTION_NAMES)}")
         return replace(self, **changes) if changes else self
-
-
-OPTION_NAMES = tuple(field.name for field in fields(Options))
 
 
 def _check_count(name: str, value: object, most: int) -> None:

@@ -1,11 +1,11 @@
 """`solve`: fit a scene."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
+from posefit.documented import documented
 from posefit.errors import InputError
 from posefit.pnp.estimate import PoseEstimate
 from posefit.pnp.fit import PoseFit
@@ -15,17 +15,26 @@ from posefit.runtime.arrays import copied
 from posefit.runtime.precompile import warm_up
 from posefit.runtime.threads import parallel_map
 from posefit.scene import inputs
+from posefit.scene.arguments import Free, Freeze
 from posefit.scene.constraints import as_names, read_start
 from posefit.scene.names import SceneNames
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene
 from posefit.scene.writer import result_of
+from posefit.solver.options import SolverOptions
 from posefit.tasks.circles import with_true_centres
 from posefit.tasks.lens_check import LensCheck
 
 
-def solve(scene: Scene, freeze: Iterable[str] = (), free: Iterable[str] = (), **options: Any) -> Result:
-    """Fit a scene. `freeze` and `free` add to the scene's own; solver options replace its own."""
+@documented
+def solve(scene: Scene, freeze: Freeze = (), free: Free = (), **options: Unpack[SolverOptions]) -> Result:
+    """Fit a scene, and give a `Result`. What is given and what is free decide the job.
+
+    `freeze` and `free` add to the scene's own, and solver options replace its own.
+
+    Args:
+        scene: A `Scene`, as `load` gives it.
+    """
     if not isinstance(scene, Scene):
         raise InputError("scene", "is not a Scene. Read one with posefit.load(path).")
     scene = replace(

@@ -2,23 +2,24 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from posefit.documented import documented
 from posefit.errors import InputError, positive_number
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import SEVEN, Pose
 from posefit.geometry.rotation import product, quaternion_at
 from posefit.geometry.vectors import frame_about, vector_at
-from posefit.inference.findings import Finding, verdict_of, warning_entries
-from posefit.record import Record
+from posefit.inference.findings import Finding, Verdict, WarningEntry, verdict_of, warning_entries
 from posefit.runtime.arrays import Floats, Mask, as_rows
 from posefit.runtime.precompile import warm_up
 from posefit.scene import inputs
+from posefit.scene.arguments import Sigma
 from posefit.scene.constraints import NOMINAL_FOCAL_SIGMA
-from posefit.solver.options import Options
+from posefit.solver.options import Options, SolverOptions
 from posefit.two_view import rules
 from posefit.two_view.chance import has_consensus
 from posefit.two_view.epipolar import FOCAL_A, TRANSLATION, median_parallax, pose_of, squared_errors
@@ -44,11 +45,11 @@ class RelativePoseFit:
     alternatives: list[Pose] = field(default_factory=list)  # that suit the matches about as well
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         return verdict_of(self.findings)
 
     @property
-    def warnings(self) -> list[Record]:
+    def warnings(self) -> list[WarningEntry]:
         return warning_entries(self.findings)
 
     @property
@@ -68,17 +69,22 @@ class RelativePoseFit:
         return f"RelativePoseFit(verdict={self.verdict!r}, rms_px={self.rms_px:.4g}, pose={self.pose})"
 
 
+@documented
 def fit_relative_pose(
     pixels_a: ArrayLike,
     pixels_b: ArrayLike,
     camera_a: Camera,
     camera_b: Camera,
-    sigma: float | None = None,
-    **options: Any,
+    sigma: Sigma = None,
+    **options: Unpack[SolverOptions],
 ) -> RelativePoseFit:
-    """The pose b_from_a, with a unit baseline, from matched pixels (n, 2), of which many may be wrong.
+    """The pose between two photos, from matches of which many may be wrong.
 
-    `sigma` is the pixel noise, where that is known. The other keywords are solver options.
+    It gives a fit whose `pose` is b_from_a with a unit baseline, with `verdict`, `std`, `inliers` and `warnings`.
+
+    Args:
+        pixels_a, pixels_b: The matched pixels in each photo, (n, 2).
+        camera_a, camera_b: Each photo's `Camera`, with a focal length.
     """
     settings, stated = Options().updated(options), None if sigma is None else positive_number("sigma", sigma)
     every = _read_matches(pixels_a, pixels_b, camera_a, camera_b)

@@ -40,8 +40,8 @@ class FrameView:
         self.points = result_view.points[frame.point_idx]
         self.inliers = result.inliers(frame_idx)
         self.answer: Record = result.poses[result.scene.pose_idx[frame.name]]
-        self.iterations: list[Record] = self.answer.iterations
-        self.alternatives: list[Record] = self.answer.alternatives
+        self.iterations = self.answer.iterations
+        self.alternatives = self.answer.alternatives
 
     @cached_property
     def camera(self) -> Camera:

@@ -2,7 +2,9 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
+from posefit.documented import documented
 from posefit.errors import InputError
 from posefit.formats.bundle_files import nerfstudio, reconstruction
 from posefit.formats.bundle_files.bal import BalFile, is_bal
@@ -57,8 +59,17 @@ def write_bundle(
     return written
 
 
-def save_bundle(result: Result, folder: str | os.PathLike[str], to: str | None = None) -> list[Path]:
-    """Write a bundle in its input's format, and points.ply, as `posefit bundle` does. The input is read again."""
+@documented
+def save_bundle(
+    result: Result, folder: str | os.PathLike[str], to: Literal["nerfstudio"] | None = None
+) -> list[Path]:
+    """Write a bundle in its input's format, and points.ply, as `posefit bundle` does. It gives the paths written.
+
+    Args:
+        result: What `solve` gave for a bundle, whose input is read again, or what `reconstruct` gave.
+        folder: Where to write. Only the files of an earlier call are replaced.
+        to: "nerfstudio" writes that tool's transforms.json too.
+    """
     if "bundle" not in result.document:
         raise InputError("result", "is not a bundle's. Give what posefit.solve returned for one.")
     if to:

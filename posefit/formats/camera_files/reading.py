@@ -6,24 +6,28 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from posefit.errors import InputError, suggestion
+from posefit.documented import documented
+from posefit.errors import InputError
 from posefit.formats.camera_files import opencv, ros
 from posefit.formats.camera_files.common import Format
 from posefit.formats.camera_files.source import Source
 from posefit.formats.camera_files.table import FORMATS
 from posefit.formats.text import shortened
 from posefit.geometry.camera import Camera
-from posefit.geometry.lenses.models import MODELS
+from posefit.geometry.lenses.models import LensModel, lens_model
 from posefit.geometry.nearest_lens import same_lens
 from posefit.geometry.rig import Rig
 
 _MOST_NAMES_SHOWN = 8
 
 
-def read_cameras(path: str | os.PathLike[str], from_model: str | None = None) -> Rig:
-    """From a file, or a folder of one rig's files. `FILE:NAME` gives that camera alone.
+@documented
+def read_cameras(path: str | os.PathLike[str], from_model: LensModel | None = None) -> Rig:
+    """The `Rig` in a camera file of any supported format. Its `notes` say what was not read.
 
-    `from_model` names the lens of a file that does not.
+    Args:
+        path: A file, or a folder of one rig's files. `FILE:NAME` gives that camera alone.
+        from_model: The lens model of a file that does not name it.
     """
     rig = read_quietly(Path(path), from_model)
     for _, message in _verdict_warnings(rig, Path(path)):
@@ -43,10 +47,7 @@ def _verdict_warnings(rig: Rig, path: Path) -> list[tuple[str, str]]:
 
 def read_quietly(path: Path, from_model: str | None = None) -> Rig:
     """`read_cameras`, with no warning about the file's verdict."""
-    if from_model is not None and from_model not in MODELS:
-        raise InputError(
-            "from_model", f"{from_model!r} is not a lens model. {suggestion(from_model, MODELS)}"
-        )
+    from_model = None if from_model is None else lens_model(from_model, "from_model")
     source, name = source_and_name(path)
     read = _read_folder if os.path.isdir(source) else _read_file  # noqa: PTH112 (never raises)
     rig = read(Source(source, from_model))

@@ -5,8 +5,9 @@ import os
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
+from posefit.documented import documented
 from posefit.errors import InputError, positive_number, suggestion
 from posefit.formats.camera_files import native
 from posefit.formats.camera_files.common import Files, Format
@@ -14,6 +15,7 @@ from posefit.formats.camera_files.table import written_format
 from posefit.formats.output import write_files
 from posefit.formats.text import write_atomically
 from posefit.geometry.camera import Camera
+from posefit.geometry.file_options import FileFormat, FileOptions, RefitModel, RefitTolerance, Spare
 from posefit.geometry.nearest_lens import nearest_lens, rays_over_image, same_lens
 from posefit.geometry.rig import Rig
 
@@ -32,24 +34,29 @@ def file_name_of(format: str, camera_count: int) -> str:
 
 
 def write_camera(
-    camera: Camera, path: str | os.PathLike[str], format: str = "posefit", **options: Any
+    camera: Camera,
+    path: str | os.PathLike[str],
+    format: FileFormat = "posefit",
+    **options: Unpack[FileOptions],
 ) -> list[str]:
     return write_cameras(Rig.of_one(camera), path, format, **options)
 
 
+@documented
 def write_cameras(
     rig: Rig,
     path: str | os.PathLike[str],
-    format: str = "posefit",
+    format: FileFormat = "posefit",
     *,
-    model: str | None = None,
-    tolerance: float = TOLERANCE_PX,
-    spare: Collection[Path] = (),
+    model: RefitModel = None,
+    tolerance: RefitTolerance = TOLERANCE_PX,
+    spare: Spare = (),
 ) -> list[str]:
-    """Gives notes on whatever the format could not hold as it is.
+    """Write cameras to a file. It gives notes on whatever the format could not hold as it is.
 
-    `path` is a folder where a rig takes a file for each camera. `model` asks for that lens. A refit
-    is refused if its RMS error passes `tolerance` pixels. No file in `spare` is overwritten.
+    Args:
+        rig: A `Rig`. For one camera there is `Camera.save`.
+        path: A file, or a folder where the format takes a file for each camera.
     """
     files = formatted(rig, Path(path), format, model=model, tolerance=tolerance)
     if Path(path) in files.contents:

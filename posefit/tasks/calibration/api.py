@@ -1,38 +1,45 @@
 """The Python call that calibrates from arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from posefit.documented import documented
 from posefit.errors import InputError, positive_number
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import MODELS, lens_model
 from posefit.geometry.rig import CAMERA_NAME
 from posefit.runtime.arrays import Floats, Ints, as_rows
 from posefit.scene import inputs
+from posefit.scene.arguments import Free, Freeze, ModelChoice, PixelsPerView, PointsPerView, Priors, Sigma
 from posefit.scene.constraints import as_names
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene, SceneCamera
-from posefit.solver.options import Options
+from posefit.solver.options import Options, SolverOptions
 from posefit.tasks.calibration.pipeline import calibrate_scene
 
 
+@documented
 def calibrate(
-    points_per_view: Sequence[ArrayLike],
-    pixels_per_view: Sequence[ArrayLike],
+    points_per_view: PointsPerView,
+    pixels_per_view: PixelsPerView,
     size: ArrayLike,
-    model: str = "auto",
-    freeze: Iterable[str] = (),
-    free: Iterable[str] = (),
-    priors: Mapping[str, Any] | None = None,
-    sigma: float | None = None,
-    **options: Any,
+    model: ModelChoice = "auto",
+    freeze: Freeze = (),
+    free: Free = (),
+    priors: Priors = None,
+    sigma: Sigma = None,
+    **options: Unpack[SolverOptions],
 ) -> Result:
-    """The lens that saw each view's points (n, 3) at its pixels (n, 2), in images of `size` (width, height).
+    """Calibrate a camera from views of a board, as `cv2.calibrateCamera` does. It gives a `Result`.
 
-    The arguments are those of `cv2.calibrateCamera`; a pixel of NaN is unseen. The lens is `result.camera`.
+    The lens is `result.camera`, its standard deviations are `result.cameras[0].std`, and the views' poses are
+    `result.rvecs` and `result.tvecs`.
+
+    Args:
+        size: The images' (width, height).
     """
     camera = unknown_camera(size, model)
     return calibrate_scene(

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from posefit.detection.scenes import Found, scene_of
 from posefit.detection.sources import files_of
+from posefit.documented import documented
 from posefit.errors import InputError, positive_number, suggestion
 from posefit.geometry.camera import Camera
 from posefit.geometry.rig import Rig
@@ -17,23 +18,28 @@ from posefit.scene import inputs
 from posefit.scene.boards import Board, parse_board
 from posefit.scene.result import Result
 from posefit.scene.scene import Scene, SceneCamera
-from posefit.solver.options import Options
+from posefit.solver.options import Options, SolverOptions
 from posefit.tasks.board_search import find_board
 from posefit.tasks.check.pipeline import check_scene
 from posefit.tasks.rig.api import scene_of_views
 
 
+@documented
 def check(
     images: Any,
     camera: Camera | Rig | str | PathLike[str],
     board: str | Board | ArrayLike | None = None,
     tolerance: float | None = None,
-    **options: Any,
+    **options: Unpack[SolverOptions],
 ) -> Result:
-    """Whether a stored camera or rig still holds, as `result.verdict`; what changed is in `result.check`.
+    """Whether a stored calibration still holds, as a `Result`'s `verdict`. What changed is in `result.check`.
 
-    `images` are the paths of photos, a folder or a video; or for each view the pixels (n, 2) of the `board`, which may
-    then be its points (n, 3). For a rig, give a mapping from the cameras' names. `tolerance` is an RMS in pixels.
+    Args:
+        images: The paths of photos, a folder or a video; or for each view the board's pixels (n, 2). For a rig, a
+            mapping from the cameras' names to those.
+        camera: The stored `Camera` or `Rig`, or its file.
+        board: A string such as "chessboard:9x6:25mm", or with pixels its points (n, 3). By default it is recognised.
+        tolerance: The RMS change in pixels that is harmless; by default 0.1% of the image's diagonal.
     """
     stored, solver = stored_rig(camera), Options().updated(options)
     tolerance = None if tolerance is None else positive_number("tolerance", tolerance)

@@ -1,37 +1,44 @@
 """The Python call that calibrates a camera on a robot, or beside one, from arrays."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from posefit.documented import documented
 from posefit.errors import InputError
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.geometry.transforms import pose_row
 from posefit.runtime.arrays import Floats
+from posefit.scene.arguments import CalibrationOptions, ModelChoice, PixelsPerView, PointsPerView
 from posefit.scene.result import Result
-from posefit.scene.robot import RobotReading
+from posefit.scene.robot import RobotReading, Setup
 from posefit.scene.scene import SceneCamera
 from posefit.tasks.calibration.api import scene_of_views, unknown_camera
 from posefit.tasks.hand_eye.hypotheses import arrangements
 from posefit.tasks.hand_eye.pipeline import fit_hand_eye
 
 
+@documented
 def calibrate_hand_eye(
-    points_per_view: Sequence[ArrayLike],
-    pixels_per_view: Sequence[ArrayLike],
+    points_per_view: PointsPerView,
+    pixels_per_view: PixelsPerView,
     base_from_flange: Sequence[Pose | ArrayLike],
     camera: Camera | ArrayLike,
-    setup: str = "auto",
-    model: str = "auto",
-    **options: Any,
+    setup: Setup | Literal["auto"] = "auto",
+    model: ModelChoice = "auto",
+    **options: Unpack[CalibrationOptions],
 ) -> Result:
-    """Where a camera is on a robot's flange (`eye-in-hand`), or in its base (`eye-to-hand`): `result.hand_eye`.
+    """Where a camera is on a robot's flange, or beside the robot, as a `Result`'s `hand_eye`.
 
-    The views are as for `calibrate`, and each has the robot's pose, in the points' unit. `camera` is held; given an
-    image size in its place, the intrinsics of `model` are fitted too. The other keywords are those of `calibrate`.
+    That has `flange_from_cam` and `base_from_target`, or else `base_from_cam` and `flange_from_target`.
+
+    Args:
+        base_from_flange: For each view, the robot's pose as a `Pose` or a 4×4 array, in the points' unit.
+        camera: A `Camera`, which is held; or the images' (width, height), and then the intrinsics are fitted too.
+        setup: "eye-in-hand" for a camera on the flange, "eye-to-hand" for one that stands still, or "auto".
     """
     tried = arrangements(setup, None)
     entry = SceneCamera(camera) if isinstance(camera, Camera) else unknown_camera(camera, model)

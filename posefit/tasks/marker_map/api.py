@@ -5,17 +5,19 @@ from dataclasses import replace
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from posefit.detection.sources import Progress
+from posefit.documented import documented
 from posefit.errors import InputError, positive_number
 from posefit.formats.distances import checked_distances, read_distances
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import lens_model
 from posefit.geometry.rig import size_of
+from posefit.scene.arguments import FilePath, MapOptions
 from posefit.scene.boards import APRILTAG_FAMILIES, Board, parse_board
 from posefit.scene.constraints import as_names
 from posefit.scene.names import is_lens_name
@@ -28,21 +30,22 @@ from posefit.tasks.marker_map.builder import Sightings
 from posefit.tasks.marker_map.pipeline import fit_map
 from posefit.tasks.marker_map.sources import frames_from
 
-FilePath = str | PathLike[str]
 
-
+@documented
 def map_markers(
     images_or_detections: Any,
     board: str | Board,
     camera: Camera | ArrayLike | None = None,
-    **options: Any,
+    **options: Unpack[MapOptions],
 ) -> Result:
-    """Where the markers are, as `result.map.markers`. `board` names their kind: `apriltag:all:165mm:36h11`.
+    """Where markers are, as a `Result`'s `map.markers`. `save_map` writes them for tracking.
 
-    It takes photos, a folder, a video or a table by their paths; a table's rows; or for each frame an image, what
-    `detect` gave, or a mapping from ids to corners (4, 2) in OpenCV's order. `camera` is held. With an image size in
-    its place, or with none, the intrinsics are fitted too. The keywords are `origin`, `distances`, `layout`, `model`,
-    `freeze`, `free`, `priors`, `sigma` and the solver's options.
+    Args:
+        images_or_detections: The paths of photos, a folder, a video or a table; a table's rows; or for each frame an
+            image, what `detect` gave, or a mapping from ids to corners (4, 2) in OpenCV's order.
+        board: The markers' kind, such as "apriltag:all:165mm:36h11".
+        camera: A `Camera`, which is held. With the images' (width, height), or none, the intrinsics are fitted too.
+        freeze: Terms of the lens to hold, such as ["principal_point"].
     """
     return fit_map(read_sightings(images_or_detections, board, camera, None, None, **options))
 

@@ -1,36 +1,41 @@
 """The Python call that reconstructs photos."""
 
 import os
-from collections.abc import Iterable
-from typing import Any
+from typing import Unpack
 
+from posefit.documented import documented
 from posefit.geometry.camera import Camera
 from posefit.scene import inputs
+from posefit.scene.arguments import Free, Freeze, ReconstructionOptions, SurveyOptions
 from posefit.scene.constraints import as_names
 from posefit.scene.result import Result
 from posefit.solver.options import Options
 from posefit.tasks.reconstruction.photos import Images, list_photos, silently
 from posefit.tasks.reconstruction.pipeline import Settings, reconstruct_photos
 
-_SURVEY_KEYS = ("control", "positions", "distances", "check", "control_sigma", "position_sigma")
 
-
+@documented
 def reconstruct(
     images: Images,
     camera: Camera | str | os.PathLike[str] | None = None,
-    freeze: Iterable[str] = (),
-    free: Iterable[str] = (),
+    freeze: Freeze = (),
+    free: Free = (),
     gps: bool = True,
-    **options: Any,
+    **options: Unpack[ReconstructionOptions],
 ) -> Result:
-    """Cameras and points from overlapping photos: paths, a folder, a video, or arrays (grey or BGR).
+    """Cameras and points from overlapping photos alone, as a `Result`. `save_bundle` writes it.
 
-    A `camera` is held; without one, the intrinsics are fitted. The other keywords are solver options, and those of
-    a survey as `posefit.load` takes them. Without a survey, GPS in EXIF places the model unless `gps` is false.
+    Args:
+        images: Paths, a folder, a video, or arrays (grey or BGR).
+        camera: A `Camera` or its file, which is held. Without one, the intrinsics are fitted.
+        gps: Whether GPS in EXIF places the model, where there is no survey.
     """
-    survey = {key: value for key in _SURVEY_KEYS if (value := options.pop(key, None)) is not None}
+    solver = dict(options)
+    survey = {
+        key: value for key in SurveyOptions.__annotations__ if (value := solver.pop(key, None)) is not None
+    }
     frozen, freed = tuple(as_names("freeze", freeze)), tuple(as_names("free", free))
-    settings = Settings(as_camera(camera), frozen, freed, Options().updated(options), survey, gps)
+    settings = Settings(as_camera(camera), frozen, freed, Options().updated(solver), survey, gps)
     return reconstruct_photos(list_photos(images), settings, silently)
 
 

@@ -8,11 +8,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from posefit.detection.features import Features, match_features
+from posefit.documented import documented
 from posefit.errors import InputError, listed
 from posefit.formats.bundle_files.reconstruction import load_reconstruction
 from posefit.geometry.camera import Camera
@@ -30,7 +31,7 @@ from posefit.scene.names import SceneNames
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene, SceneCamera
 from posefit.scene.writer import result_of
-from posefit.solver.options import Options
+from posefit.solver.options import Options, SolverOptions
 from posefit.tasks.reconstruction.api import as_camera
 from posefit.tasks.reconstruction.photos import (
     Images,
@@ -54,15 +55,19 @@ class _Located(NamedTuple):
     fit: PoseFit
 
 
+@documented
 def locate(
     image: Images,
     model: Result | str | os.PathLike[str],
     camera: Camera | str | os.PathLike[str] | None = None,
-    **options: Any,
+    **options: Unpack[SolverOptions],
 ) -> Result:
-    """Where a photo, or each of several, was taken. `model` is what `reconstruct` returned, or the folder it wrote.
+    """Where a photo was taken, as a `Result`'s `pose`. Several photos each get an entry of `poses`.
 
-    Without a `camera`, it is the model's if the photo seems to be from that, and otherwise it is fitted.
+    Args:
+        image: A path or an array, or several.
+        model: What `reconstruct` returned, or the folder that it wrote.
+        camera: A `Camera` or its file. By default the model's, if the photo seems to be from that; else it is fitted.
     """
     saved = model if isinstance(model, Result) else load_reconstruction(Path(model))
     return locate_photos(list_photos(image), saved, as_camera(camera), Options().updated(options), silently)

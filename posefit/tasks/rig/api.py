@@ -2,21 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from posefit.documented import documented
 from posefit.errors import InputError, positive_number, suggestion
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig
 from posefit.runtime.arrays import Floats, Ints, as_floats
 from posefit.scene import inputs
+from posefit.scene.arguments import FitOptions, ModelChoice, Points, Priors, Sigma, Start
 from posefit.scene.constraints import read_start
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene, SceneCamera
-from posefit.solver.options import Options
+from posefit.solver.options import Options, Outliers
 from posefit.tasks.calibration.api import seen_pixels, unknown_camera
 from posefit.tasks.rig.triangulation import Triangulation
 from posefit.tasks.solve import solve
@@ -24,20 +26,23 @@ from posefit.tasks.solve import solve
 Views = Sequence[ArrayLike | None]
 
 
+@documented
 def calibrate_rig(
     points: ArrayLike,
     pixels: Mapping[str, Views] | Sequence[Views],
     cameras: Mapping[str, Camera | ArrayLike] | Sequence[Camera | ArrayLike],
-    model: str = "auto",
-    priors: Mapping[str, Any] | None = None,
-    sigma: float | None = None,
-    **options: Any,
+    model: ModelChoice = "auto",
+    priors: Priors = None,
+    sigma: Sigma = None,
+    **options: Unpack[FitOptions],
 ) -> Result:
-    """The lenses and relative poses of cameras that saw a board's `points` (n, 3). They are `result.rig`.
+    """The lenses and relative poses of cameras that saw one board, as a `Result`'s `rig`.
 
-    `pixels[camera][frame]` is (n, 2), with NaN for an unseen point, or None where the board was not seen.
-    `cameras[camera]` is an image's (width, height), for a lens of `model` to be fitted, or a `Camera`, which
-    is held if it has a focal length. Both are lists, or mappings from names. Other keywords are as for `solve`.
+    Args:
+        points: The board's points, (n, 3).
+        pixels: `pixels[camera][frame]` is (n, 2), with NaN for an unseen point, or None where the board was not seen.
+            It is a list, or a mapping from the cameras' names.
+        cameras: Likewise for each, the images' (width, height), or a `Camera`, which is held if it has a focal length.
     """
     rows, views, lenses = inputs.read_points(points), _by_name("pixels", pixels), _by_name("cameras", cameras)
     if len(views) < 2 or views.keys() != lenses.keys():
@@ -70,19 +75,21 @@ def scene_of_views(
     return _scene(cameras, points, frames, priors, sigma)
 
 
+@documented
 def fit_rig_pose(
-    points: ArrayLike,
+    points: Points,
     pixels: Mapping[str, ArrayLike | None] | Views,
     rig: Rig,
-    start: Pose | Mapping[str, Any] | None = None,
-    priors: Mapping[str, Any] | None = None,
-    sigma: float | None = None,
-    **options: Any,
+    start: Start = None,
+    priors: Priors = None,
+    sigma: Sigma = None,
+    **options: Unpack[FitOptions],
 ) -> Result:
-    """The pose of a known rig, which is its first camera's, as `result.pose`.
+    """The pose of a known rig, which is its first camera's, as a `Result`'s `pose`.
 
-    `pixels[camera]` is (n, 2) for the `points` (n, 3), with NaN for one that the camera does not see.
-    Other keywords are as for `fit_pose`.
+    Args:
+        pixels: For each camera, in a list or by name: (n, 2) with NaN for a point that it does not see, or None.
+        rig: A `Rig` in which every camera has a pose.
     """
     rows, given = inputs.read_points(points), read_start(start)
     values = given.to_dict() if isinstance(given, Pose) else given
@@ -95,18 +102,22 @@ def fit_rig_pose(
     return solve(_scene(cameras, rows, frames, priors, sigma), **options)
 
 
+@documented
 def triangulate(
     pixels: Mapping[str, ArrayLike | None] | Views,
     cameras: Rig | Sequence[Camera],
     poses: Pose | Sequence[Pose] | None = None,
     sigma: Mapping[str, ArrayLike | None] | ArrayLike | None = None,
-    outliers: str = "auto",
+    outliers: Outliers = "auto",
 ) -> Triangulation:
-    """The points that known cameras saw at `pixels[camera]`, (n, 2), with NaN where one is unseen.
+    """The `points` that known cameras saw, each with its `std`, `covariances`, `rms_px` and `verdicts`.
 
-    A list of cameras needs `poses`, each camera's `cam_from_world`. A `Rig` gives points in its first camera's
-    frame, or in the world if `poses` is that camera's pose. `sigma` is the pixel noise: one number, or for each camera
-    a number or (n,).
+    Args:
+        pixels: For each camera, in a list or by name: (n, 2) with NaN for a point that it does not see, or None.
+        cameras: A `Rig`, or a list of `Camera`.
+        poses: For a list, each camera's `cam_from_world`. For a rig, its first camera's; without that, the points are
+            in that camera's frame.
+        sigma: The pixel noise: one number, or for each camera a number or (n,). By default it is estimated.
     """
     if isinstance(cameras, Rig):
         if not isinstance(poses, Pose | None):

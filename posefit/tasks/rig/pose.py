@@ -35,7 +35,7 @@ from posefit.inference.criteria import (
     stated_margin,
 )
 from posefit.inference.distributions import student_quantile
-from posefit.inference.findings import Finding, fault, merged_over_frames
+from posefit.inference.findings import Finding, Verdict, fault, merged_over_frames
 from posefit.inference.noise import Noise, sigma_from_squares
 from posefit.inference.thresholds import COARSE, FINEST_NOISE, UNUSUAL_CHANCE, Z_99
 from posefit.pnp.pipeline import fit_frame
@@ -44,6 +44,7 @@ from posefit.record import Record
 from posefit.runtime.arrays import Floats, Mask
 from posefit.runtime.precompile import warm_up
 from posefit.scene.constraints import Constraints, read_start
+from posefit.scene.entries import LensEntry
 from posefit.scene.estimate import Alternative, FrameEstimate
 from posefit.scene.names import subset
 from posefit.scene.result import Result
@@ -229,7 +230,7 @@ class _FramePose:
         interval = bound * math.sqrt(variances[:3].sum() + variances[3:].sum() / distance**2)
         with_priors = sigma_from_squares(2 * fit.cost, max(dof, 1))
         is_noisy = denies_stated_noise(with_priors, stated, dof) if stated else with_priors > self._most_noise
-        applies = {
+        applies: dict[Verdict, object] = {
             "not_converged": not fit.has_converged,
             "poor_fit": is_noisy or self._has_lost_a_camera or self._is_out_of_sight,
             "undetermined": covariance.unobservable_frames[0]
@@ -269,7 +270,7 @@ class FoundPose(NamedTuple):
     def of(cls, frame: _FramePose) -> "FoundPose":
         fits, alternatives = frame.fits, [Alternative(*_pose(fit).seven) for fit in frame.second_solutions]
         for alternative, fit in zip(alternatives, frame.second_solutions, strict=True):
-            alternative.rms_px, alternative.lens = fit.history[-1].rms, Record()
+            alternative.rms_px, alternative.lens = fit.history[-1].rms, LensEntry()
         starts = [start_entry("views", fit, fit is fits[0]) for fit in fits]
         photos, findings = frame.builder.scene.frames, frame.findings()
         return cls(photos, frame.is_rotated, frame.kept, _pose(fits[0]), findings, alternatives, starts)

@@ -11,7 +11,7 @@ from posefit.geometry.camera import Camera, diagonal_of_image
 from posefit.geometry.pose import Pose
 from posefit.geometry.triangulation import OBSERVATION, VIEW, Tracks, most_noise_of
 from posefit.inference.criteria import most_click_noise
-from posefit.inference.findings import GOOD, NOT_CONVERGED, POOR_FIT, UNDETERMINED, VERDICTS
+from posefit.inference.findings import GOOD, NOT_CONVERGED, POOR_FIT, UNDETERMINED, VERDICTS, Verdict
 from posefit.inference.noise import Noise
 from posefit.inference.thresholds import FINEST_NOISE, WIDEST_INTERVAL, Z_99
 from posefit.runtime.arrays import Floats, Mask, blank
@@ -76,7 +76,7 @@ class Triangulation:
         return self._noise.sigma
 
     @cached_property
-    def verdicts(self) -> list[str]:
+    def verdicts(self) -> list[Verdict]:
         interval = Z_99 * max(self._noise.for_intervals, FINEST_NOISE) * self._fits["relative_std"]
         verdicts = np.where(self._fits["is_converged"], GOOD, NOT_CONVERGED)
         verdicts[~(interval < WIDEST_INTERVAL)] = UNDETERMINED

@@ -14,11 +14,11 @@ from posefit.detection.order import nearest_ordering
 from posefit.errors import InputError
 from posefit.geometry.pose import POSE_NAMES, Pose
 from posefit.geometry.rig import Rig
-from posefit.inference.findings import warning_entries
-from posefit.record import Record
+from posefit.inference.findings import WarningEntry, warning_entries
 from posefit.runtime.arrays import Floats
 from posefit.scene.boards import Board
 from posefit.scene.circles import centroid_offsets
+from posefit.scene.entries import RobotEntry
 from posefit.scene.names import is_lens_name
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene, SceneCamera
@@ -32,7 +32,7 @@ _NAME = "0"
 class RigFit:
     """A rig's pose, which is its first camera's, with what a `PoseFit` says of its verdict and uncertainty."""
 
-    robot: Record | None = None
+    robot: RobotEntry | None = None
 
     def __init__(self, scene: Scene, found: FoundPose) -> None:
         self.found, self._estimate = found, estimate_of(scene, {_NAME: found})
@@ -42,7 +42,7 @@ class RigFit:
         self.std = dict(zip(POSE_NAMES, frame.std, strict=True))
 
     @cached_property
-    def warnings(self) -> list[Record]:
+    def warnings(self) -> list[WarningEntry]:
         return warning_entries(self._estimate.findings())
 
     def covariance_of(self, *names: str) -> Floats:

@@ -13,6 +13,7 @@ from posefit.errors import InputError, finite_number, suggestion
 from posefit.geometry.pose import SEVEN, Pose
 from posefit.record import Record
 from posefit.runtime.arrays import Floats
+from posefit.scene.entries import RobotEntry
 
 ROBOT_NAMES = ("x", "y", "z", "roll", "pitch", "yaw")
 CAMERA_NAMES = (*SEVEN[:4], "x", "y", "z")
@@ -51,7 +52,7 @@ class Mount:
             *_HELD_ON_FLOOR,
         ]
 
-    def robot(self, cam_from_world: Pose, covariance: Floats) -> Record:
+    def robot(self, cam_from_world: Pose, covariance: Floats) -> RobotEntry:
         """`ROBOT_NAMES` with their `std`, and the seven of `world_from_robot`. `covariance` is of `CAMERA_NAMES`."""
         pose = (self.robot_from_cam @ cam_from_world).inverse()
         (xx, _, _), (yx, _, _), (zx, zy, zz) = pose.rotation_matrix.tolist()
@@ -63,7 +64,7 @@ class Mount:
         if self.on_floor:
             values[2:5] = std[2:5] = 0.0
         entry = Record(zip(ROBOT_NAMES, values.tolist(), strict=True), **pose.to_dict())
-        return Record(entry, std=Record(zip(ROBOT_NAMES, std.tolist(), strict=True)))
+        return RobotEntry(entry, std=Record(zip(ROBOT_NAMES, std.tolist(), strict=True)))
 
 
 def mount_of(values: Mapping[str, Any] | None, on_floor: bool) -> Mount | None:

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from posefit.detection.following import Follower
 from posefit.detection.images import ImageOrPath
 from posefit.detection.markers import with_lens_bows
 from posefit.detection.order import nearest_ordering
+from posefit.documented import documented
 from posefit.errors import InputError, positive_number
 from posefit.geometry.axes import axes_of
 from posefit.geometry.camera import Camera
@@ -28,11 +29,12 @@ from posefit.pnp.problem import Markers, PnpProblem, PnpSolution
 from posefit.runtime.arrays import Floats
 from posefit.runtime.precompile import warm_up
 from posefit.scene import inputs
-from posefit.scene.boards import Board, parse_board
+from posefit.scene.arguments import BoardString, Freeze, Priors, Sigma
+from posefit.scene.boards import parse_board
 from posefit.scene.circles import centroid_offsets
 from posefit.scene.constraints import as_names, read_start, resolve
 from posefit.solver.iteration import CONVERGED
-from posefit.solver.options import Options
+from posefit.solver.options import Options, SolverOptions
 from posefit.tasks.lens_check import LensCheck
 from posefit.tasks.tracking.frames import detection_in
 from posefit.tasks.tracking.mirror import Minima, Mirror, Run, mirror_log_odds
@@ -86,24 +88,29 @@ class _Pending:
         return Sighting(self.detection, PoseFit(solution.problem, solution.summary, solution))
 
 
+@documented
 class Tracker:
-    """Follows a board, a marker or a map of markers through a camera's frames.
+    """Follows a board, a marker or a map of markers through a camera's frames. Call `update` with each.
 
-    `start` gives the values that `freeze` holds in every frame. With a `mount`, each fit has the `robot`'s pose too.
-    A rig takes a list or a mapping of its cameras' images for each frame. The other keywords are those of `fit_pose`.
+    Args:
+        camera: A calibrated `Camera`, or a `Rig`.
+        start: An initial guess, or the values that `freeze` holds in every frame, such as {"z": 0.4}.
+        mount: The camera on a robot, by x, y, z, roll, pitch and yaw (x forward, z up, degrees; a positive pitch
+            looks down). Each fit then has the `robot`'s pose too.
+        on_floor: Hold the robot's z, roll and pitch at 0.
     """
 
     def __init__(
         self,
         camera: Camera | Rig,
-        board: str | Board,
+        board: BoardString,
         start: Pose | Mapping[str, Any] | None = None,
-        freeze: Iterable[str] = (),
-        priors: Mapping[str, Any] | None = None,
-        sigma: float | None = None,
+        freeze: Freeze = (),
+        priors: Priors = None,
+        sigma: Sigma = None,
         mount: Mapping[str, float] | None = None,
         on_floor: bool = False,
-        **options: Any,
+        **options: Unpack[SolverOptions],
     ) -> None:
         self.cameras = camera.cameras if isinstance(camera, Rig) else (camera,)
         for each in self.cameras:
@@ -138,7 +145,10 @@ class Tracker:
         warm_up("pose")
 
     def update(self, frame: ImageOrPath | Detection | Any) -> PoseFit | RigFit | None:
-        """The pose in the next image or detection; None where the target is not seen. It never waits."""
+        """The fit in the next `frame`; None where the target is not seen. It never waits.
+
+        A frame is an image, a path, a `Detection` or None; for a rig, a list or a mapping of those.
+        """
         sighting = (
             self.rig.sighting(frame) if self.rig else (pending := self._advance(frame)) and pending.sighting()
         )
@@ -152,7 +162,7 @@ class Tracker:
             yield sighting and self._with_robot(sighting)
 
     def projected(self, camera: int = 0) -> Floats | None:
-        """All the board's points in the last frame, if its pose was clear."""
+        """All the board's points in the last frame of the `camera` at this index, if its pose was clear."""
         if self.rig:
             return self.rig.projected(camera)
         return self._last.pixels if self._last and self._last.is_clear and not self._frames_on else None

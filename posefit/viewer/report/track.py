@@ -44,7 +44,7 @@ def track(result_view: ResultView, frame_views: list[FrameView]) -> Panel | None
 
 def _from_above(result_view: ResultView) -> Figure:
     scene, totals = result_view.result.scene, result_view.result.track
-    rows, (figure, axes) = np.array(totals.path, dtype=float), plan.plan_figure()
+    rows, (figure, axes) = np.array(totals["path"], dtype=float), plan.plan_figure()
     good = np.where(rows[:, 4:] == 1, rows, np.nan)
     axes.plot(*good[:, :2].T, color=theme.ACCENT, linewidth=1)
     shown = rows[rows[:, 4] == 1][:: len(rows) // _MOST_ARROWS + 1]
