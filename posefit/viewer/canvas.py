@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib import font_manager
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.legend_handler import HandlerTuple
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import AbstractPathEffect, withStroke
 from matplotlib.text import Text
@@ -25,12 +25,17 @@ from posefit.viewer.box import Box
 
 # For names in scripts that Matplotlib's own font lacks.
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode MS", "Droid Sans Fallback")
+_OUTLINED: dict[str, Any] = {"markerfacecolor": "none", "markeredgewidth": 1.6, "ls": ""}
 _MARK_STYLES: dict[str, dict[str, Any]] = {
     "observed": {"marker": "o", "markersize": 9, "markerfacecolor": "none", "markeredgewidth": 1.5, "ls": ""},
     "expected": {"marker": "o", "markersize": 4.5, "markeredgewidth": 0, "ls": ""},
     "outlier": {"marker": "x", "markersize": 8, "markeredgewidth": 2, "ls": ""},
     "residual": {"linewidth": 1.4},
     "wire": {"linewidth": 1.1, "alpha": 0.75},
+    "border": {"linewidth": 0.8},
+    "control": {"marker": "^", "markersize": 16} | _OUTLINED,
+    "check": {"marker": "s", "markersize": 13} | _OUTLINED,
+    "set_aside": {"marker": "v", "markersize": 16} | _OUTLINED,
 }
 HALO: list[AbstractPathEffect] = [withStroke(linewidth=2.5, foreground=theme.VIEWPORT)]
 
@@ -87,13 +92,22 @@ def set_lines(artist: Line2D, lines: Floats) -> None:
 
 
 def add_legend(on: Figure | Axes, labels: dict[str, str], **placement: Any) -> Legend:
-    """`labels` maps kinds of marks to their words."""
-    handles: list[Artist] = [_marks(kind) for kind in labels]
+    """`labels` maps kinds of marks, or `axes`, to their words."""
+    handles: list[Any] = [_sample(kind) for kind in labels]
     style: dict[str, Any] = {"facecolor": theme.VIEWPORT, "edgecolor": "none", "labelcolor": "white"}
     style |= {"handletextpad": 0.4, "columnspacing": 1.1, "handlelength": 1.3, "borderpad": 0.5}
+    style |= {"handler_map": {tuple: HandlerTuple(ndivide=None, pad=0)}}
     return on.legend(
         handles, list(labels.values()), ncols=len(labels), fontsize=9, framealpha=1, **style, **placement
     )
+
+
+def _sample(kind: str) -> Line2D | tuple[Line2D, ...]:
+    if kind == "axes":
+        return tuple(Line2D([], [], color=colour, linewidth=2) for colour in theme.AXES.values())
+    sample = _marks(kind)
+    sample.set_markersize(min(sample.get_markersize(), 9))
+    return sample
 
 
 class Photo:
@@ -124,7 +138,7 @@ class Viewport:
         self.photo: Photo | None = None
         self.home = self.asked = self.view = Box(0, 0, 1, 1)
         self._picture = axes.imshow(np.zeros((1, 1, 3)), alpha=photo_opacity, origin="upper", aspect="equal")
-        self._outline = axes.add_line(Line2D([], [], color=theme.FAINT, linewidth=0.8))
+        self._outline = add_marks(axes, "border")
         axes.set(facecolor=theme.VIEWPORT, autoscale_on=False, navigate=False)
         axes.xaxis.set_visible(False)
         axes.yaxis.set_visible(False)
@@ -155,10 +169,10 @@ class Viewport:
         """1 at `home`."""
         return max(self.home.width / self.view.width, self.home.height / self.view.height)
 
-    def label(self, pixel: Floats, name: str, colour: str = "white") -> Text:
-        """A point's name, above it and clear of the edges."""
+    def label(self, pixel: Floats, name: str, colour: str = "white", rise: float = 9) -> Text:
+        """A point's name, `rise` points above it and clear of the edges."""
         share = (pixel[0] - self.view.left) / self.view.width
         align = "left" if share < 0.1 else "right" if share > 0.9 else "center"
-        above = offset_copy(self.axes.transData, self.axes.get_figure(root=True), y=9, units="points")
+        above = offset_copy(self.axes.transData, self.axes.get_figure(root=True), y=rise, units="points")
         style = {"size": 9, "color": colour, "path_effects": HALO, "clip_on": True, "transform": above}
         return write(self.axes, pixel[0], pixel[1], shortened(name, 30), ha=align, **style)

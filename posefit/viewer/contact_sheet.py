@@ -95,7 +95,7 @@ def _footnote(frame_view: FrameView) -> str:
         return f"The worst {min(frames, _WORST_FRAMES)} of {frames:,} images."
     track = frame_view.result_view.result.document.get("track")  # it keeps only some of its frames
     total = track.frames if track else frames
-    notes = [f"Frame {shortened(frame_view.name, 30)}, one of {total:,}."] if frames > 1 else []
+    notes = [f"Frame {frame_view.short_name(30)}, one of {total:,}."] if frames > 1 else []
     if len(frame_view.iterations) > _MOST_ITERATIONS:
         notes.append("Some iterations are left out.")
     if len(frame_view.observed) > MOST_DRAWN:

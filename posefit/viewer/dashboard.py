@@ -2,7 +2,6 @@
 
 from matplotlib.figure import Figure
 
-from posefit.formats.text import shortened
 from posefit.scene.result import Result
 from posefit.viewer import theme
 from posefit.viewer.canvas import Photo, add_axes, add_legend, write, write_at
@@ -62,7 +61,7 @@ class Dashboard:
         if (count := len(frame_view.result_view.result.scene.frames)) > 1:
             verdict = theme.VERDICTS[frame_view.answer.verdict].title.lower()
             self._frame.set_text(
-                f"frame {shortened(frame_view.name, 20)} ({frame_view.frame_idx + 1}/{count}): {verdict}"
+                f"frame {frame_view.short_name(20)} ({frame_view.frame_idx + 1}/{count}): {verdict}"
             )
         self.show(len(frame_view.iterations) - 1)
 

@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from posefit.formats.photo import photo_info
-from posefit.formats.text import shortened
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.record import Record
@@ -42,6 +41,16 @@ class FrameView:
         self.answer: Record = result.poses[result.scene.pose_idx[frame.name]]
         self.iterations = self.answer.iterations
         self.alternatives = self.answer.alternatives
+
+    def short_name(self, most: int) -> str:
+        return self.result_view.short_names.of(self.name, most)
+
+    @cached_property
+    def roles(self) -> dict[int, str]:
+        """The rows that mark a survey's points, each with a key of `theme.ROLES`."""
+        roles = self.result_view.roles
+        rows = np.flatnonzero(np.isin(self.point_idx, list(roles))).tolist()
+        return {row: roles[int(self.point_idx[row])] for row in rows}
 
     @cached_property
     def camera(self) -> Camera:
@@ -129,11 +138,12 @@ class FrameView:
 
     @cached_property
     def priority(self) -> Ints:
-        """Rows in the order in which to draw them, if not all: the few worst, then a fair sample."""
+        """Rows in the order in which to draw them, if not all: a survey's marks, the few worst, then a fair sample."""
         errors = np.linalg.norm(self.observed - self.expected(self.answer), axis=1)
         keys = np.random.default_rng(0).random(len(errors))
         keys[np.argsort(-np.nan_to_num(errors) * self.inliers)[:20]] = -1
         keys[np.flatnonzero(~self.inliers)[:20]] = -1
+        keys[list(self.roles)] = -2
         return np.argsort(keys)
 
     @cached_property
@@ -178,7 +188,7 @@ class FrameView:
 
     def iteration_title(self, number: int) -> str:
         if not self.result_view.is_stepped:
-            return f"Frame {shortened(self.name, 30)}"
+            return f"Frame {self.short_name(30)}"
         title = (
             f"Iteration {number}"
             if number

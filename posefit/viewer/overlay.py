@@ -64,6 +64,7 @@ class Overlay:
         self._marks = {
             kind: add_marks(axes, kind) for kind in ("outlier", "observed", "residual", "expected")
         }
+        self._surveyed = {role: add_marks(axes, role) for role in theme.ROLES}
         self._names: list[Text] = []
         self._extent = write(axes, 0.015, 0.02, size=8.5, color="#b4bfcc", transform=axes.transAxes)
         self.set_frame_view(frame_view, photo)
@@ -86,6 +87,8 @@ class Overlay:
         self._marks["observed"].set_data(*observed[used].T)
         self._marks["outlier"].set_data(*observed[~used].T)
         self._marks["expected"].set_data(*self.expected[joined].T)
+        for role, marks in self._surveyed.items():
+            marks.set_data(*frame_view.observed[[k for k, own in frame_view.roles.items() if own == role]].T)
         set_lines(self._marks["residual"], np.stack([self.expected, tips], axis=1)[used])
         set_lines(self._outlier_lines, np.stack([self.expected, observed], axis=1)[joined & ~used])
         set_lines(self._wire, frame_view.wireframe(entry))
@@ -95,13 +98,20 @@ class Overlay:
         self._scale_marks(int(view.holds(observed).sum()))
 
     def show_names(self) -> None:
-        """Name the points in view, if they are few."""
+        """Name the points in view if they are few, and otherwise those of a survey."""
         for label in self._names:
             label.remove()
-        rows = self.rows[self.viewport.view.holds(self.frame_view.observed[self.rows])]
+        frame_view, roles = self.frame_view, self.frame_view.roles
+        rows = self.rows[self.viewport.view.holds(frame_view.observed[self.rows])].tolist()
+        if len(rows) > MOST_NAMED:
+            rows = [row for row in rows if row in roles][:MOST_NAMED]
         self._names = [
-            self.viewport.label(self.frame_view.observed[row], self.frame_view.point_name(row))
-            for row in (rows.tolist() if len(rows) <= MOST_NAMED else [])
+            self.viewport.label(
+                frame_view.observed[row],
+                frame_view.point_name(row),
+                *((theme.MARKS[roles[row]], 12) if row in roles else ()),
+            )
+            for row in rows
         ]
 
     @property
@@ -121,5 +131,11 @@ class Overlay:
 
 
 def legend_labels(frame_view: FrameView, residual: str) -> dict[str, str]:
+    """Each kind of mark that a picture of this result may hold, with its words."""
+    result, roles = frame_view.result_view.result, set(frame_view.result_view.roles.values())
     labels = {"observed": "observed", "expected": "expected", "residual": residual}
-    return labels if frame_view.inliers.all() else labels | {"outlier": "outlier"}
+    labels |= {"outlier": "outlier"} if result.outliers else {}
+    labels |= {role: words for role, words in theme.ROLES.items() if role in roles}
+    labels |= {"wire": "edges"} if result.scene.edges else {}
+    labels |= {"axes": "world axes"}
+    return labels | ({"border": "image border"} if frame_view.image_box and not frame_view.photo else {})

@@ -1,7 +1,7 @@
 """Pages: one HTML file that needs no network, made of panels.
 
 A panel named `x` is the template `web/x.html` and, if it moves, the script `web/x.js`, which finds
-its data in `page.data.x`. `page.js`, `table.js` and `page.css` hold what panels share.
+its data in `page.data.x`. `page.js`, `layout.js`, `table.js` and `page.css` hold what panels share.
 """
 
 import base64
@@ -33,7 +33,9 @@ class Panel:
 
 
 def render_page(title: str, panels: Sequence[Panel], shared_folder: str = "") -> str:
-    names = dict.fromkeys(name for panel in panels for name in ("page", "table", *panel.needs, panel.name))
+    names = dict.fromkeys(
+        name for panel in panels for name in ("page", "layout", "table", *panel.needs, panel.name)
+    )
     scripts = [_WEB / f"{name}.js" for name in names]
     return render(
         "page",

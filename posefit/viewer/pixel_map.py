@@ -98,6 +98,7 @@ def _add_to_legend(axes: Axes, handle: Patch | Line2D) -> None:
     legend = axes.get_legend()
     handles = [each for each in (legend.legend_handles if legend else []) if each]
     style: dict[str, Any] = {"frameon": False, "fontsize": 9, "borderaxespad": 0, "borderpad": 0.2}
+    style |= {"handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 1}
     axes.legend(handles=[*handles, handle], ncols=2, loc="lower right", bbox_to_anchor=(1, 1), **style)
 
 

@@ -6,8 +6,9 @@ from functools import cached_property
 from posefit.errors import InputError, suggestion
 from posefit.runtime.arrays import Floats
 from posefit.scene.result import Result
+from posefit.viewer.names import ShortNames
 from posefit.viewer.paths import shared_folder, without_folders
-from posefit.viewer.theme import VERDICTS, check_answer, counted, rms_text
+from posefit.viewer.theme import ROLES, VERDICTS, check_answer, counted, rms_text
 
 
 def _task_of(result: Result) -> str:
@@ -39,6 +40,18 @@ class ResultView:
         for fitted in self.result.points:
             points[row_of[fitted.point]] = fitted.x, fitted.y, fitted.z
         return points
+
+    @cached_property
+    def roles(self) -> dict[int, str]:
+        """The rows of `points` that a survey measured, each with a key of `theme.ROLES`."""
+        survey = self.result.bundle.survey if self.is_bundle else None
+        role_of = {each.point: each.role for each in survey.points if each.role in ROLES} if survey else {}
+        names = self.result.scene.point_names if role_of else ()
+        return {row: role_of[name] for row, name in enumerate(names) if name in role_of}
+
+    @cached_property
+    def short_names(self) -> ShortNames:
+        return ShortNames(without_folders(name, self.shared_folder) for name in self.result.scene.photo_names)
 
     @cached_property
     def frames_worst_first(self) -> list[int]:

@@ -19,7 +19,13 @@ MARKS = {
     "residual": "#f5e94b",
     "outlier": "#ff7ac6",
     "wire": "#f2f5f9",
+    "border": "#8794a6",
+    "control": "#a6ff6e",
+    "check": "#d9b3ff",
+    "set_aside": "#ff7ac6",
 }
+ROLES = {"control": "control point", "check": "check point", "set_aside": "rejected control"}
+"""A survey's points, by their `role` in the result."""
 AXES = {"x": "#ff7043", "y": "#22d3a0", "z": "#8c9eff"}
 STATES = {"frozen": "#0072b2", "dropped": "#b84a00", "undetermined": "#94407a"}
 

@@ -8,9 +8,13 @@ import pytest
 from matplotlib.backend_bases import KeyEvent, MouseEvent
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from playwright.sync_api import sync_playwright
 
 import posefit
 from posefit.scene.scene import Frame, SceneCamera
+from posefit.viewer.report import report_html
+from posefit.viewer.result_view import ResultView
+from tests.viewer.browsing import settle
 
 DATA = Path(__file__).parents[2] / "data"
 AWKWARD_NAMES = ("</script><b>", r"$\frac$", "a & 'b' \"c\"", "<!--")
@@ -75,6 +79,52 @@ def opencv_pixels():
         return cv2.projectPoints(result.scene.points, *pose.to_opencv(), *result.camera.to_opencv())[0][:, 0]
 
     return project
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a result's page. Any console message, error or request fails the test."""
+    path, pages, faults = tmp_path / "report.html", [], []
+
+    def open_(result, on_phone=False):
+        size = {"width": 390, "height": 844} if on_phone else {"width": 1280, "height": 1000}
+        pages.append(page := browser.new_page(viewport=size, has_touch=on_phone))
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on(
+            "request",
+            lambda sent: sent.url == path.as_uri() or sent.url[:5] == "data:" or faults.append(sent.url),
+        )
+        path.write_text(report_html(ResultView(result)), "utf-8")
+        page.goto(path.as_uri())
+        settle(page)
+        return page
+
+    yield open_
+    for page in pages:
+        page.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="session")
+def rig():
+    return posefit.solve(posefit.load(DATA / "rig" / "scene.yaml"))
+
+
+@pytest.fixture(scope="session")
+def survey():
+    folder = DATA / "bundle"
+    return posefit.solve(
+        posefit.load(folder / "scene.yaml", control=folder / "gcp_list.txt", check=["e", "f"])
+    )
 
 
 class Hand:

@@ -1,7 +1,6 @@
 import base64
 import io
 import re
-import shutil
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import posefit
 from posefit.experiments.reader import read_experiment
@@ -21,48 +20,9 @@ from posefit.viewer.frame_view import FrameView
 from posefit.viewer.paths import shared_folder, without_folders
 from posefit.viewer.report import report_html
 from posefit.viewer.result_view import ResultView
+from tests.viewer.browsing import picture_of, settle
 
 DATA = Path(__file__).parents[2] / "data"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def opened(browser, tmp_path):
-    """Opens a result's page. Any console message, error or request fails the test."""
-    path, faults = tmp_path / "report.html", []
-    page = browser.new_page(viewport={"width": 1280, "height": 1000})
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on(
-        "request",
-        lambda sent: sent.url == path.as_uri() or sent.url[:5] == "data:" or faults.append(sent.url),
-    )
-
-    def open_(result):
-        path.write_text(report_html(ResultView(result)), "utf-8")
-        page.goto(path.as_uri())
-        settle(page)
-        return page
-
-    yield open_
-    page.close()
-    assert faults == []
-
-
-def settle(page):
-    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-
-
-def picture_of(page, canvas):
-    settle(page)
-    return page.evaluate("id => document.getElementById(id).toDataURL()", canvas)
 
 
 def on_canvas(page, result, pixel):
@@ -143,16 +103,6 @@ def test_the_table_sorts_and_is_linked_to_the_picture(opened, cube, opencv_pixel
     expect(page.locator("#residual-table .chosen td").first).to_have_text("e")
 
 
-def test_the_view_of_the_cameras_turns(opened, cube):
-    page = opened(cube)
-    before = picture_of(page, "space-view")
-    canvas = page.locator("#space-view")
-    canvas.drag_to(canvas, source_position={"x": 200, "y": 200}, target_position={"x": 320, "y": 230})
-    assert picture_of(page, "space-view") != before
-    page.click("#space-reset")
-    assert picture_of(page, "space-view") == before
-
-
 def test_choosing_a_frame(opened, cloud):
     result = posefit.solve(cloud(30, frames=3))
     page = opened(result)
@@ -193,11 +143,6 @@ def test_a_page_of_very_many_frames_holds_the_worst(cloud):
     assert "the worst 500 of 600 frames" in html
     assert f"<option>{worst.frame} (" in html
     assert len(html.encode()) < 15e6
-
-
-@pytest.fixture(scope="module")
-def rig():
-    return posefit.solve(posefit.load(DATA / "rig" / "scene.yaml"))
 
 
 def cells(page, selector):

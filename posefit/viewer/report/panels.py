@@ -29,6 +29,7 @@ def frames(result_view: ResultView, frame_views: list[FrameView]) -> Panel | Non
             "rms": frame_view.rms_px,
             "observations": len(frame_view.observed),
             "outliers": int((~frame_view.inliers).sum()),
+            "marks": len(frame_view.roles),
         }
         for frame_view in frame_views
     ]

@@ -64,20 +64,26 @@ def picture(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
     ]
     data = {
         "frames": frames,
-        "first": [frame_view.frame_idx for frame_view in frame_views].index(result_view.frame_index(None)),
+        "first": frame_views.index(max(frame_views, key=_badness)),
         "names": [result_view.result.scene.point_names[row] for row in named.tolist()],
         "photos": [_jpeg_address(photo, _PHOTO_BYTES // len(photos)) for photo in photos],
         "magnifications": MAGNIFICATIONS,
+        "roles": theme.ROLES,
         "most": {"drawn": MOST_DRAWN, "named": MOST_NAMED, "outlierLines": MOST_OUTLIER_LINES},
     }
     values = {"frame_views": frame_views, "verdicts": theme.VERDICTS, "magnifications": MAGNIFICATIONS}
     return Panel(
         "picture",
-        "The fit, step by step" if result_view.is_stepped else "The worst images",
+        "The fit, step by step" if result_view.is_stepped else "Images",
         values,
         data,
-        needs=("frame-view",),
+        needs=("gestures", "frame-view"),
     )
+
+
+def _badness(frame_view: FrameView) -> tuple[int, float]:
+    """By the photo's own RMS, as the table of frames has it. A rig's frame pools that of its photos."""
+    return list(theme.VERDICTS).index(frame_view.answer.verdict), frame_view.rms_px or 0.0
 
 
 def _frame(frame_view: FrameView, named: np.ndarray, frame_count: int) -> dict[str, Any]:
@@ -117,6 +123,10 @@ def _frame(frame_view: FrameView, named: np.ndarray, frame_count: int) -> dict[s
         "observed": packed(frame_view.observed[rows]),
         "nameIdx": packed(np.searchsorted(named, frame_view.point_idx[rows])),
         "outliers": packed(np.flatnonzero(~frame_view.inliers[rows])),
+        "roles": [
+            (index, frame_view.roles[row]) for index, row in enumerate(rows[: len(frame_view.roles)].tolist())
+        ],
+        "title": frame_view.name,
         "imageBox": frame_view.image_box,
         "focus": frame_view.focus,
         "powers": powers,

@@ -1,15 +1,19 @@
 """The report's 3-D view of the cameras and the points."""
 
+import math
+
 import numpy as np
 
+from posefit.formats.text import shortened
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.record import Record
 from posefit.runtime.arrays import Floats
 from posefit.scene.result import pose_of
-from posefit.viewer.frame_view import FrameView
+from posefit.viewer.frame_view import MOST_NAMED, FrameView
 from posefit.viewer.page import Panel, packed
 from posefit.viewer.result_view import ResultView
+from posefit.viewer.theme import ROLES
 
 _MOST_POINTS, _MOST_EDGES = 20_000, 3000
 
@@ -78,8 +82,14 @@ def space(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
         if display.is_rig
         else {}
     )
+    square = 10.0 ** math.floor(math.log10(radius / 4))
+    square *= max(step for step in (1, 2, 5) if step * square <= radius / 4 or step == 1)
     data = {
         "names": list(named.items()),
+        "labels": [
+            {"text": text, "role": role, "at": normalised(at)} for text, role, at in _labels(result_view)
+        ],
+        "square": square / radius,
         "points": normalised(points),
         "colours": appearance.colours.take(shown, axis=0, mode="clip").tobytes().hex() if appearance else "",
         "positions": normalised(
@@ -106,8 +116,35 @@ def space(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
         "is_coloured": bool(appearance),
         "count": len(display.points),
         "has_alternatives": len(positions) > len(frame_views),
+        "has_edges": len(edges) > 0,
+        "has_dots": len(others) > len(frame_views),
+        "is_rig": display.is_rig,
+        "frames": len(frame_views),
+        "roles": {role: words for role, words in ROLES.items() if role in result_view.roles.values()},
+        "square": f"{square:,.10g} {'m' if _is_in_metres(result_view) else 'unit' if square == 1 else 'units'}",
     }
-    return Panel("space", "Cameras and points", values, data, needs=("frame-view", "picture"))
+    return Panel("space", "Cameras and points", values, data, needs=("gestures", "frame-view", "picture"))
+
+
+def _labels(result_view: ResultView) -> list[tuple[str, str | None, Floats]]:
+    """Name, role and position of a survey's points, of a map's markers, or else of all points if they are few."""
+    result, roles = result_view.result, result_view.roles
+    if "map" in result.document:
+        return [
+            (str(each.id), None, pose_of(each.world_from_marker).translation) for each in result.map.markers
+        ]
+    is_few = len(result_view.points) <= MOST_NAMED and not result_view.is_calibrated_rig
+    return [
+        (shortened(result.scene.point_names[row], 30), roles.get(row), result_view.points[row])
+        for row in (range(len(result_view.points)) if is_few else roles)
+    ]
+
+
+def _is_in_metres(result_view: ResultView) -> bool:
+    result = result_view.result
+    survey = result.bundle.survey if result_view.is_bundle else None
+    is_surveyed = survey and survey.get("vertical_unit") == "metre"
+    return bool(result.scene.in_metres or result.scene.origin or is_surveyed)
 
 
 def _upright(poses: list[Pose]) -> Floats:

@@ -2,12 +2,12 @@
   let redraws = [];
 
   function figure(frameView, step, title, position) {
-    const canvas = page.element("canvas", { role: "img", ariaLabel: title }), note = page.element("span", { className: "aside" });
+    const canvas = page.element("canvas", { role: "img", ariaLabel: title }), key = page.element("div", { className: "key" });
     canvas.style.maxHeight = "320px";
     redraws.push(page.painter(canvas, (...surface) => {
-      note.textContent = `residuals ×${frameViews.draw(...surface, { frameView, step, view: frameViews.home(frameView) }).magnification}`;
+      page.showLegend(key, frameViews.draw(...surface, { frameView, step, view: frameViews.home(frameView) }).legend);
     }));
-    const viewport = page.element("div", { className: "viewport" }, canvas, page.element("div", { className: "key" }, note));
+    const viewport = page.element("div", { className: "viewport" }, canvas, key);
     const words = [page.element("b", {}, title), ` · ${step.caption}`, page.element("div", { className: "note" }, position)];
     return page.element("figure", {}, viewport, page.element("figcaption", {}, ...words));
   }

@@ -1,6 +1,6 @@
 // One frame's observations, and how to draw them. The picture, the alternatives and the close-up share it.
 const frameViews = (() => {
-  const { frames, names, photos, magnifications, most } = page.data.picture;
+  const { frames, names, photos, magnifications, roles, most } = page.data.picture;
   const unpacked = new Map(), images = new Map();
 
   function at(index) {
@@ -10,6 +10,7 @@ const frameViews = (() => {
         ...frame,
         observed: page.floats(frame.observed),
         outliers: new Set(page.floats(frame.outliers)),
+        roles: new Map(frame.roles),
         size: nameIdx.length,
         name: (row) => names[nameIdx[row]],
         answer: frame.steps.at(-1),
@@ -21,10 +22,20 @@ const frameViews = (() => {
   /** du, dv, du, dv, … at an iteration or an alternative. Only the answer is sure to have every row. */
   const residuals = (step) => (step.unpacked ??= page.floats(step.residuals));
 
+  /** Rows by their residual at the answer. What has none, as behind the camera, counts as worst. */
+  function worstFirst(frameView) {
+    if (frameView.worstFirst) return frameView.worstFirst;
+    const lengths = page.chunks(residuals(frameView.answer), 2).map(([du, dv]) => (Number.isNaN(du) ? Number.MAX_VALUE : Math.hypot(du, dv)));
+    return (frameView.worstFirst = [...lengths.keys()].sort((a, b) => lengths[b] - lengths[a]));
+  }
+
+  const useOf = (frameView, row) => (frameView.outliers.has(row) ? "outlier" : roles[frameView.roles.get(row)] ?? "used");
+
   function describe(frameView, step, row) {
     const [du, dv] = residuals(step).subarray(2 * row, 2 * row + 2);
     const error = `residual ${page.number(Math.hypot(du, dv))} px (du ${page.number(du)}, dv ${page.number(dv)})`;
-    return `${frameView.name(row)}${frameView.outliers.has(row) ? " (outlier)" : ""}\n${Number.isNaN(du) ? "not in view" : error}`;
+    const use = useOf(frameView, row);
+    return `${frameView.name(row)}${use === "used" ? "" : ` (${use})`}\n${Number.isNaN(du) ? "not in view" : error}`;
   }
 
   /** A view is {u, v, zoom}: the pixel in the middle, and 1 where `frameView.focus` just fits. */
@@ -40,7 +51,7 @@ const frameViews = (() => {
     if (!frameView.imageBox) return;
     const [left, top, right, bottom] = frameView.imageBox, box = [...toCanvas(left, top), (right - left) * scale, (bottom - top) * scale];
     if (frameView.photo === null) {
-      pen.strokeStyle = "#5d6877";
+      pen.strokeStyle = page.style("border");
       return pen.strokeRect(...box);
     }
     if (!images.has(frameView.photo)) {
@@ -60,7 +71,7 @@ const frameViews = (() => {
     for (let row = 0; row < errors.length / 2 && marks.length < most.drawn; row++) {
       const u = frameView.observed[2 * row], v = frameView.observed[2 * row + 1];
       const observed = toCanvas(u, v), expected = toCanvas(u - errors[2 * row], v - errors[2 * row + 1]);
-      if (inView(observed) || inView(expected)) marks.push({ row, observed, expected, outlier: frameView.outliers.has(row) });
+      if (inView(observed) || inView(expected)) marks.push({ row, observed, expected, outlier: frameView.outliers.has(row), role: frameView.roles.get(row) });
     }
     return marks;
   }
@@ -86,40 +97,55 @@ const frameViews = (() => {
     circles(pen, page.style("observed"), 6.5 * size, Math.max(2 * size, 1), used.map((mark) => mark.observed));
     page.stroke(pen, page.style("residual"), Math.max(1.8 * size, 1), used.map(magnified));
     circles(pen, page.style("expected"), 3.2 * size, 0, [...used, ...joined].map((mark) => mark.expected));
+    for (const { role, observed } of marks) if (role) page.drawSurveyed(pen, role, observed, 12);
   }
 
-  /** Above each point and inside the canvas; below it where another name is in the way. */
-  function drawNames(pen, frameView, marks, width) {
-    const taken = [];
-    for (const { row, observed: [x, y] } of marks) {
-      const name = frameView.name(row).replace(/^(.{29}).{2,}$/su, "$1…"), length = 8 * name.length;
-      if (!(x > 0 && x < width)) continue;
-      const left = page.clamp(x - length / 2, 2, width - length - 2);
-      const isFree = (top) => !taken.some((box) => Math.abs(box.top - top) < 13 && left < box.right && box.left < left + length);
-      const top = [y - 17, y + 18].find((top) => top > 6 && isFree(top));
-      if (top === undefined) continue;
-      taken.push({ left, right: left + length, top });
-      page.label(pen, name, [left + length / 2, top], "#fff");
-    }
+  /** Of all the marks if they are few, and otherwise of a survey's. */
+  function drawNames(pen, frameView, marks, width, point) {
+    const named = marks.length <= most.named ? marks : marks.filter((mark) => mark.role);
+    page.drawNames(pen, width, named.map(({ row, observed, role }) => ({
+      text: frameView.name(row).replace(/^(.{14}).{2,}(.{15})$/su, "$1…$2"),
+      at: observed,
+      colour: role ? page.style(role) : "#fff",
+      rise: 17 + (role ? 6 : 0) + (row === point ? 6 : 0),
+    })));
   }
 
-  /** Gives the marks drawn and the magnification used; a `magnify` of 0 lets the picture choose. */
+  function legendOf(frameView, magnification, point) {
+    const shown = new Set(frameView.roles.values());
+    return [
+      ["observed", "observed"],
+      ["expected", "expected"],
+      ["residual", `residual ×${magnification}`],
+      frameView.outliers.size && ["outlier", "outlier"],
+      frameView.outliers.size && ["outlier-line", "outlier's residual ×1"],
+      ...Object.entries(roles).filter(([role]) => shown.has(role)),
+      frameView.answer.wire[0] && ["wire", "edges"],
+      ["axes", "world axes"],
+      frameView.imageBox && frameView.photo === null && ["border", "image border"],
+      point !== null && ["chosen", "chosen"],
+    ].filter(Boolean);
+  }
+
+  /** Gives the marks drawn and their legend; a `magnify` of 0 lets the picture choose. */
   function draw(pen, width, height, { frameView, step, view, magnify = 0, point = null }) {
     const scale = scaleOf(frameView, view, width, height);
     const toCanvas = (u, v) => [width / 2 + (u - view.u) * scale, height / 2 + (v - view.v) * scale];
     const vertices = (packed) => page.chunks(page.floats(packed), 2).map(([u, v]) => toCanvas(u, v));
     const magnification = magnify || (magnifications.findLast((factor) => factor <= step.magnification / view.zoom) ?? 1);
-    const marks = marksInView(frameView, step, toCanvas, width, height), axes = vertices(step.axes);
+    const marks = marksInView(frameView, step, toCanvas, width, height), ends = vertices(step.axes);
+    const axes = page.chunks(ends, ends.length / 3);
 
     drawPhoto(pen, frameView, toCanvas, scale);
     page.stroke(pen, page.style("wire") + "c0", 1.3, page.chunks(vertices(step.wire[0]), step.wire[1]));
-    page.drawAxes(pen, page.chunks(axes, axes.length / 3));
+    page.drawAxes(pen, axes);
     drawMarks(pen, marks, magnification, page.clamp(width / 55 / Math.sqrt(marks.length + 1), 0.25, 1));
-    if (marks.length <= most.named) drawNames(pen, frameView, marks, width);
-    if (frameView.photo === null) page.label(pen, `${Number((width / scale).toPrecision(3))} px across`, [12, height - 12], "#8794a6", "left");
-    if (point !== null) circles(pen, "#fff", 13, 2, [toCanvas(...frameView.observed.subarray(2 * point, 2 * point + 2))]);
-    return { marks, magnification };
+    page.nameAxes(pen, axes);
+    drawNames(pen, frameView, marks, width, point);
+    if (frameView.photo === null) page.label(pen, `${Number((width / scale).toPrecision(3))} px across`, [12, height - 12], page.style("border"), "left");
+    if (point !== null) circles(pen, "#fff", frameView.roles.has(point) ? 18 : 13, 2, [toCanvas(...frameView.observed.subarray(2 * point, 2 * point + 2))]);
+    return { marks, legend: legendOf(frameView, magnification, point) };
   }
 
-  return { at, residuals, describe, home, scaleOf, draw };
+  return { at, residuals, worstFirst, useOf, describe, home, scaleOf, draw };
 })();

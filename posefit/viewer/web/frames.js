@@ -5,8 +5,9 @@
     column("Frame", "name", { words: true }),
     column("Verdict", "verdict", { words: true }),
     column("RMS (px)", "rms"),
-    column("Observations", "observations", { show: page.count, wide: true }),
+    column("Observations", "observations", { show: page.count }),
     column("Outliers", "outliers", { show: page.count }),
+    ...(frames.some(({ marks }) => marks) ? [column("Survey marks", "marks", { show: page.count })] : []),
   ], { sortBy: 2, descending: true, onChoose: page.showFrame });
   table.setRows([...frames.keys()]);
   page.watch(["frame"], ({ frame }) => table.choose(frame));

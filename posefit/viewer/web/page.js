@@ -1,6 +1,7 @@
 // What every panel can use. Users' text enters the page only as text nodes, never as HTML.
 const page = {
   data: JSON.parse(document.getElementById("data").textContent),
+  FONT: "600 13px system-ui, sans-serif",
   state: {},
   watchers: [],
 
@@ -25,7 +26,9 @@ const page = {
   },
 
   find: (id) => document.getElementById(id),
-  style: (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim(),
+  styles: {},
+  /** One of `theme.py`'s values, which are the same in a light page and a dark one. */
+  style: (name) => (page.styles[name] ??= getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim()),
   clamp: (value, low, high) => Math.min(Math.max(value, low), high),
   count: (value) => value.toLocaleString("en"),
 
@@ -80,7 +83,7 @@ const page = {
   },
 
   label(pen, text, [x, y], colour, align = "center") {
-    Object.assign(pen, { font: "600 13px system-ui, sans-serif", textAlign: align, textBaseline: "middle" });
+    Object.assign(pen, { font: page.FONT, textAlign: align, textBaseline: "middle" });
     Object.assign(pen, { strokeStyle: page.style("viewport"), lineWidth: 3, fillStyle: colour });
     pen.strokeText(text, x, y);
     pen.fillText(text, x, y);
@@ -88,44 +91,44 @@ const page = {
 
   /** The world's x, y and z, each a list of [x, y] on the canvas. */
   drawAxes(pen, lines) {
+    lines.forEach((line, axis) => page.stroke(pen, page.style("xyz"[axis]), 2.5, [line]));
+  },
+
+  nameAxes(pen, lines) {
     lines.forEach((line, axis) => {
       const name = "xyz"[axis], [x0, y0] = line.at(-2), [x, y] = line.at(-1);
       const past = 10 / (Math.hypot(x - x0, y - y0) || 1);
-      page.stroke(pen, page.style(name), 2.5, [line]);
       page.label(pen, name, [x + past * (x - x0), y + past * (y - y0)], page.style(name));
     });
   },
 
   chunks: (items, size) => Array.from({ length: items.length / size }, (_, i) => items.slice(i * size, (i + 1) * size)),
 
-  /**
-   * Mouse and touch on a canvas: drag(dx, dy), zoom(factor, x, y), click(x, y) and hover(x, y).
-   * Where `zoom` gives false, at its limit, the wheel scrolls the page instead.
-   */
-  gestures(canvas, { drag, zoom, click, hover }) {
-    const fingers = new Map();
-    let travelled = 0;
-    canvas.classList.add("moves");
-    canvas.onpointerdown = (event) => {
-      canvas.setPointerCapture(event.pointerId);
-      fingers.set(event.pointerId, [event.offsetX, event.offsetY]);
-      travelled = 0;
-    };
-    canvas.onpointermove = ({ pointerId, offsetX: x, offsetY: y }) => {
-      if (!fingers.has(pointerId)) return hover?.(x, y);
-      const [x0, y0] = fingers.get(pointerId), other = [...fingers].find(([id]) => id !== pointerId)?.[1];
-      fingers.set(pointerId, [x, y]);
-      travelled += Math.hypot(x - x0, y - y0);
-      if (!other) return drag(x - x0, y - y0);
-      zoom(Math.hypot(x - other[0], y - other[1]) / (Math.hypot(x0 - other[0], y0 - other[1]) || 1), ...other);
-    };
-    canvas.onpointerup = (event) => {
-      if (fingers.delete(event.pointerId) && travelled < 5) click?.(event.offsetX, event.offsetY);
-    };
-    canvas.onpointercancel = (event) => fingers.delete(event.pointerId);
-    canvas.addEventListener("wheel", (event) => {
-      const turn = page.clamp(event.deltaY * (event.deltaMode ? 30 : 1), -200, 200);
-      if (zoom(Math.exp(-turn / 350), event.offsetX, event.offsetY)) event.preventDefault();
-    }, { passive: false });
+  /** A survey's point: control is a triangle, which hangs if it was rejected, and a check point is a square. */
+  drawSurveyed(pen, role, [x, y], size) {
+    const corners = role === "check" ? [[-0.75, -0.75], [0.75, -0.75], [0.75, 0.75], [-0.75, 0.75]] : [[0, -1.2], [1.04, 0.6], [-1.04, 0.6]];
+    const outline = [...corners, corners[0]].map(([dx, dy]) => [x + size * dx, y + size * dy * (role === "set_aside" ? -1 : 1)]);
+    page.stroke(pen, page.style("viewport"), 4.5, [outline]);
+    page.stroke(pen, page.style(role), 2, [outline]);
+  },
+
+  /** Names, each {text, at, colour, rise}: `rise` above its point and inside the canvas, or else below it, if there is room. */
+  drawNames(pen, width, names) {
+    const taken = names.map(({ at: [x, y] }) => ({ left: x - 2, right: x + 2, top: y }));
+    pen.font = page.FONT;
+    for (const { text, at: [x, y], colour, rise = 17 } of names) {
+      if (!(x > 0 && x < width)) continue;
+      const length = pen.measureText(text).width + 6, left = page.clamp(x - length / 2, 0, width - length);
+      const isFree = (top) => !taken.some((box) => Math.abs(box.top - top) < 13 && left < box.right && box.left < left + length);
+      const top = [y - rise, y + rise + 1].find((top) => top > 6 && isFree(top));
+      if (top === undefined) continue;
+      taken.push({ left, right: left + length, top });
+      page.label(pen, text, [left + length / 2, top], colour);
+    }
+  },
+
+  /** Fill a legend with entries, each [kind of mark, words]. `page.css` draws each kind. */
+  showLegend(legend, entries) {
+    legend.replaceChildren(...entries.map(([kind, words]) => page.element("span", { className: `mark-${kind}` }, words)));
   },
 };

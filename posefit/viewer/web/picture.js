@@ -5,18 +5,22 @@ page.showFrame = (frame) => {
 };
 page.showFrame(page.data.picture.first);
 
+/** The frame so many after the chosen one, if there is one. */
+page.stepFrame = (by) => page.showFrame(page.clamp(page.state.frame + by, 0, page.data.picture.frames.length - 1));
+
 { // The overlay
   const canvas = page.find("overlay"), tooltip = page.find("tooltip"), { state } = page;
-  let marks = [];
+  let marks = [], isStepping = false;
 
   const redraw = page.painter(canvas, (pen, width, height) => {
     const { frameView, view } = state, drawn = frameViews.draw(pen, width, height, { ...state, step: frameView.steps[state.step] });
     marks = drawn.marks;
     const share = marks.length < frameView.count ? `${page.count(marks.length)} of ${page.count(frameView.count)} points drawn · ` : "";
-    page.find("magnification").textContent = `residual ×${drawn.magnification}`;
+    page.showLegend(page.find("overlay-key"), drawn.legend);
     page.find("view-note").textContent = `${share}zoom ${page.count(Math.round(100 * view.zoom))}%`;
-    page.find("outlier-key").hidden = !frameView.outliers.size;
     canvas.classList.toggle("holds-touch", view.zoom > 1);
+    if (isStepping) describe(state.point, marks.find((mark) => mark.row === state.point)?.observed);
+    isStepping = false;
   });
   page.watch(["frame", "step", "view", "magnify", "point", "photosLoaded"], () => {
     tooltip.hidden = true;
@@ -25,15 +29,16 @@ page.showFrame(page.data.picture.first);
 
   const scale = () => frameViews.scaleOf(state.frameView, state.view, canvas.clientWidth, canvas.clientHeight);
 
-  function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2, least = null) {
-    const { view, frameView } = state, box = frameView.imageBox;
-    // The wheel stops at the whole image, and then scrolls the page.
-    least ??= Math.min(view.zoom, box ? Math.min(1, (frameView.focus[2] - frameView.focus[0]) / (box[2] - box[0])) : 1);
-    const level = page.clamp(view.zoom * factor, least, 2000), shift = (1 - view.zoom / level) / scale();
-    if (level === view.zoom) return false;
+  function zoom(factor, x, y) {
+    const { view } = state, shift = (1 - 1 / factor) / scale();
     const [across, down] = [x - canvas.clientWidth / 2, y - canvas.clientHeight / 2];
-    page.set({ view: { u: view.u + across * shift, v: view.v + down * shift, zoom: level } });
-    return true;
+    page.set({ view: { u: view.u + across * shift, v: view.v + down * shift, zoom: view.zoom * factor } });
+  }
+
+  /** The zoom that shows the whole image. */
+  function least() {
+    const { focus, imageBox: box } = state.frameView;
+    return box ? Math.min(1, (focus[2] - focus[0]) / (box[2] - box[0])) : 1;
   }
 
   function rowNear(x, y) {
@@ -47,29 +52,52 @@ page.showFrame(page.data.picture.first);
     return best;
   }
 
-  function hover(x, y) {
-    const row = rowNear(x, y);
+  function describe(row, [x, y] = [0, 0]) {
     tooltip.hidden = row === null;
     if (row === null) return;
     tooltip.textContent = frameViews.describe(state.frameView, state.frameView.steps[state.step], row);
     tooltip.style.left = "0";
     tooltip.style.left = `${page.clamp(x + 14, 0, canvas.clientWidth - tooltip.offsetWidth)}px`;
-    tooltip.style.top = `${y > 70 ? y - 14 - tooltip.offsetHeight : y + 20}px`;
+    tooltip.style.top = `${canvas.offsetTop + (y > 70 ? y - 14 - tooltip.offsetHeight : y + 20)}px`;
   }
+
+  /** Choose the point with the next smaller residual, or the next larger, and keep it in view. */
+  function stepPoint(by) {
+    const { frameView, view } = state, rows = frameViews.worstFirst(frameView);
+    const point = rows[page.clamp(rows.indexOf(state.point) + by, 0, rows.length - 1)];
+    const [u, v] = frameView.observed.subarray(2 * point, 2 * point + 2);
+    const isInView = 2 * scale() * Math.abs(u - view.u) < canvas.clientWidth && 2 * scale() * Math.abs(v - view.v) < canvas.clientHeight;
+    isStepping = true;
+    page.set({ point, view: isInView ? { ...view } : { ...view, u, v } });
+  }
+
+  const stepIteration = (by) => page.set({ step: page.clamp(state.step + by, 0, state.frameView.steps.length - 1) });
 
   page.gestures(canvas, {
     zoom,
-    hover,
-    drag: (dx, dy) => page.set({ view: { ...state.view, u: state.view.u - dx / scale(), v: state.view.v - dy / scale() } }),
+    least,
+    level: () => state.view.zoom,
+    pan: (dx, dy) => page.set({ view: { ...state.view, u: state.view.u - dx / scale(), v: state.view.v - dy / scale() } }),
+    reset: () => page.set({ view: frameViews.home(state.frameView) }),
+    hover: (x, y) => describe(rowNear(x, y), [x, y]),
     click(x, y) {
       page.set({ point: rowNear(x, y) });
-      hover(x, y);
+      describe(state.point, [x, y]);
+    },
+    keys: {
+      ArrowLeft: () => stepIteration(-1),
+      ArrowRight: () => stepIteration(1),
+      Home: () => stepIteration(-Infinity),
+      End: () => stepIteration(Infinity),
+      " ": () => page.find("play").click(),
+      ArrowUp: () => page.stepFrame(-1),
+      ArrowDown: () => page.stepFrame(1),
+      n: () => stepPoint(1),
+      p: () => stepPoint(-1),
+      Escape: () => page.set({ point: null }),
     },
   });
   canvas.onpointerleave = (event) => (tooltip.hidden ||= event.pointerType === "mouse");
-  page.find("zoom-in").onclick = () => zoom(1.6);
-  page.find("zoom-out").onclick = () => zoom(1 / 1.6, undefined, undefined, 0.01);
-  page.find("zoom-reset").onclick = () => page.set({ view: frameViews.home(state.frameView) });
   page.find("magnify").onchange = (event) => page.set({ magnify: Number(event.target.value) });
 }
 
@@ -96,9 +124,7 @@ page.showFrame(page.data.picture.first);
     pause();
     page.set({ step: slider.valueAsNumber });
   };
-  page.find("overlay").onkeydown = ({ key }) => {
-    page.set({ step: page.clamp(state.step + ({ ArrowLeft: -1, ArrowRight: 1 }[key] ?? 0), 0, last()) });
-  };
+  page.watch(["frame"], pause);
   frames.onchange = () => page.showFrame(frames.selectedIndex);
 
   page.watch(["frame", "step"], ({ frame, frameView, step }) => {
@@ -107,8 +133,9 @@ page.showFrame(page.data.picture.first);
     slider.disabled = play.disabled = last() === 0;
     frames.selectedIndex = frame;
     page.find("step-title").textContent = title;
+    page.find("frame-name").textContent = frames.value.includes(frameView.title) ? "" : frameView.title;
     page.find("step-caption").textContent = caption;
-    page.find("rank").textContent = `rank ${rank}`;
+    page.find("rank").textContent = rank === null ? "" : `rank ${rank}`;
     page.showParameters(page.find("step-parameters"), parameters);
   });
 }
@@ -130,6 +157,7 @@ page.showFrame(page.data.picture.first);
       add("line", { x1: LEFT, x2: RIGHT, y1: down(power), y2: down(power) });
       add("text", { x: LEFT - 8, y: down(power) + 4, "text-anchor": "end" }, Math.abs(power) > 3 ? `1e${power}` : Number(`1e${power}`));
     }
+    add("text", { x: (LEFT + RIGHT) / 2, y: BOTTOM + 31, "text-anchor": "middle" }, "iteration (the large dot is the one shown)");
     let labelled = -Infinity;
     const dots = frameView.steps.flatMap(({ number, rms }, index) => {
       const cx = across(frameView, index);

@@ -7,13 +7,12 @@
 
   const table = page.sortedTable(page.find("residual-table"), [
     { title: "Point", value: (row) => state.frameView.name(row), words: true },
-    { title: "u", value: observed(0), wide: true },
-    { title: "v", value: observed(1), wide: true },
-    { title: "du", value: residual(0), wide: true },
-    { title: "dv", value: residual(1), wide: true },
+    { title: "u", value: observed(0) },
+    { title: "v", value: observed(1) },
+    { title: "du", value: residual(0) },
+    { title: "dv", value: residual(1) },
     { title: "Residual", value: length },
-    { title: "Use", value: (row) => (state.frameView.outliers.has(row) ? "outlier" : "used"), words: true,
-      show: (use) => (use === "used" ? use : page.tag(use)) },
+    { title: "Use", value: (row) => frameViews.useOf(state.frameView, row), words: true, show: (use) => (use === "outlier" ? page.tag(use) : use) },
   ], { sortBy: 5, descending: true, onChoose: (point) => page.set({ point }) });
 
   function fill() {
@@ -29,13 +28,15 @@
   }
 
   const redraw = page.painter(page.find("close-up"), (...surface) => {
-    frameViews.draw(...surface, { frameView: state.frameView, step: state.frameView.answer, magnify: 1, ...closeUp() });
+    const { legend } = frameViews.draw(...surface, { frameView: state.frameView, step: state.frameView.answer, magnify: 1, ...closeUp() });
+    page.showLegend(page.find("close-up-key"), legend);
   });
 
   search.oninput = fill;
   page.find("show-point").onclick = () => {
     page.set({ step: state.frameView.steps.length - 1, ...closeUp() });
     page.find("picture").scrollIntoView();
+    page.find("overlay").focus({ preventScroll: true });
   };
   page.watch(["frame"], ({ frameView }) => {
     worst = 0;
