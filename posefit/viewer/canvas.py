@@ -107,6 +107,7 @@ def _sample(kind: str) -> Line2D | tuple[Line2D, ...]:
         return tuple(Line2D([], [], color=colour, linewidth=2) for colour in theme.AXES.values())
     sample = _marks(kind)
     sample.set_markersize(min(sample.get_markersize(), 9))
+    sample.set_linestyle(":" if kind == "outlier" else sample.get_linestyle())  # with the line to its dot
     return sample
 
 

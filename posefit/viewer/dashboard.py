@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from posefit.scene.result import Result
 from posefit.viewer import theme
-from posefit.viewer.canvas import Photo, add_axes, add_legend, write, write_at
+from posefit.viewer.canvas import HALO, Photo, add_axes, add_legend, write, write_at
 from posefit.viewer.frame_view import FrameView
 from posefit.viewer.header import MARGIN, Header
 from posefit.viewer.overlay import Overlay, WorldAxes, legend_labels
@@ -42,7 +42,16 @@ class Dashboard:
         key.set(facecolor=theme.VIEWPORT, xticks=[], yticks=[], navigate=False)
         key.spines[:].set_visible(False)
         self._key = key
-        self._alternative_note = write(key, 0.985, 0.5, color="white", size=9, ha="right", va="center")
+        self._alternative_note = write(
+            viewport,
+            0.985,
+            0.02,
+            color="white",
+            size=9,
+            ha="right",
+            transform=viewport.transAxes,
+            path_effects=HALO,
+        )
 
         write_at(figure, _SIDE, top - 0.25, "RMS by iteration (px)", weight="bold")
         self.chart = RmsChart(add_axes(figure, _SIDE + 0.42, top + 0.05, _SIDE_WIDTH - 0.42, 1.15))

@@ -153,7 +153,7 @@ def number(text):
     return float(text.replace("−", "-").replace(",", "").rstrip("°%"))
 
 
-def test_a_page_holds_no_absolute_path(cloud, tmp_path):
+def test_a_page_holds_no_absolute_path(opened, cloud, tmp_path):
     folder = tmp_path / "Ann O'Neil, private & co" / "trip"
     for side in "left", "right":
         (folder / side).mkdir(parents=True)
@@ -166,8 +166,10 @@ def test_a_page_holds_no_absolute_path(cloud, tmp_path):
         skipped=((str(folder / "left" / "2.jpg"), "no board was found"),),
         warnings=(("note", f"{DATA / 'cube' / 'scene.yaml'}, line 3: see '{folder.parent / 'a.csv'}' too."),),
     )
-    html = report_html(ResultView(posefit.solve(scene)))
+    page = opened(posefit.solve(scene))
+    html = page.content()  # with the scripts' data, and what they wrote
     assert str(tmp_path) not in html and str(DATA) not in html
+    expect(page.locator("#unused")).to_contain_text("left/2.jpg: no board was found")
     assert all(f"/{name}" in html for name in ("left/1.jpg", "right/1.jpg", "left/2.jpg"))
     assert "<li>cube/scene.yaml, line 3" in html
 

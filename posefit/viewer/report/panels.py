@@ -36,6 +36,7 @@ def frames(result_view: ResultView, frame_views: list[FrameView]) -> Panel | Non
     values = {
         "shown": len(frame_views),
         "count": count,
+        "has_survey": bool(result_view.roles),
         "rejected": list(result_view.rejected_photos.items()),
     }
     return Panel("frames", "Frames", values, rows)

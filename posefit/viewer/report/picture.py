@@ -40,9 +40,17 @@ _ITERATIONS_OF_A_FRAME, _ALTERNATIVES_OF_A_FRAME, _LONGEST_SIDE = 60, 5, 4096
 
 
 def frame_views_that_fit(result_view: ResultView) -> list[FrameView]:
-    """The frames that the page holds, in their order: all of them, or else the worst."""
-    worst = result_view.frames_worst_first[:_FRAMES]
-    totals = np.cumsum([len(result_view.result.scene.frames[index].pixels) for index in worst])
+    """The frames that the page holds, in their order: all of them, or else the worst.
+
+    Those with a survey's marks are ranked apart, so that the page has them even if they fit well.
+    """
+    worst, frames = result_view.frames_worst_first, result_view.result.scene.frames
+    if surveyed := list(result_view.roles):
+        marked = [index for index in worst if np.isin(surveyed, frames[index].point_idx).any()]
+        rank = {index: place for group in (worst, marked) for place, index in enumerate(group)}
+        worst = sorted(worst, key=rank.__getitem__)
+    worst = worst[:_FRAMES]
+    totals = np.cumsum([len(frames[index].pixels) for index in worst])
     return [
         FrameView(result_view, index)
         for index in sorted(worst[: max(1, int((totals <= _OBSERVATIONS).sum()))])
