@@ -14,7 +14,7 @@ from posefit.viewer.box import Box
 from posefit.viewer.contact_sheet import contact_sheet
 from posefit.viewer.frame_view import FrameView
 from posefit.viewer.pixel_map import add_map_axes, draw_counts
-from posefit.viewer.report import picture
+from posefit.viewer.report.picture import frame_views_that_fit
 from posefit.viewer.result_view import ResultView
 from tests.viewer.browsing import pixels_of, places_of
 
@@ -61,8 +61,8 @@ def test_a_page_too_small_for_all_frames_keeps_the_worst_and_one_with_a_surveys_
     worst = result_view.frames_worst_first[0]
     seen_by = [set(survey.scene.frames[index].point_idx.tolist()) for index in result_view.frames_worst_first]
     result_view.roles = {min(seen_by[-1] - seen_by[0] - seen_by[1]): "control"}
-    monkeypatch.setattr(picture, "_FRAMES", 2)
-    kept = {each.frame_idx: bool(each.roles) for each in picture.frame_views_that_fit(result_view)}
+    monkeypatch.setitem(frame_views_that_fit.__globals__, "_FRAMES", 2)
+    kept = {each.frame_idx: bool(each.roles) for each in frame_views_that_fit(result_view)}
     assert worst in kept and sorted(kept.values()) == [False, True]
 
 
