@@ -6,7 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from posefit.cli.flags import AsJson, Free, Freeze, NoReport, Out, names_in, with_flags, with_solver_flags
+from posefit.cli.flags import (
+    AsJson,
+    Free,
+    Freeze,
+    NoReport,
+    Out,
+    Verbose,
+    names_in,
+    with_flags,
+    with_solver_flags,
+)
 from posefit.cli.survey_flags import (
     Check,
     Control,
@@ -38,6 +48,7 @@ def bundle(
     out: Out = None,
     as_json: AsJson = False,
     no_report: NoReport = False,
+    verbose: Verbose = False,
     **solver: Any,
 ) -> None:
     """Adjust poses, points and intrinsics together, and write them in the input's format.
@@ -76,5 +87,11 @@ def bundle(
             nerfstudio.check_exportable(scene, to)
             output.reserve(nerfstudio.FILE_NAMES)
         write_and_exit(
-            solve(scene), output, as_json=as_json, no_report=no_report, source=source, bundle_format=to
+            solve(scene),
+            output,
+            as_json=as_json,
+            no_report=no_report,
+            verbose=verbose,
+            source=source,
+            bundle_format=to,
         )

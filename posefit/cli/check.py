@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from posefit.cli.flags import AsJson, NoReport, Out, by_name, with_flags, with_solver_flags
+from posefit.cli.flags import AsJson, NoReport, Out, Verbose, by_name, with_flags, with_solver_flags
 from posefit.cli.rig_flags import Offsets, read_offsets
 from posefit.cli.terminal import progress_bar
 from posefit.errors import InputError, positive_number
@@ -49,6 +49,7 @@ def check(
     out: Out = None,
     as_json: AsJson = False,
     no_report: NoReport = False,
+    verbose: Verbose = False,
     **solver: Any,
 ) -> None:
     """Test a stored calibration against a few new photos, and say what has changed and by how many pixels.
@@ -97,7 +98,7 @@ def check(
         if not no_report:
             scene = replace(scene, frames=with_backdrops(scene.frames, found.views, output.scratch))
         result = check_scene(replace(scene, options=options), stored, tolerance)
-        write_and_exit(result, output, as_json=as_json, no_report=no_report)
+        write_and_exit(result, output, as_json=as_json, no_report=no_report, verbose=verbose)
 
 
 def _files_by_camera(plain: list[Path], patterns: dict[str, str], stored: "Rig") -> dict[str, list[Path]]:

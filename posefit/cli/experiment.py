@@ -7,14 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from posefit.cli.flags import NoReport, Out
-from posefit.cli.terminal import columns, printable, progress_bar
-from posefit.viewer.theme import counted
+from posefit.cli.flags import NoReport, Out, Verbose
+from posefit.cli.terminal import columns, paragraph, printable, progress_bar
 
 if TYPE_CHECKING:
     from posefit.experiments.table import Table
-
-_MOST_ROWS = 60
 
 
 def experiment(
@@ -28,6 +25,7 @@ def experiment(
         typer.Option(metavar="ADDRESS", help="Run the trials on the Dask cluster at this address."),
     ] = None,
     no_report: NoReport = False,
+    verbose: Verbose = False,
 ) -> None:
     """Add noise to a known truth, and measure how far the fits are off.
 
@@ -51,16 +49,16 @@ def experiment(
                     show(done, len(plan.cells) * plan.trials)
         finally:
             if table:
-                _print_table(table, table.publish(output, no_report))
+                _print_table(table, table.publish(output, no_report), verbose)
 
 
-def _print_table(table: "Table", written: list[Path]) -> None:
-    lines = table.summary_rows()
-    part = f"the first {len(table)} of " if len(table) < table.cell_count else ""
-    cells = f"{part}{counted(table.cell_count, 'cell')} of {table[0].trials:,} trials"
-    typer.echo(printable(f"{table.title}: {cells}") + "\n")
-    typer.echo(columns(lines[: _MOST_ROWS + 1], ">" * len(lines[0])))
-    if len(table) > _MOST_ROWS:
-        typer.echo(f"  and {len(table) - _MOST_ROWS} more")
-    typer.echo("\n" + "\n".join(table.notes))
+def _print_table(table: "Table", written: list[Path], verbose: bool) -> None:
+    from posefit.cli.summary import answer_text
+    from posefit.viewer.answer.experiment import experiment as answer_of
+
+    typer.echo(answer_text(answer_of(table)))
+    if verbose:
+        lines = table.summary_rows()
+        typer.echo("\n" + "\n".join(paragraph(f"{heading}: {text}") for heading, text in table.setup.items()))
+        typer.echo("\n" + columns(lines, ">" * len(lines[0])))
     typer.echo("\n" + printable(f"Wrote {', '.join(path.name for path in written)} to {written[0].parent}"))

@@ -25,7 +25,7 @@ Topic = Annotated[
     str | None, typer.Option(metavar="NAME", help="The images' topic, in a ROS bag that has several.")
 ]
 Verbose = Annotated[
-    bool, typer.Option("--verbose", help="Print a calibration's iterations, views and notes too.")
+    bool, typer.Option("--verbose", help="Print every row, the iterations and the notes too.")
 ]
 NoReport = Annotated[bool, typer.Option("--no-report", help="Skip the pictures and the page.")]
 

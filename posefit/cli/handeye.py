@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from posefit.cli.flags import AsJson, Free, Freeze, NoReport, Out, names_in, with_flags, with_solver_flags
+from posefit.cli.flags import (
+    AsJson,
+    Free,
+    Freeze,
+    NoReport,
+    Out,
+    Verbose,
+    names_in,
+    with_flags,
+    with_solver_flags,
+)
 from posefit.cli.rig_flags import lens_of_size
 from posefit.cli.terminal import progress_bar
 from posefit.errors import InputError
@@ -46,6 +56,7 @@ def handeye(
     out: Out = None,
     as_json: AsJson = False,
     no_report: NoReport = False,
+    verbose: Verbose = False,
     **solver: Any,
 ) -> None:
     """Find where a camera is on a robot's flange, or beside the robot, from photos of a board.
@@ -104,7 +115,7 @@ def handeye(
         scene, readings = _paired(scene, files, places, robot, table, readings)
         output.reserve(expected_files(scene, no_report))
         result = with_true_centres(lambda scene: fit_hand_eye(scene, readings, tried), scene)
-        write_and_exit(result, output, as_json=as_json, no_report=no_report)
+        write_and_exit(result, output, as_json=as_json, no_report=no_report, verbose=verbose)
 
 
 def _paired(

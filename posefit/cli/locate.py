@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from posefit.cli.flags import AsJson, NoReport, Out, with_flags, with_solver_flags
+from posefit.cli.flags import AsJson, NoReport, Out, Verbose, with_flags, with_solver_flags
 from posefit.cli.terminal import progress_bar
 
 
@@ -20,6 +20,7 @@ def locate(
     out: Out = None,
     as_json: AsJson = False,
     no_report: NoReport = False,
+    verbose: Verbose = False,
     **solver: Any,
 ) -> None:
     """Find where photos were taken, in a model from posefit reconstruct.
@@ -42,4 +43,4 @@ def locate(
         output.reserve([FILE_NAME, *(() if no_report else PICTURES)])
         photos = list_photos(files, output.scratch, progress_bar)
         result = locate_photos(photos, saved, as_camera(camera), options, progress_bar)
-        write_and_exit(result, output, as_json=as_json, no_report=no_report)
+        write_and_exit(result, output, as_json=as_json, no_report=no_report, verbose=verbose)

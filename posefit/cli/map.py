@@ -7,7 +7,17 @@ from typing import Annotated, Any
 import typer
 
 from posefit.cli.camera_flags import read_size
-from posefit.cli.flags import AsJson, Free, Freeze, NoReport, Out, names_in, with_flags, with_solver_flags
+from posefit.cli.flags import (
+    AsJson,
+    Free,
+    Freeze,
+    NoReport,
+    Out,
+    Verbose,
+    names_in,
+    with_flags,
+    with_solver_flags,
+)
 from posefit.cli.terminal import progress_bar
 from posefit.errors import InputError
 from posefit.solver.options import Options
@@ -52,6 +62,7 @@ def map_(
     out: Out = None,
     as_json: AsJson = False,
     no_report: NoReport = False,
+    verbose: Verbose = False,
     **solver: Any,
 ) -> None:
     """Find where markers are, from photos or a video, and write a map that posefit track can follow.
@@ -92,4 +103,4 @@ def map_(
             raise InputError(
                 f"--{error.place}" if error.place in _FLAGS else error.place, error.problem
             ) from None
-        write_and_exit(result, output, as_json=as_json, no_report=no_report)
+        write_and_exit(result, output, as_json=as_json, no_report=no_report, verbose=verbose)

@@ -7,7 +7,17 @@ from typing import Annotated, Any
 
 import typer
 
-from posefit.cli.flags import AsJson, Free, Freeze, NoReport, Out, names_in, with_flags, with_solver_flags
+from posefit.cli.flags import (
+    AsJson,
+    Free,
+    Freeze,
+    NoReport,
+    Out,
+    Verbose,
+    names_in,
+    with_flags,
+    with_solver_flags,
+)
 from posefit.cli.survey_flags import (
     Check,
     Control,
@@ -46,6 +56,7 @@ def reconstruct(
     out: Out = None,
     as_json: AsJson = False,
     no_report: NoReport = False,
+    verbose: Verbose = False,
     **solver: Any,
 ) -> None:
     """Find cameras and points from photos alone, and write them as a COLMAP model and for nerfstudio.
@@ -82,4 +93,6 @@ def reconstruct(
         if not no_report:  # Matplotlib loads while this thread waits for the features
             ThreadPoolExecutor(1).submit(import_module, "posefit.viewer.outputs")
         result = reconstruct_photos(photos, settings, progress_bar)
-        write_and_exit(result, output, as_json=as_json, no_report=no_report, bundle_format="nerfstudio")
+        write_and_exit(
+            result, output, as_json=as_json, no_report=no_report, verbose=verbose, bundle_format="nerfstudio"
+        )

@@ -15,24 +15,27 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def width() -> int:
+    return min(max(shutil.get_terminal_size((_WIDEST, 0)).columns, 40), _WIDEST)
+
+
 def paragraph(text: str, bullet: str = "") -> str:
-    width = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
     indent = " " * (len(bullet) or 2)
     return textwrap.fill(
         printable(text),
-        max(width, 40),
+        width(),
         initial_indent=bullet,
         subsequent_indent=indent,
         break_on_hyphens=False,
     )
 
 
-def columns(rows: Sequence[Sequence[str]], alignments: str) -> str:
+def columns(rows: Sequence[Sequence[str]], alignments: str, gap: str = "  ") -> str:
     """A table, with `<` or `>` for each column. No cell is ever cut to fit, since most are numbers."""
     cells = [[printable(cell) for cell in row] + [""] * (len(alignments) - len(row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     specs = [f"{side}{width}" for side, width in zip(alignments, widths, strict=True)]
-    return "\n".join(("  " + "  ".join(map(format, row, specs))).rstrip() for row in cells)
+    return "\n".join(("  " + gap.join(map(format, row, specs))).rstrip() for row in cells)
 
 
 class _OnceEach(logging.Handler):

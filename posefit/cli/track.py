@@ -14,6 +14,7 @@ from posefit.cli.flags import (
     NoReport,
     Out,
     Topic,
+    Verbose,
     by_name,
     names_in,
     with_flags,
@@ -72,6 +73,7 @@ def track(
     out: Out = None,
     as_json: AsJson = False,
     no_report: NoReport = False,
+    verbose: Verbose = False,
     **solver: Any,
 ) -> None:
     """Fit a pose to each frame of a video or a folder, with its verdict and uncertainty.
@@ -79,7 +81,7 @@ def track(
     The exit status is 0 if every pose is good, 3 if any is not, and 2 for bad input.
     """
     from posefit.cli.fit_output import PICTURES, publish_and_exit, write_pictures
-    from posefit.cli.summary.answers import track_summary
+    from posefit.cli.summary import summary
     from posefit.detection.sources import with_topic
     from posefit.formats.camera_files.reading import files_behind, read_rig_and_warnings
     from posefit.formats.output import FIT, OutputFolder
@@ -124,7 +126,8 @@ def track(
         if not no_report:
             with output.attempt(" and ".join(PICTURES)):
                 written += write_pictures(record.sample(whole), output)
-        publish_and_exit(output, written, whole.verdict, None if as_json else track_summary(whole))
+        text = None if as_json else summary(record.sample(whole, with_photos=False), verbose)
+        publish_and_exit(output, written, whole.verdict, text)
 
 
 def _pairs(flag: str, given: list[str] | None, example: str) -> list[tuple[str, str]]:

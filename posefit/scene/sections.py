@@ -5,7 +5,7 @@ from typing import Literal
 from posefit.geometry.lenses.models import LensModel
 from posefit.inference.findings import Verdict
 from posefit.record import Entry, Number
-from posefit.scene.entries import PhotoEntry, RobotEntry, Seven, Transform
+from posefit.scene.entries import Angles, PhotoEntry, PoseStd, RobotEntry, Seven, Transform
 from posefit.scene.robot import Setup
 
 
@@ -169,6 +169,12 @@ class MapSection(Entry):
     field: FieldSize
 
 
+class LastGoodPose(Angles):
+    frame: str
+    position: list[float]
+    std: PoseStd
+
+
 class TrackSection(Entry):
     frames: int
     verdicts: dict[Verdict, int]
@@ -178,6 +184,8 @@ class TrackSection(Entry):
     largest_turn: float
     observations: int
     outliers: int
+    last_good: LastGoodPose | None
+    largest_position_std: Number
     robot: RobotEntry | None
 
 

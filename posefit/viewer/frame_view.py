@@ -34,7 +34,7 @@ class FrameView:
         frame = result.scene.frames[frame_idx]
         self.result_view, self.frame_idx, self.photo = result_view, frame_idx, frame.image
         self.name = without_folders(result.scene.photo_names[frame_idx], result_view.shared_folder)
-        self.camera_entry: Record = result.cameras[frame.camera_idx]
+        self.camera_entry = result.cameras[frame.camera_idx]
         self.point_idx, self.observed = frame.point_idx, frame.pixels
         self.points = result_view.points[frame.point_idx]
         self.inliers = result.inliers(frame_idx)

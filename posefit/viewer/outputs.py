@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from posefit.formats.text import write_atomically
+from posefit.viewer.calibration_sheet import calibration_sheet
 from posefit.viewer.contact_sheet import contact_sheet
 from posefit.viewer.frame_view import FrameView
 from posefit.viewer.report import report_html
@@ -11,7 +12,10 @@ from posefit.viewer.saving import save_figure
 
 
 def write_overlay(result_view: ResultView, path: Path) -> None:
-    save_figure(contact_sheet(FrameView(result_view, result_view.frame_index(None))), path)
+    if result_view.job in ("calibration", "check", "hand_eye"):  # their views say more than their iterations
+        save_figure(calibration_sheet(result_view), path)
+    else:
+        save_figure(contact_sheet(FrameView(result_view, result_view.frame_index(None))), path)
 
 
 def write_report(result_view: ResultView, path: Path) -> None:

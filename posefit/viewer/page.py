@@ -18,6 +18,7 @@ from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from posefit.viewer import theme
+from posefit.viewer.answer.parts import filled
 from posefit.viewer.paths import without_folders
 
 _WEB = files("posefit.viewer") / "web"
@@ -81,5 +82,6 @@ def _environment() -> Environment:
     )
     compact = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
     environment.policies["json.dumps_kwargs"] = compact
+    environment.filters |= {"typeset": theme.typeset, "filled": filled}
     environment.filters |= {"pixels": theme.pixels_text, "rms": theme.rms_text, "counted": theme.counted}
     return environment

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from posefit.geometry.pose import PLACE, SEVEN
 from posefit.scene.result import pose_of, position_of
+from posefit.viewer.answer.parts import Quantity
 from posefit.viewer.frame_view import FrameView
-from posefit.viewer.theme import decimals_for
+from posefit.viewer.theme import typeset
 
 _ANGLES = PLACE[3:]
 
@@ -16,6 +17,11 @@ class Parameter(NamedTuple):
     value: str
     std: str  # empty where there is none to give
     state: str  # a key of `theme.STATES`, or empty
+
+    @property
+    def note(self) -> str:
+        """What follows the value."""
+        return f"{self.std} {self.state}".strip() if self.state == "undetermined" else self.state or self.std
 
 
 def parameters_at(frame_view: FrameView, iteration: int) -> list[Parameter]:
@@ -61,22 +67,6 @@ def _state(name: str, prefix: str, states: Mapping[str, Collection[str]]) -> str
 
 
 def _parameter(name: str, value: float, std: float | None, state: str, show_std: bool) -> Parameter:
-    unit = "°" if name in _ANGLES else ""
-    if state == "frozen" or std == 0:
-        return Parameter(name, typeset(f"{value:.10g}") + unit, "held" if show_std else "", state)
-    decimals = _decimals(value, std)
-    std_text = ""
-    if show_std and std is not None:
-        std_text = f"± {std:.{decimals}f}{unit}" if std < 1e7 else f"± {std:.0e}{unit}"
-    return Parameter(name, typeset(f"{value:z.{decimals}f}") + unit, std_text, state)
-
-
-def _decimals(value: float, std: float | None) -> int:
-    """Enough for two digits of the standard deviation, short of rounding noise."""
-    if std is None or std < 1e-9 * max(abs(value), 1.0):
-        return 3 if abs(value) >= 1000 else 5
-    return min(decimals_for(std), 9)
-
-
-def typeset(number: str) -> str:
-    return number.replace("-", "−")
+    unit, quantity = "°" * (name in _ANGLES), Quantity(name, value, std, state=state)
+    std_text = "held" if state == "frozen" or std == 0 else quantity.std_text and quantity.std_text + unit
+    return Parameter(name, typeset(quantity.value_text) + unit, std_text * show_std, state)

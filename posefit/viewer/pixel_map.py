@@ -1,5 +1,6 @@
 """A map over the image of something that is measured in pixels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,15 @@ def draw_pixel_map(axes: Axes, key: Axes, pixels: Floats, values: Floats, label:
     axes.contour(u, v, shown, levels[1:], colors="white", linewidths=0.5)
     bar = axes.figure.colorbar(bands, cax=key, ticks=levels, format="%g")
     bar.set_label(label, color=theme.INK, parse_math=False)
+
+
+def cell_centres(box: Sequence[Sequence[float]], shape: tuple[int, ...]) -> tuple[Floats, Floats]:
+    """Across and down, for so many rows and columns of cells between a first and a last pixel."""
+    across, down = (
+        first + (last - first) * (np.arange(count) + 0.5) / count
+        for first, last, count in zip(*box, shape[::-1], strict=True)
+    )
+    return across, down
 
 
 def draw_counts(axes: Axes, key: Axes, across: Floats, down: Floats, counts: Ints) -> None:

@@ -47,8 +47,8 @@ class ParameterTable:
         self._rows = [
             (
                 write(axes, 0.02, row, size=size, va="center"),
-                write(axes, 0.61, row, size=size, va="center", ha="right"),
-                write(axes, 0.65, row, size=size - 0.5, va="center"),
+                write(axes, 0.48, row, size=size, va="center", ha="right"),
+                write(axes, 0.51, row, size=size - 0.5, va="center"),
             )
             for row in range(count)
         ]
@@ -59,4 +59,4 @@ class ParameterTable:
             colour = theme.STATES.get(parameter.state)
             name.set(text=parameter.name, color=colour or theme.FAINT)
             value.set(text=parameter.value, color=colour or theme.INK)
-            note.set(text=parameter.state or parameter.std, color=colour or theme.FAINT)
+            note.set(text=parameter.note, color=colour or theme.FAINT)

@@ -10,22 +10,47 @@ from posefit.viewer.names import ShortNames
 from posefit.viewer.paths import shared_folder, without_folders
 from posefit.viewer.theme import ROLES, VERDICTS, check_answer, counted, rms_text
 
+_SUBJECTS = {
+    "check": "calibration",
+    "hand_eye": "hand-eye transform",
+    "map": "map",
+    "track": "pose",
+    "location": "pose",
+    "reconstruction": "reconstruction",
+    "bundle": "model",
+    "calibration": "calibration",
+    "pose": "pose",
+}
+"""What each job fits, by its key in the result. One that adds to another's keys comes before that."""
 
-def _task_of(result: Result) -> str:
-    tasks = ("calibration", "hand_eye", "map", "track", "reconstruction", "location")
-    return next((task.replace("_", "-") for task in tasks if task in result.document), "pose")
+
+def job_of(result: Result) -> str:
+    return next((job for job in _SUBJECTS if job in result.document), "pose")
+
+
+def _meaning(result: Result) -> str:
+    """Where each frame has its own verdict, it says how many have the worst."""
+    job = job_of(result)
+    if job == "check":
+        return check_answer(result.verdict)
+    meaning = VERDICTS[result.verdict].meaning.format(_SUBJECTS[job])
+    verdicts = Counter(result.track.verdicts if job == "track" else (pose.verdict for pose in result.poses))
+    if _SUBJECTS[job] != "pose" or verdicts.total() == 1 or not verdicts[result.verdict]:
+        return meaning
+    return (
+        f"In {verdicts[result.verdict]:,} of {verdicts.total():,} frames, {meaning[0].lower()}{meaning[1:]}"
+    )
 
 
 class ResultView:
     def __init__(self, result: Result) -> None:
         self.result = result
-        self.title = result.scene.path.name if result.scene.path else _task_of(result)
+        self.job = job_of(result)
+        self.title = result.scene.path.name if result.scene.path else self.job.replace("_", "-")
         self.is_bundle = "bundle" in result.document
         self.is_stepped = not (self.is_bundle or "map" in result.document)  # or frames keep one iteration
         self.is_calibrated_rig = "rig" in result.document.get("calibration", ())
-        self.verdict = VERDICTS[result.verdict]
-        if "check" in result.document:
-            self.verdict = self.verdict._replace(meaning=check_answer(result.verdict))
+        self.verdict = VERDICTS[result.verdict]._replace(meaning=_meaning(result))
         self.shared_folder = shared_folder([*result.scene.pose_idx, *(each.input for each in result.skipped)])
         self.advice = [without_folders(warning.message, self.shared_folder) for warning in result.warnings]
         self.frozen, self.undetermined = set(result.frozen), set(result.undetermined)

@@ -32,15 +32,15 @@ STATES = {"frozen": "#0072b2", "dropped": "#b84a00", "undetermined": "#94407a"}
 
 class Verdict(NamedTuple):
     title: str
-    meaning: str
+    meaning: str  # with a place for what the job fits
     colour: str
 
 
 VERDICTS = {
-    "good": Verdict("Good", "The points line up and the data fix the answer: it can be used.", "#007a5a"),
-    "ambiguous": Verdict("Ambiguous", "Another pose explains the data about as well.", "#966300"),
-    "undetermined": Verdict("Undetermined", "The data do not determine part of the answer.", "#94407a"),
-    "poor_fit": Verdict("Poor fit", "The points do not line up: do not use this answer.", "#b84a00"),
+    "good": Verdict("Good", "The data support the {}: it can be used.", "#007a5a"),
+    "ambiguous": Verdict("Ambiguous", "Another {} explains the data about as well.", "#966300"),
+    "undetermined": Verdict("Undetermined", "The data do not determine part of the {}.", "#94407a"),
+    "poor_fit": Verdict("Poor fit", "The data contradict the {}: do not use it.", "#b84a00"),
     "not_converged": Verdict("Not converged", "The fit stopped before it had converged.", "#b84a00"),
 }
 
@@ -64,11 +64,8 @@ def decimals_for(std: float) -> int:
     return max(1 - math.floor(math.log10(std)), 0)
 
 
-def with_std(value: float, std: float | None) -> str:
-    """A value, and its standard deviation if that is more than rounding error."""
-    if not std or std < 1e-9:
-        return f"{value:z.6g}"
-    return f"{value:z.{decimals_for(std)}f} ± {std:.{decimals_for(std)}f}"
+def typeset(number: str) -> str:
+    return number.replace("-", "−")
 
 
 def step_ms(count: int) -> int:

@@ -22,7 +22,7 @@ def test_the_example_is_placed_on_the_map_and_reported(command):
         "--out",
         "out",
     )
-    assert outcome.status == 0 and "RMS at the check points" in outcome.out
+    assert outcome.status == 0 and "2 check points" in outcome.out
     assert {path.name for path in Path("out").iterdir()} >= {
         "result.json",
         "points.ply",

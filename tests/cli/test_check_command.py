@@ -16,7 +16,7 @@ def test_the_example_opens_with_its_answer_and_writes_no_camera(command):
         "check", EXAMPLE / "photos", "--camera", EXAMPLE / "camera.yaml", "--no-report", "--out=out"
     )
     assert outcome.status == 3 and outcome.out.startswith("The calibration does not hold.")
-    assert "focal length +1." in outcome.out and not Path("out/camera.yaml").exists()
+    assert "  +1.47  " in outcome.out and not Path("out/camera.yaml").exists()
 
 
 def test_photos_of_another_size_are_refused(command):

@@ -67,7 +67,7 @@ def test_pycolmap_finds_the_stated_errors_tracks_and_colours(model):
 
 def test_a_new_photo_is_located_no_more_surely_than_the_model(command, model):
     outcome = command("locate", EXAMPLE / "new.jpg", "--model", model, "--out", "out")
-    assert outcome.status == 0 and outcome.out.startswith("Verdict: good") and outcome.out.count("\n") <= 24
+    assert outcome.status == 0 and outcome.out.startswith("Located 1 of 1") and outcome.out.count("\n") <= 24
     pose, poses = read_back(Path("out")).poses[0], posefit.load_result(model).poses
     std = np.array([pose.std[axis] for axis in "xyz"])
     assert (np.abs(np.subtract(pose.position, NEW_POSITION)) < 3 * std).all() and std.max() < 0.02
@@ -107,7 +107,7 @@ def test_rotated_damaged_and_blank_photos(command):
     Path("photos/cut.jpg").write_bytes(PHOTOS[0].read_bytes()[:300])
     Image.new("L", (480, 320), 128).save("photos/wall.png")
     outcome = command("reconstruct", "photos", "--out", "out", "--no-report")
-    assert outcome.status == 0 and outcome.out.splitlines()[1].startswith("4 of 6 photos are registered")
+    assert outcome.status == 0 and outcome.out.startswith("4 of 6 photos are registered")
     assert "cut.jpg" in outcome.out and "wall.png (it has too few features" in outcome.out
     result = posefit.load_result("out")
     assert len(result.cameras) == 1 and photo_info(result.scene.frames[1].image).size == (480, 320)

@@ -82,7 +82,7 @@ def test_a_pair_is_calibrated_from_photos(command, photos):
     assert rig.in_metres and rig.poses[1].position == pytest.approx(RIGHT.position, abs=1e-3)
     assert result.cameras[0].world.position == pytest.approx(poses[1].position * [1, -1, -1], abs=3e-3)
     assert rig.rig_from_world.position == pytest.approx(result.cameras[0].world.position)
-    assert 'id="rig"' in Path("a/report.html").read_text()
+    assert "baseline (m)" in Path("a/report.html").read_text()
     assert command("calibrate", *flags, "--no-report").status == 3
 
 

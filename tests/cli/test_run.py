@@ -28,7 +28,7 @@ def test_each_run_gets_a_summary_and_a_new_folder(command):
     assert not Path("posefit-out/0002/overlay.png").exists()
     pose = json.loads(Path("posefit-out/0001/result.json").read_text())["poses"][0]
     for name in ("qx", "tz", "heading"):
-        value, std = map(float, re.search(rf" {name} +(\S+) +(\S+)", first.out).groups())
+        value, std = map(float, re.search(rf" {name} +(\S+) +± ([\d.]+)", first.out).groups())
         assert std == pytest.approx(pose["std"][name], rel=0.06)
         assert value == pytest.approx(pose[name], abs=std / 10)
 
@@ -104,7 +104,7 @@ def test_an_interruption_while_writing_leaves_the_earlier_result_whole(command, 
         ("frozen", 0, [r"qx +0\.\d{6} +frozen", "Taken as exact"]),
         ("bad-start", 0, ["The given start ended at 2"]),
         ("collinear", 3, ["dropped", "heading .* undetermined", "Verdict: undetermined", "line"]),
-        ("landmarks", 0, [r"lat -44\.\d{7}, lon -131\.\d{7}", r"\n +fx +\d+"]),
+        ("landmarks", 0, [r"lat +-44\.\d{7}° +± \d+ m", r"lon +-131\.\d{7}°", r"\n +fx +\d+"]),
     ],
 )
 def test_the_summary_tells_what_happened(command, example, status, patterns):
@@ -127,5 +127,5 @@ def test_many_frames_get_a_short_table_in_which_names_stay_text(command):
         f"{SCENE.splitlines()[0]}\npoints: {points.tolist()}\nobservations: seen.csv"
     )
     outcome = command("run", "scene.yaml", "--no-report")
-    assert "Frames: 40 good" in outcome.out and len(outcome.out.splitlines()) < 40
+    assert "Frames: 40 good" in outcome.out and len(outcome.out.splitlines()) <= 24
     assert r"7 in [red]\x1b[2J3" in outcome.out

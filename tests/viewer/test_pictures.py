@@ -13,8 +13,11 @@ from PIL import Image
 
 import posefit
 from posefit.cli.main import main
+from posefit.cli.summary import summary
 from posefit.formats.result_file import save_backdrops, save_result
+from posefit.record import Record
 from posefit.viewer.box import Box
+from posefit.viewer.calibration_sheet import calibration_sheet
 from posefit.viewer.canvas import Photo
 from posefit.viewer.contact_sheet import contact_sheet
 from posefit.viewer.frame_view import FrameView, chosen_iterations
@@ -33,6 +36,46 @@ def test_the_sheet_has_a_panel_for_each_iteration_and_alternative(cube, marker):
     for result in (cube, marker):
         figure = contact_sheet(FrameView(ResultView(result), 0))
         assert len(figure.axes) == len(result.iterations) + len(result.poses[0].alternatives)
+
+
+def test_a_calibrations_sheet_has_every_view_and_each_cameras_coverage(rig):
+    figure = calibration_sheet(ResultView(rig))
+    texts = [text.get_text() for text in figure.findobj(Text)]
+    assert all(sum(text.startswith(f"{name}  ") for text in texts) == 1 for name in rig.scene.photo_names)
+    assert [text for text in texts if "covered" in text] == [
+        f"{each.coverage:.0%} covered" for each in rig.calibration.cameras
+    ]
+    for index, axes in enumerate(axes for axes in figure.axes if axes.images):
+        frames = [frame for frame in rig.scene.frames if frame.camera_idx == index]
+        drawn = np.column_stack(axes.lines[0].get_data()).reshape(len(frames), -1, 2)
+        shifts = drawn - [frame.pixels for frame in frames]  # each view lies whole in a tile of its own
+        assert np.ptp(shifts, axis=1).max() < 1e-6 and len(np.unique(shifts[:, 0].round(), axis=0)) == len(
+            frames
+        )
+
+
+@pytest.mark.parametrize(
+    ("job", "verdict", "meaning"),
+    [
+        ("pose", "ambiguous", "Another pose explains"),
+        ("reconstruction", "ambiguous", "Another reconstruction explains"),
+        ("map", "poor_fit", "contradict the map"),
+        ("check", "poor_fit", "does not hold"),
+    ],
+)
+def test_a_verdicts_meaning_suits_its_job(cube, job, verdict, meaning):
+    result = posefit.Result(cube.scene, Record(cube.document, verdict=verdict, **{job: Record()}))
+    assert meaning in ResultView(result).verdict.meaning
+
+
+def test_an_undetermined_parameter_keeps_its_deviation(cube):
+    result = posefit.Result(cube.scene, Record(cube.document, verdict="undetermined", undetermined=["tz"]))
+    note = f"± {result.poses[0].std.tz:.4f} undetermined"
+    pyplot.switch_backend("agg")
+    figure = result.plot()
+    assert note in {text.get_text() for text in figure.findobj(Text)}
+    pyplot.close(figure)
+    assert note in result._repr_html_() and note in summary(result)
 
 
 def test_the_animation_has_a_frame_for_each_iteration(cube, tmp_path):
@@ -80,9 +123,9 @@ def test_plot_and_the_notebook_summary(awkward):
     figure.canvas.draw()
     assert {"Good", *awkward.scene.point_names[:4]} <= {text.get_text() for text in figure.findobj(Text)}
     pyplot.close(figure)
-    summary = awkward._repr_html_()
-    assert "</script>" not in summary
-    assert awkward.warnings[0].message in html.unescape(summary)
+    shown = awkward._repr_html_()
+    assert "</script>" not in shown
+    assert awkward.warnings[0].message in html.unescape(shown)
 
 
 def test_a_start_behind_the_camera_with_no_photo_and_no_size(cube, tmp_path):

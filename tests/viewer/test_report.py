@@ -213,16 +213,13 @@ def test_the_tables_account_for_the_headers_outliers(opened, rig):
     assert (figures["Outliers"], figures["Observations"]) == ("70", str(2 * 14 * 35))
 
 
-def test_a_calibration_opens_with_its_answer_and_says_why_each_model_lost(opened):
+def test_a_calibration_gives_one_held_out_error_and_says_why_each_model_lost(opened):
     """The true k3 is so small that fitting it gains less than chance could."""
     rng, points = np.random.default_rng(1), np.array(parse_board("chessboard:9x6:25mm").points)
     truth = posefit.Camera(size=(640, 480), f=520, k1=-0.26, k2=0.08, p1=0.001, p2=-0.002, k3=0.03)
     pixels = noisy_views(rng, truth, points, board_poses(rng, truth, points, 12, 45), 0.2)
     result = posefit.calibrate([points] * 12, list(pixels), truth.size)
-    page, camera = opened(result), result.cameras[0]
-    assert dict(cells(page, "#intrinsics tr"))["fx"] == theme.with_std(camera.fx, camera.std.fx)
-    box = page.locator("section#intrinsics").bounding_box()
-    assert box["y"] + box["height"] < 720
+    page = opened(result)
     held_out = re.findall(r"[\d.]+ px(?= held out)|(?<=the error is )[\d.]+ px", page.inner_text("main"))
     assert held_out == [theme.pixels_text(result.calibration.held_out_rms_px)]
     reasons = {
@@ -265,11 +262,12 @@ def test_an_experiment_states_its_set_up_and_what_it_measured(browser, tmp_path)
     table = posefit.run_experiment(keys | {"sweep": {"distance": [8, 16]}}, out=tmp_path)
     with browser.new_page() as page:
         page.goto((tmp_path / "report.html").as_uri())
-        setup, found = (dict(cells(page, f"{name} tr")) for name in ("#setup", "#found"))
+        setup, found = dict(cells(page, "#setup tr")), cells(page, "#answer tbody tr")[0]
         expect(page.get_by_text("All is well.")).to_contain_text("written before the run")
     assert (setup["Target"], setup["Distance"]) == ("4 points in a plane, spanning 2 × 2", "8; 16")
     assert "generated pose" in setup["Truth"] and "focal length" in setup["Camera"]
-    assert found["position"] == "{:.3g} (distance 8) to {:.3g} (distance 16)".format(*table["position_rms"])
+    assert [cell.strip() for cell in found[::2]] == ["position", "distance 8", "distance 16"]
+    assert [number(cell.split()[0]) for cell in found[1::2]] == pytest.approx(table["position_rms"], rel=0.05)
 
 
 def test_an_experiment_says_whether_its_truth_was_given_or_fitted(cube):

@@ -30,6 +30,7 @@ from posefit.tasks.tracking.tracker import Sighting, Tracker
 _PART = 64  # frames whose results are made at once
 _WORST, _SPREAD, _PLOTTED = 8, 8, 1000
 _MOST_GAPS_NAMED = 6
+_OF_LAST_GOOD = ("frame", "position", "heading", "pitch", "roll", "std")
 
 
 class _Seen(NamedTuple):
@@ -44,9 +45,11 @@ class TrackRecord:
         self._scene = Scene(
             (SceneCamera(tracker.camera),), board.names, np.array(board.points), (), edges=board.edges
         )
-        self._scene = tracker.rig.scene if tracker.rig else self._scene
+        self._scene = replace(tracker.rig.scene if tracker.rig else self._scene, in_metres=board.has_unit)
         self._path, self._has_mount = Thinned[list[float]](_PLOTTED), bool(tracker.mount)
         self._robot: Record | None = None  # its last good pose
+        self._last_good: Record | None = None  # the camera's
+        self._largest_std: float | None = None  # of the good frames' positions
         self._file, self._scratch = LongResult(scratch), scratch
         self.frames, self.verdicts = 0, Counter[str]()
         self._part: list[_Seen] = []
@@ -124,6 +127,10 @@ class TrackRecord:
     def _take(self, seen: list[_Seen]) -> Result:
         part, totals = self._result_of(seen), self._totals
         self._file.add(part)
+        for entry in (entry for entry in part.poses if entry.verdict == "good"):
+            self._last_good = Record({key: entry[key] for key in _OF_LAST_GOOD})
+            if None not in (std := [entry.std[axis] for axis in "xyz"]):
+                self._largest_std = max(self._largest_std or 0.0, math.hypot(*std))
         if VERDICTS.index(part.verdict) < VERDICTS.index(totals["verdict"]) or "stop_reason" not in totals:
             totals |= {"verdict": part.verdict, "stop_reason": part.stop_reason}
         for each in seen:
@@ -171,6 +178,8 @@ class TrackRecord:
             "gaps": self._gap_count,
             "first_gaps": self._gaps,
             "largest_turn": self._largest_turn,
+            "last_good": self._last_good,
+            "largest_position_std": self._largest_std,
             "observations": self._counts["observation"],
             "outliers": self._counts["outlier"],
         }
@@ -180,7 +189,7 @@ class TrackRecord:
         self._file.write(path, part, whole)
         return whole
 
-    def sample(self, whole: Record) -> Result:
+    def sample(self, whole: Record, with_photos: bool = True) -> Result:
         """The worst frames and some from all along, with their photos, under the verdict of the `whole`."""
         by_number = dict(self._spread.items) | {number: seen for *_, number, seen in self._worst}
         seen = [by_number[number] for number in sorted(by_number)]
@@ -188,7 +197,7 @@ class TrackRecord:
             [photo for each in seen for photo in each.photos],
             [view for each in seen for view in each.views],
         )
-        shown = iter(with_backdrops(photos, views, self._scratch))
+        shown = iter(with_backdrops(photos, views, self._scratch) if with_photos else photos)
         result = self._result_of(
             [each._replace(photos=tuple(islice(shown, len(each.photos)))) for each in seen]
         )

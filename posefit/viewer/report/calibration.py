@@ -1,4 +1,4 @@
-"""The report's panels on a calibration: its answer, where the lens can be trusted, and why its model was chosen."""
+"""The report's panel on a calibration: where the lens can be trusted, and why its model was chosen."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -6,36 +6,17 @@ from matplotlib.figure import Figure
 
 from posefit.record import Record
 from posefit.runtime.arrays import Floats
-from posefit.viewer import calibration_text, theme
+from posefit.viewer import theme
 from posefit.viewer.box import Box
 from posefit.viewer.frame_view import FrameView
 from posefit.viewer.page import Panel
-from posefit.viewer.pixel_map import add_map_axes, draw_corners, draw_counts, draw_pixel_map
+from posefit.viewer.pixel_map import add_map_axes, cell_centres, draw_corners, draw_counts, draw_pixel_map
 from posefit.viewer.result_view import ResultView
 from posefit.viewer.saving import png_address
 
 _MOST_CAMERAS = 16
 _MOST_DOTS = 6000
 _MAP_WIDTH = 4.6  # inches
-
-
-def intrinsics(result_view: ResultView, frame_views: list[FrameView]) -> Panel | None:
-    result = result_view.result
-    if not calibration_text.is_calibration(result):
-        return None
-    cameras = [
-        {
-            "title": f"{entry.name}: " * (len(result.cameras) > 1) + calibration_text.lens_text(entry),
-            "field_of_view": calibration_text.field_of_view(entry),
-            "intrinsics": calibration_text.intrinsics(result, entry),
-        }
-        for entry in result.cameras[:_MOST_CAMERAS]
-    ]
-    coverage = [
-        calibration_text.coverage_text(result, each) for each in result.calibration.cameras[:_MOST_CAMERAS]
-    ]
-    values = {"cameras": cameras, "coverage": coverage, "has_unused": bool(result.skipped)}
-    return Panel("intrinsics", "Intrinsics", values | {"error": calibration_text.error_text(result)})
 
 
 def calibration(result_view: ResultView, frame_views: list[FrameView]) -> Panel | None:
@@ -57,7 +38,7 @@ def calibration(result_view: ResultView, frame_views: list[FrameView]) -> Panel 
             "calibration": result.calibration,
             "cameras": cameras,
             "deviation": deviation,
-            "is_error_shown": calibration_text.is_calibration(result),
+            "is_error_shown": result_view.job == "calibration",
             "is_rig": len(result.cameras) > 1,
         },
     )
@@ -79,7 +60,7 @@ def _uncertainty_map(entry: Record, corners: Floats) -> str:
     # The outer cells are continued to the image's edge.
     lines = (
         [first, *centres, last]
-        for first, last, centres in zip(*entry.box, _cell_centres(entry, std_px.shape), strict=True)
+        for first, last, centres in zip(*entry.box, cell_centres(entry.box, std_px.shape), strict=True)
     )
     draw_pixel_map(axes, key, np.stack(np.meshgrid(*lines), axis=-1), np.pad(std_px, 1, "edge"), "px")
     draw_corners(axes, corners[:: len(corners) // _MOST_DOTS + 1])
@@ -89,7 +70,7 @@ def _uncertainty_map(entry: Record, corners: Floats) -> str:
 def _pattern_map(entry: Record) -> str:
     figure, axes, key = _canvas(entry)
     counts, means = np.array(entry.counts), np.array(entry.mean_residual_px, dtype=float)
-    across, down = _cell_centres(entry, counts.shape)
+    across, down = cell_centres(entry.box, counts.shape)
     draw_counts(axes, key, across, down, counts)
     rows, columns = np.nonzero(counts)
     length = float(f"{max(np.percentile(np.hypot(*means[rows, columns].T), 90), 1e-3):.1g}")
@@ -107,11 +88,3 @@ def _pattern_map(entry: Record) -> str:
         arrows, 0.08, 1.04, length, f"mean residual, {length:g} px", labelpos="E", fontproperties={"size": 9}
     )
     return png_address(figure)
-
-
-def _cell_centres(entry: Record, shape: tuple[int, ...]) -> list[Floats]:
-    """Across and down, for so many rows and columns of cells."""
-    return [
-        first + (last - first) * (np.arange(count) + 0.5) / count
-        for first, last, count in zip(*entry.box, shape[::-1], strict=True)
-    ]

@@ -1,4 +1,4 @@
-"""The report's panel on a map: its markers from above, and as a table."""
+"""The report's panel on a map: its markers from above."""
 
 import math
 
@@ -9,10 +9,9 @@ from matplotlib.patches import Circle
 from posefit.geometry.pose import Pose
 from posefit.runtime.arrays import Floats
 from posefit.scene.result import Result, pose_of
-from posefit.viewer import map_text, plan, theme
+from posefit.viewer import plan, theme
 from posefit.viewer.frame_view import FrameView
 from posefit.viewer.page import Panel
-from posefit.viewer.parameters import typeset
 from posefit.viewer.result_view import ResultView
 from posefit.viewer.saving import png_address
 
@@ -25,18 +24,8 @@ def marker_map(result_view: ResultView, frame_views: list[FrameView]) -> Panel |
     result = result_view.result
     if "map" not in result.document:
         return None
-    header, *rows = map_text.marker_rows(result, len(result.map.markers))
     figure, magnification = _from_above(result)
-    values = {
-        "headline": map_text.headline(result),
-        "board": map_text.board_string(result),
-        "plot": png_address(figure),
-        "magnification": magnification,
-        "header": header,
-        "rows": [list(map(typeset, row)) for row in rows],
-        "distances": result.map.distances,
-    }
-    return Panel("map", "Map", values)
+    return Panel("map", "Map", {"plot": png_address(figure), "magnification": magnification})
 
 
 def _plan_from_world(markers: list[Pose], cameras: list[Pose]) -> Floats:

@@ -8,10 +8,6 @@ from posefit.viewer.result_view import ResultView
 from posefit.viewer.theme import VERDICTS
 
 
-def verdict(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
-    return Panel("verdict", "", {"result_view": result_view, "result": result_view.result})
-
-
 def unused(result_view: ResultView, frame_views: list[FrameView]) -> Panel | None:
     """By cause. Photos come before points, of which a bundle may leave out thousands."""
     causes = sorted(result_view.unused.items(), key=lambda cause: cause[1][0].startswith("point "))

@@ -36,7 +36,7 @@ def track(result_view: ResultView, frame_views: list[FrameView]) -> Panel | None
         axes.set_ylabel(title)
         axes.margins(x=0)
     rows[-1].set_xlabel("frame")
-    values = {"track": totals, "plot": png_address(figure), "shown": len(result_view.result.poses)}
+    values = {"plot": png_address(figure), "shown": len(result_view.result.poses)}
     return Panel(
         "track", "Track", values | {"plan": "path" in totals and png_address(_from_above(result_view))}
     )
