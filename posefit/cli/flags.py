@@ -9,13 +9,18 @@ from typing import Annotated, Any, get_args
 import typer
 
 from posefit.documented import explanation_of
-from posefit.errors import InputError
+from posefit.errors import InputError, finite_number
 from posefit.solver.options import CHOICES, OPTION_NAMES, Options, SolverOptions
 
 _NAMES_HELP = "Parameters or groups to {}, with commas between them."
 
 Freeze = Annotated[list[str] | None, typer.Option(metavar="NAMES", help=_NAMES_HELP.format("hold"))]
 Free = Annotated[list[str] | None, typer.Option(metavar="NAMES", help=_NAMES_HELP.format("fit as well"))]
+InitialPose = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE", help="An initial guess, or values to freeze: z=0.4,pitch=15."),
+]
+Sigma = Annotated[float | None, typer.Option(metavar="PX", help="The pixel noise, if it is known.")]
 Out = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Where to write. By default, a new numbered folder in posefit-out."),
@@ -49,6 +54,12 @@ def by_name(flag: str, entries: list[str] | None, example: str) -> dict[str, str
             raise InputError(flag, f"{name!r} is given twice. Keep one of the two.")
         values[name.strip()] = value
     return values
+
+
+def numbers_by_name(flag: str, entries: list[str] | None, example: str) -> dict[str, float]:
+    """From entries such as z=0.4,pitch=15."""
+    texts = by_name(flag, names_in(entries), example)
+    return {name: finite_number(f"{flag} {name}", text) for name, text in texts.items()}
 
 
 def with_solver_flags(command: Callable[..., None]) -> Callable[..., None]:

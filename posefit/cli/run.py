@@ -10,18 +10,24 @@ from posefit.cli.flags import (
     AsJson,
     Free,
     Freeze,
+    InitialPose,
     NoReport,
     Out,
+    Sigma,
     Verbose,
     names_in,
+    numbers_by_name,
     with_flags,
     with_solver_flags,
 )
+from posefit.errors import positive_number
 
 
 @with_solver_flags
 def run(
     scene_path: Annotated[Path, typer.Argument(metavar="SCENE", help="A scene file.")],
+    pose: InitialPose = None,
+    sigma: Sigma = None,
     freeze: Freeze = None,
     free: Free = None,
     out: Out = None,
@@ -39,9 +45,12 @@ def run(
     from posefit.cli.fit_output import expected_files, write_and_exit
     from posefit.formats.output import FIT, OutputFolder
     from posefit.formats.scene_file import SceneFile, local_names, read_scene
+    from posefit.formats.scene_file.poses import with_initial_pose
 
-    file = SceneFile(scene_path)
-    scene = read_scene(file)
+    file, start = SceneFile(scene_path), numbers_by_name("--pose", pose, "z=0.4")
+    scene = read_scene(file, sigma=None if sigma is None else positive_number("--sigma", sigma))
+    if start:
+        scene = with_initial_pose(scene, start, "--pose")
     scene = replace(scene, options=with_flags(scene.options, solver))
     frozen, freed = (local_names(names_in(flags), scene.origin) for flags in (freeze, free))
     scene = replace(scene, freeze=(*scene.freeze, *frozen), free=(*scene.free, *freed))

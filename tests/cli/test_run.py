@@ -129,3 +129,54 @@ def test_many_frames_get_a_short_table_in_which_names_stay_text(command):
     outcome = command("run", "scene.yaml", "--no-report")
     assert "Frames: 40 good" in outcome.out and len(outcome.out.splitlines()) <= 24
     assert r"7 in [red]\x1b[2J3" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("own", "flag", "start"),
+    [
+        ("", "qw=1,qx=0,qy=0,qz=0,tx=0,ty=0,tz=6", {"qw": 1, "tz": 6}),
+        ("pose: {qw: 1, qx: 0, qy: 0, qz: 0, tx: 0.5, ty: 0, tz: 5}", "tz=6", {"tx": 0.5, "tz": 6}),
+        (
+            "pose: {z: 9}",
+            "rvec_x=0,rvec_y=0,rvec_z=0.2,tvec_x=0,tvec_y=0,tvec_z=6",
+            {"qz": np.sin(0.1), "tz": 6},
+        ),
+    ],
+)
+def test_pose_is_where_the_iteration_begins(command, own, flag, start):
+    Path("scene.yaml").write_text(SCENE + own)
+    status, result = run_json(command, "scene.yaml", "--pose", flag)
+    assert status == 0 and {name: result["iterations"][0][name] for name in start} == pytest.approx(start)
+
+
+def test_pose_gives_the_values_to_freeze_in_the_scenes_own_world(command):
+    flags = "--pose", "lat=-44.5,lon=-131.2", "--pose=height=70", "--freeze=lat,lon,height"
+    pose = run_json(command, DATA / "landmarks/scene.yaml", *flags)[1]["poses"][0]
+    assert [pose["lat"], pose["lon"], pose["height"]] == pytest.approx([-44.5, -131.2, 70], abs=1e-6)
+
+
+def test_sigma_replaces_the_scenes_and_fills_a_tables_blanks(command):
+    Path("seen.csv").write_text(
+        "point,u,v,sigma\n0,640,360,\n1,839,359,\n2,639,560,\n3,639,359,\n4,799,519,9"
+    )
+    scene = SCENE.partition("observations")[0] + "observations: seen.csv\n"
+    for sigma in 1, 2:
+        Path(f"{sigma}.yaml").write_text(f"{scene}sigma: {sigma}")
+    flagged, stated = run_json(command, "1.yaml", "--sigma=2")[1], run_json(command, "2.yaml")[1]
+    assert flagged["poses"] == stated["poses"] != run_json(command, "1.yaml")[1]["poses"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--pose=heding=3", "--pose: 'heding' is not a value of a pose. Did you mean 'heading'?"),
+        ("--pose=z=1,tz=2", "--pose: mixes forms: z, tz."),
+        ("--pose=z=high", "--pose z: 'high' is not a finite number."),
+        ("--pose=lat=1,lon=2", "--pose lat: needs points that are given as lat"),
+        ("--pose=1,0,0,0", "--pose: '1' is not a name and a value."),
+        ("--sigma=0", "--sigma: 0 is not positive."),
+    ],
+)
+def test_a_bad_pose_or_sigma_names_its_flag(command, flag, message):
+    outcome = command("run", CUBE, flag)
+    assert outcome.status == 2 and message in outcome.err

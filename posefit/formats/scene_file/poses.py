@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from posefit.errors import InputError
+from posefit.errors import InputError, suggestion
 from posefit.formats.scene_file.points import DEGREE_RANGES, GEODETIC, Points, not_degrees
 from posefit.formats.scene_file.source import SceneFile, some_of
 from posefit.formats.table import Table
@@ -14,6 +15,7 @@ from posefit.formats.yaml_values import Key
 from posefit.geometry.pose import PLACE, SEVEN, Pose
 from posefit.geometry.rotation import quaternion_from_rvec
 from posefit.scene.geodesy import Origin
+from posefit.scene.scene import Scene
 
 InitialPose = dict[str, float]
 
@@ -23,6 +25,10 @@ _FORMS = (SEVEN, (*_RVEC, *_TVEC), PLACE, (*GEODETIC, *PLACE[3:]))
 _COLUMNS = tuple(dict.fromkeys(name for form in _FORMS for name in form))
 _KEYS = (*SEVEN, *_VECTORS, *PLACE, *GEODETIC)
 _AXIS_OF = {"lon": "x", "lat": "y", "height": "z"}
+_ONE_FORM = (
+    "Give qw qx qy qz tx ty tz, or rvec and tvec, "
+    "or x y z heading pitch roll (with lat lon height for x y z, if the points have them)."
+)
 
 
 class _Prior(Section):
@@ -45,6 +51,22 @@ def read_initial_poses(file: SceneFile, points: Points, frame_names: Sequence[st
         (f"frame {name}", "it has a pose, but no observations") for name in own if name not in observed
     ]
     return [own.get(name) or shared for name in frame_names]
+
+
+def with_initial_pose(scene: Scene, values: InitialPose, place: str) -> Scene:
+    """`values`, named as in a table, over each frame's initial guess. The rest of that stays if it is of their form."""
+    for name in values.keys() - set(_COLUMNS):
+        raise InputError(place, f"{name!r} is not a value of a pose. {suggestion(name, _COLUMNS)}")
+    if _mixes_forms(values):
+        raise InputError(place, f"mixes forms: {', '.join(values)}. {_ONE_FORM}")
+    try:
+        given = _as_initial_pose(values, Points(list(scene.point_names), scene.points, origin=scene.origin))
+    except InputError as error:
+        raise InputError(f"{place} {error.place}", error.problem) from None
+    merged = ({**frame.start, **given} for frame in scene.frames)
+    starts = (given if _mixes_forms(start) else start for start in merged)
+    frames = (replace(frame, start=start) for frame, start in zip(scene.frames, starts, strict=True))
+    return replace(scene, frames=tuple(frames))
 
 
 def read_priors(file: SceneFile, points: Points) -> dict[str, dict[str, float]]:
@@ -84,12 +106,8 @@ def _from_yaml(file: SceneFile, points: Points, keys: tuple[Key, ...]) -> Initia
             values.update(zip(_VECTORS[key], vector, strict=True))
         else:
             values[key] = file.read(Number, *keys, key)
-    if not any(values.keys() <= set(form) for form in _FORMS):
-        raise file.error(
-            f"mixes forms: {', '.join(file.at(*keys))}. Give qw qx qy qz tx ty tz, or rvec and tvec, "
-            "or x y z heading pitch roll (with lat lon height for x y z, if the points have them).",
-            *keys,
-        )
+    if _mixes_forms(values):
+        raise file.error(f"mixes forms: {', '.join(file.at(*keys))}. {_ONE_FORM}", *keys)
     with file.placing(*keys):
         return _as_initial_pose(values, points)
 
@@ -143,13 +161,17 @@ def _in_local_axes(values: Mapping[str, float], points: Points) -> InitialPose:
         if _AXIS_OF[name] in values:
             raise InputError(name, f"is given as well as {_AXIS_OF[name]}. Keep one of the two.")
     if _has_all(values, GEODETIC[:2]):
-        height = values["height"] if "height" in values else points.coordinates[:, 2].mean()
+        height = values["height"] if "height" in values else np.nanmean(points.coordinates[:, 2])
         position = points.origin.to_local(np.array([[values["lat"], values["lon"], height]]))[0]
         local = dict(zip("xyz", position.tolist(), strict=True))
     else:
         local = {"z": values["height"]}
     others = {name: value for name, value in values.items() if name not in given}
     return others | {_AXIS_OF[name]: local[_AXIS_OF[name]] for name in given}
+
+
+def _mixes_forms(values: InitialPose) -> bool:
+    return not any(values.keys() <= set(form) for form in _FORMS)
 
 
 def _has_all(values: Mapping[str, float], names: Sequence[str]) -> bool:

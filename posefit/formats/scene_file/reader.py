@@ -40,17 +40,21 @@ class _Keys(Section):
     solver: dict[str, Any] = Field(default_factory=dict)
 
 
-def read_scene(file: SceneFile, need_observations: bool = True) -> Scene:
-    """Unless observations are needed, a scene that has none yet, or no table of them yet, gets one empty frame."""
+def read_scene(file: SceneFile, need_observations: bool = True, sigma: float | None = None) -> Scene:
+    """Unless observations are needed, a scene that has none yet, or no table of them yet, gets one empty frame.
+
+    `sigma` takes the place of the file's.
+    """
     if not isinstance(file.content, dict):
         raise file.error("is not a scene. Give a YAML file with the keys camera, points and observations.")
     keys = file.read(_Keys)
+    sigma = sigma or keys.sigma
     board, camera_names, circle_radius = read_board(file), read_camera_names(file), 0.0
     points = points_of(board) if board else read_points(file)
     if board and need_observations and is_to_be_detected(file):
         frames, cameras, circle_radius = detect_board(file, board, camera_names)
     else:
-        frames, points = read_frames(file, points, camera_names, keys.sigma, need_observations)
+        frames, points = read_frames(file, points, camera_names, sigma, need_observations)
         photos = read_images(file, camera_names, frames)
         frames = [replace(frame, image=photo) for frame, photo in zip(frames, photos, strict=True)]
         cameras = read_cameras(file, camera_names, frames)
@@ -72,7 +76,7 @@ def read_scene(file: SceneFile, need_observations: bool = True) -> Scene:
         freeze=local_names(_read_names(file, "freeze"), points.origin),
         free=local_names(_read_names(file, "free"), points.origin),
         priors=read_priors(file, points),
-        sigma=keys.sigma,
+        sigma=sigma,
         options=_read_options(file, keys.solver),
         warnings=tuple(file.warnings),
         skipped=tuple(file.skipped),
