@@ -10,6 +10,7 @@ from posefit.geometry.rotation import (
     normalised,
     product,
     quaternion_at,
+    quaternion_from_matrix,
     store_quaternion,
 )
 from posefit.geometry.vectors import plus, store_vector, times, vector_at
@@ -85,4 +86,24 @@ def _about_centres(about_origin: Floats, centres: Floats) -> Floats:
         store_vector(
             poses[i], 4, plus(vector_at(about_origin[i], 4), 1.0, times(matrix_from_quaternion(q), centre))
         )
+    return poses
+
+
+def pose_rows(rotations: Floats, translations: Floats) -> Floats:
+    """(n, 7), from matrices (n, 3, 3) and translations (n, 3)."""
+    return np.column_stack([[quaternion_from_matrix(each) for each in rotations.tolist()], translations])
+
+
+def nearest_rotations(matrices: Floats) -> Floats:
+    u, _, vt = np.linalg.svd(matrices)
+    u[..., 2] *= np.linalg.det(u @ vt)[:, None]
+    return np.asarray(u @ vt)
+
+
+def mirror_transforms(centres: Floats, normals: Floats, eyes: Floats) -> Floats:
+    """(..., 7): the rotations about their centres that take flat patches to their mirror poses, for these eyes."""
+    sights = (centres - eyes) / np.linalg.norm(centres - eyes, axis=-1, keepdims=True)
+    poses = np.zeros((*sights.shape[:-1], 7))
+    poses[..., 0], poses[..., 1:4] = np.vecdot(normals, sights), np.cross(normals, sights)
+    poses[..., 4:] = centres - transform_points(poses, centres[..., None, :])[..., 0, :]
     return poses

@@ -11,8 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posefit.geometry.rotation import quaternion_from_matrix
-from posefit.geometry.transforms import compose, inverted, rotation_matrices, transform_points
+from posefit.geometry.transforms import (
+    compose,
+    inverted,
+    nearest_rotations,
+    pose_rows,
+    rotation_matrices,
+    transform_points,
+)
 from posefit.inference.thresholds import BAD_VIEW, MOST_BOARD_SCALE, MOST_REJECTED
 from posefit.runtime.arrays import Floats, Ints, Mask
 
@@ -92,7 +98,8 @@ class Stations:
         mount[:3, 3] *= self.distance
         holder[:3, 3] = self.distance * holder[:3, 3] - holder[:3, :3] @ self._centre
         miss = math.exp(np.log(misses[best] + _FINEST_MISS).mean())
-        return InitialGuess(inverted(_as_pose(mount)), _as_pose(holder), symmetry, is_inlier, miss)
+        mount, holder = pose_rows(np.array([mount, holder])[:, :3, :3], np.array([mount, holder])[:, :3, 3])
+        return InitialGuess(inverted(mount), holder, symmetry, is_inlier, miss)
 
     def _solutions(self, robot: Floats, rotations: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """For each row of `weights` and each method: A and Y, as [R | t], and each station's miss."""
@@ -102,9 +109,9 @@ class Stations:
             _by_shah(robot_rotations, rotations, weights),
             self._by_li(robot, rotations, by_offsets, weights),
         )
-        mount, weights = _nearest_rotations(np.concatenate(both)), np.tile(weights, (2, 1))
+        mount, weights = nearest_rotations(np.concatenate(both)), np.tile(weights, (2, 1))
         implied = robot_rotations.mT @ mount[:, None] @ rotations  # (k, n, 3, 3): each station's R_Y
-        holder = _nearest_rotations(np.einsum("kn,knij->kij", weights, implied))
+        holder = nearest_rotations(np.einsum("kn,knij->kij", weights, implied))
 
         # t_A − R_F t_Y = t_F − s R_A t_C, for the robot's part and the camera's apart.
         seen = self._centres @ mount.mT
@@ -146,13 +153,3 @@ def _least_squares(rows: Floats, sides: Floats, weights: Floats) -> Floats:
 
 def _angles_between(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.arccos(((np.tensordot(first, second, ([-2, -1], [-2, -1])) - 1) / 2).clip(-1, 1)))
-
-
-def _nearest_rotations(matrices: Floats) -> Floats:
-    u, _, vt = np.linalg.svd(matrices)
-    u[..., 2] *= np.linalg.det(u @ vt)[:, None]
-    return np.asarray(u @ vt)
-
-
-def _as_pose(matrix: Floats) -> Floats:
-    return np.array([*quaternion_from_matrix(matrix[:, :3].tolist()), *matrix[:, 3]])

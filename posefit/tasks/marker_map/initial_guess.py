@@ -16,11 +16,12 @@ from posefit.adjustment.initial_poses import propose_poses
 from posefit.adjustment.problem import Problem
 from posefit.adjustment.reprojection import linearise
 from posefit.adjustment.views import IDENTITY, State, Views
-from posefit.geometry.rotation import quaternion_from_matrix
 from posefit.geometry.transforms import (
     compose,
+    mirror_transforms,
+    nearest_rotations,
+    pose_rows,
     rotation_matrices,
-    transform_points,
 )
 from posefit.inference.noise import Noise
 from posefit.inference.thresholds import FINEST_NOISE, ROUGH
@@ -43,22 +44,9 @@ class OwnPoses(NamedTuple):
     weights: Floats  # (V,): small for a small marker, or for corners that no square explains
 
 
-def mirror_transforms(centres: Floats, normals: Floats, eyes: Floats) -> Floats:
-    """(..., 7): the rotations about their centres that take flat patches to their mirror poses, for these eyes."""
-    sights = (centres - eyes) / np.linalg.norm(centres - eyes, axis=-1, keepdims=True)
-    poses = np.zeros((*sights.shape[:-1], 7))
-    poses[..., 0], poses[..., 1:4] = np.vecdot(normals, sights), np.cross(normals, sights)
-    poses[..., 4:] = centres - transform_points(poses, centres[..., None, :])[..., 0, :]
-    return poses
-
-
 def normals_of(markers: Floats) -> Floats:
     """Of markers with these poses (n, 7)."""
     return rotation_matrices(markers)[..., 0]
-
-
-def _pose_rows(rotations: Floats, translations: Floats) -> Floats:
-    return np.column_stack([[quaternion_from_matrix(each) for each in rotations.tolist()], translations])
 
 
 def apparent_sides(views: Views) -> Floats:
@@ -130,7 +118,7 @@ def initial_map(views: Views, own: OwnPoses, root: int) -> tuple[Floats, Floats]
         )
     offsets = np.vecdot(cameras[views.frame].mT, own.cam_from_marker[nearer][:, None, 4:])
     eyes, centres = _positions(views, offsets, own.weights / (1 + misses[nearer]), root, shape)
-    return _pose_rows(cameras, -np.vecdot(cameras, eyes[:, None])), _pose_rows(markers, centres)
+    return pose_rows(cameras, -np.vecdot(cameras, eyes[:, None])), pose_rows(markers, centres)
 
 
 def _strongest(weights: Floats) -> Ints:
@@ -162,17 +150,11 @@ def _averaged(
     anchor, span = np.zeros((len(reduced), 3)), slice(3 * root, 3 * root + 3)
     anchor[span] = table[:, root].sum() * np.eye(3)
     reduced[span, span] += anchor[span]
-    marker_from_world = _nearest_rotations(np.linalg.solve(reduced, anchor).reshape(-1, 3, 3))
+    marker_from_world = nearest_rotations(np.linalg.solve(reduced, anchor).reshape(-1, 3, 3))
     marker_from_world = marker_from_world @ marker_from_world[root].T
-    return _nearest_rotations(
+    return nearest_rotations(
         (flat @ marker_from_world.reshape(-1, 3)).reshape(-1, 3, 3)
     ), marker_from_world.mT
-
-
-def _nearest_rotations(matrices: Floats) -> Floats:
-    u, _, vt = np.linalg.svd(matrices)
-    u[..., 2] *= np.linalg.det(u @ vt)[:, None]
-    return np.asarray(u @ vt)
 
 
 def _positions(

@@ -20,16 +20,12 @@ from posefit.adjustment.problem import Problem
 from posefit.adjustment.reprojection import linearise
 from posefit.adjustment.views import IDENTITY, State, Views
 from posefit.adjustment.world_points import world_points
-from posefit.geometry.transforms import (
-    about_centres,
-    compose,
-    inverted,
-)
+from posefit.geometry.transforms import about_centres, compose, inverted, mirror_transforms
 from posefit.inference.criteria import stated_margin
 from posefit.runtime.arrays import Floats, Ints, Mask
 from posefit.solver.options import Options
 from posefit.tasks.marker_map.graph import by_frame_and_marker, cuts
-from posefit.tasks.marker_map.initial_guess import apparent_sides, mirror_transforms, normals_of
+from posefit.tasks.marker_map.initial_guess import apparent_sides, normals_of
 
 _SAME_POSE = math.cos(math.radians(5.0) / 2)
 _LIKENESS = 0.5  # of its side: a flip that moves a marker's corners further is no mirror pose

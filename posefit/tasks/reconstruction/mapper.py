@@ -27,6 +27,7 @@ from posefit.runtime.arrays import Floats, Ints
 from posefit.solver.options import Options
 from posefit.tasks.bundle.builder import BundleBuilder, in_world, positions_of
 from posefit.tasks.reconstruction.chaining import chained_poses
+from posefit.tasks.reconstruction.mirror import may_be_mirrored
 
 CLOSE = 1e-4
 """The tolerance of an adjustment on which a choice rests."""
@@ -147,7 +148,8 @@ class Mapper:
                 points, pixels, camera, free=["f"] * is_new_lens, max_error=self.max_error, seed=seed
             )
             pose, camera = fit.pose, fit.camera
-            if fit.verdict in ("ambiguous", "undetermined") or inliers(pose) < needed:
+            is_sure = fit.verdict not in ("ambiguous", "undetermined") and inliers(pose) >= needed
+            if not is_sure or may_be_mirrored(points, pixels, camera, pose, self.max_error):
                 self._seen_when_refused[photo] = len(points)
                 return False
         self._set_pose(photo, pose)

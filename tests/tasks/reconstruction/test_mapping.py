@@ -9,7 +9,11 @@ from posefit import Camera, InputError, Pose
 from posefit.examples.street import CAMERA, arc, walk
 from posefit.formats.photo import GpsFix, PhotoInfo
 from posefit.geometry.similarity import Similarity
+from posefit.geometry.transforms import compose
 from posefit.scene.geodesy import Origin
+from posefit.tasks.reconstruction import pipeline
+from posefit.tasks.reconstruction.contradictions import contradicted_pairs
+from posefit.tasks.reconstruction.mirror import may_be_mirrored
 from posefit.tasks.reconstruction.tracks import build_tracks
 
 SIZE = CAMERA.size
@@ -119,6 +123,32 @@ def test_a_street_that_repeats_itself_is_right_or_not_good(reconstruct_cloud, rn
     points, poses = np.vstack([block + np.array([x, 0, 0]) for x in (-14, 0, 14)]), walk(11, step=2.0)
     result = reconstruct_cloud(CAMERA, poses, points, looks)
     assert result.verdict == "ambiguous" or np.abs(position_errors(result, poses)[0]).max() < 0.1
+
+
+def test_a_fold_between_parts_that_match_weakly_is_contradicted(reconstruct_cloud, monkeypatch):
+    calls = []
+    monkeypatch.setattr(pipeline, "contradicted_pairs", lambda *arguments: calls.append(arguments) or ())
+    reconstruct_cloud(CAMERA, arc(6), camera=CAMERA)
+    photos, graph, mapper = calls[-1]
+    pairs = zip(graph.pairs, graph.two_views, strict=True)
+    graph = graph.keeping(
+        [each._replace(matches=each.matches[: 20 if a < 3 <= b else None]) for (a, b), each in pairs]
+    )
+    assert not any(contradicted_pairs(photos, graph, mapper))
+    mapper.state.frames[3:] = compose(Pose.from_opencv([0.5, 0, 0], [0, 0, 0]).seven, mapper.state.frames[3:])
+    assert [each.verdict for each in contradicted_pairs(photos, graph, mapper)] == ["ambiguous"]
+
+
+@pytest.mark.parametrize(
+    ("width", "relief", "is_doubted"), [(0.2, 0.1, True), (0.4, 0, True), (0.4, 0.4, False), (2, 0, False)]
+)
+def test_a_small_patch_cannot_register_a_photo(rng, width, relief, is_doubted):
+    pose, points = (
+        Pose.from_opencv([0.3, 0, 0], [0, 0, 4]),
+        rng.uniform(-1, 1, (25, 3)) * [width, width, relief],
+    )
+    pixels = CAMERA.project(pose.apply(points)) + rng.normal(0, 0.5, (25, 2))
+    assert may_be_mirrored(points, pixels, CAMERA, pose, 4.0) == is_doubted
 
 
 @pytest.mark.parametrize(("sigma", "is_used"), [(0.2, True), (math.nan, False)])
