@@ -3,33 +3,21 @@
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from posefit.cli.flags import (
-    AsJson,
-    Free,
-    Freeze,
-    NoReport,
-    Out,
-    Topic,
-    Verbose,
-    names_in,
-    with_flags,
-    with_solver_flags,
-)
+from posefit.cli.flags import FitFlags, Free, Freeze, Topic, names_in, with_fit_flags
 from posefit.cli.rig_flags import Cameras, Lenses, Offsets, Origin, read_rig_flags
 from posefit.cli.terminal import progress_bar
 from posefit.errors import InputError, positive_number
-from posefit.solver.options import Options
 
 if TYPE_CHECKING:
     from posefit.scene.result import Result
     from posefit.scene.scene import Scene
 
 
-@with_solver_flags
+@with_fit_flags
 def calibrate(
     images: Annotated[
         list[Path] | None,
@@ -81,11 +69,8 @@ def calibrate(
     origin: Origin = None,
     freeze: Freeze = None,
     free: Free = None,
-    out: Out = None,
-    as_json: AsJson = False,
-    no_report: NoReport = False,
-    verbose: Verbose = False,
-    **solver: Any,
+    *,
+    flags: FitFlags,
 ) -> None:
     """Calibrate a camera or a rig from photos of a board, and say how far the result can be trusted.
 
@@ -105,7 +90,7 @@ def calibrate(
     from posefit.tasks.calibration.api import unknown_camera
 
     stated = None if board is None else parse_board(board)
-    options, choices = with_flags(Options(), solver), models_of(to)
+    options, choices = flags.options(), models_of(to)
     unknown_camera((2, 2), model)  # a mistyped model is refused before the long search for boards
     rig = read_rig_flags(camera, lens, offset, origin)
     if live is not None:
@@ -116,7 +101,7 @@ def calibrate(
                 "--live", "takes one camera's frames. Leave out the images, --camera and --topic."
             )
         goal = None if goal is None else positive_number("--goal", goal)
-        images = gather_frames(live, stated, model, goal, out, no_window)
+        images = gather_frames(live, stated, model, goal, flags.out, no_window)
     elif goal is not None or no_window:
         raise InputError(
             "--no-window" if no_window else "--goal", "needs --live. Add that, or leave this out."
@@ -124,11 +109,11 @@ def calibrate(
     corners = images[0] if images and len(images) == 1 and images[0].suffix.lower() == ".vnl" else None
     files = {} if corners else _files_by_camera(with_topic(images or [], topic), rig.patterns)
     inputs = chain([corners] if corners else [], *files.values(), *map(files_behind, rig.lens_files.values()))
-    with OutputFolder(out, FIT, chain(inputs, stated.files if stated else ())) as output:
+    with OutputFolder(flags.out, FIT, chain(inputs, stated.files if stated else ())) as output:
         export = file_name_of(to, len(rig.patterns))
         # Of a subfolder, any one name will do until the others are known.
         output.reserve([FILE_NAME, CAMERA_FILE, export if "." in export else f"{export}/0"])
-        output.reserve([] if no_report else [*PICTURES, "backdrops/0.jpg"])
+        output.reserve([] if flags.no_report else [*PICTURES, "backdrops/0.jpg"])
         if not corners:
             with progress_bar("Finding the board") as show:
                 target, found, remarks = find_board(
@@ -152,18 +137,11 @@ def calibrate(
         scene = replace(scene, warnings=(*remarks, *scene.warnings, *rig.warnings))
         if corners:
             scene = replace(scene, ends_are_known=False)  # another program read them
-        if not no_report:
+        if not flags.no_report:
             scene = replace(scene, frames=scenes.with_backdrops(scene.frames, found.views, output.scratch))
         scene = replace(scene, options=options, freeze=tuple(names_in(freeze)), free=tuple(names_in(free)))
-        output.reserve(expected_files(scene, no_report))
-        write_and_exit(
-            _fit(scene, origin),
-            output,
-            as_json=as_json,
-            no_report=no_report,
-            verbose=verbose,
-            camera_format=to,
-        )
+        output.reserve(expected_files(scene, flags.no_report))
+        write_and_exit(_fit(scene, origin), output, flags, camera_format=to)
 
 
 def _files_by_camera(images: list[Path], patterns: dict[str, str]) -> dict[str, list[Path]]:

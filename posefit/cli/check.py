@@ -4,21 +4,20 @@ import re
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from posefit.cli.flags import AsJson, NoReport, Out, Verbose, by_name, with_flags, with_solver_flags
+from posefit.cli.flags import FitFlags, by_name, with_fit_flags
 from posefit.cli.rig_flags import Offsets, read_offsets
 from posefit.cli.terminal import progress_bar
 from posefit.errors import InputError, positive_number
-from posefit.solver.options import Options
 
 if TYPE_CHECKING:
     from posefit.geometry.rig import Rig
 
 
-@with_solver_flags
+@with_fit_flags
 def check(
     images: Annotated[
         list[str],
@@ -46,11 +45,8 @@ def check(
         ),
     ] = None,
     offset: Offsets = None,
-    out: Out = None,
-    as_json: AsJson = False,
-    no_report: NoReport = False,
-    verbose: Verbose = False,
-    **solver: Any,
+    *,
+    flags: FitFlags,
 ) -> None:
     """Test a stored calibration against a few new photos, and say what has changed and by how many pixels.
 
@@ -69,7 +65,7 @@ def check(
     from posefit.tasks.check.pipeline import check_scene
 
     stated, stored = None if board is None else parse_board(board), stored_rig(camera)
-    options, offsets = with_flags(Options(), solver), read_offsets(offset, stored.names)
+    options, offsets = flags.options(), read_offsets(offset, stored.names)
     tolerance = None if tolerance is None else positive_number("--tolerance", tolerance)
     named = [each for each in images if "=" in each and stored.names[1:] and not Path(each).exists()]
     patterns = for_each_camera(by_name("IMAGES", named, "left='l*.jpg'"), stored) if named else {}
@@ -79,8 +75,8 @@ def check(
     inputs = chain(
         filter(None, [corners]), *files.values(), files_behind(camera), stated.files if stated else ()
     )
-    with OutputFolder(out, FIT, inputs) as output:
-        output.reserve([FILE_NAME, *([] if no_report else [*PICTURES, "backdrops/0.jpg"])])
+    with OutputFolder(flags.out, FIT, inputs) as output:
+        output.reserve([FILE_NAME, *([] if flags.no_report else [*PICTURES, "backdrops/0.jpg"])])
         if not corners:
             with progress_bar("Finding the board") as show:
                 target, found, warnings = find_board(files, stated, offsets, "auto" in (offset or []), show)
@@ -95,10 +91,10 @@ def check(
             raise InputError(
                 str(corners), "needs --board, and for a rig each camera's images, as left='l*.jpg'."
             )
-        if not no_report:
+        if not flags.no_report:
             scene = replace(scene, frames=with_backdrops(scene.frames, found.views, output.scratch))
         result = check_scene(replace(scene, options=options), stored, tolerance)
-        write_and_exit(result, output, as_json=as_json, no_report=no_report, verbose=verbose)
+        write_and_exit(result, output, flags)
 
 
 def _files_by_camera(plain: list[Path], patterns: dict[str, str], stored: "Rig") -> dict[str, list[Path]]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
+from posefit.cli.flags import FitFlags
 from posefit.cli.summary import summary
 from posefit.cli.terminal import printable
 from posefit.formats.output import OutputFolder
@@ -42,10 +43,8 @@ def expected_files(scene: Scene, no_report: bool, source: "BundleFile | None" = 
 def write_and_exit(
     result: Result,
     output: OutputFolder,
+    flags: FitFlags,
     *,
-    as_json: bool,
-    no_report: bool,
-    verbose: bool = False,
     camera_format: str = "posefit",
     source: "BundleFile | None" = None,
     bundle_format: str | None = None,
@@ -70,12 +69,12 @@ def write_and_exit(
                 written.append(_write_cameras(result, path, name))
     with output.attempt("The copies of the photos"):
         save_backdrops(result.scene, output.draft)
-    if not no_report:
+    if not flags.no_report:
         written += write_pictures(result, output)
-    text = None if as_json else ""
-    if not as_json:
+    text = None if flags.as_json else ""
+    if not flags.as_json:
         with output.attempt("The summary"):
-            text = summary(result, verbose)
+            text = summary(result, flags.verbose)
     publish_and_exit(output, written, result.verdict, text)
 
 

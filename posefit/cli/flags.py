@@ -1,16 +1,20 @@
 """The flags that every fitting command shares."""
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import wraps
+from inspect import Parameter, Signature, signature
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Self, get_args
 
 import typer
 
 from posefit.documented import explanation_of
 from posefit.errors import InputError, finite_number
 from posefit.solver.options import CHOICES, OPTION_NAMES, Options, SolverOptions
+
+Command = Callable[..., None]
 
 _NAMES_HELP = "Parameters or groups to {}, with commas between them."
 
@@ -25,7 +29,6 @@ Out = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Where to write. By default, a new numbered folder in posefit-out."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print result.json in place of the summary.")]
 Topic = Annotated[
     str | None, typer.Option(metavar="NAME", help="The images' topic, in a ROS bag that has several.")
 ]
@@ -62,34 +65,66 @@ def numbers_by_name(flag: str, entries: list[str] | None, example: str) -> dict[
     return {name: finite_number(f"{flag} {name}", text) for name, text in texts.items()}
 
 
-def with_solver_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a flag for each solver option. Those that were typed arrive as its `**solver`."""
+@dataclass(frozen=True)
+class FitFlags:
+    """Those of every fitting command. One that is marked `with_fit_flags` gets them as its `flags`."""
 
-    @wraps(command)
-    def flagged(**arguments: Any) -> None:
-        if (arguments["restarts"] or "").isdecimal():
-            arguments["restarts"] = int(arguments["restarts"])
-        untyped = [name for name in OPTION_NAMES if arguments[name] is None]
-        command(**{name: value for name, value in arguments.items() if name not in untyped})
+    solver: Mapping[str, Any]  # the options that were typed
+    out: Out = None
+    as_json: Annotated[bool, typer.Option("--json", help="Print result.json in place of the summary.")] = (
+        False
+    )
+    no_report: NoReport = False
+    verbose: Verbose = False
 
-    *own, _ = inspect.signature(command).parameters.values()
-    vars(flagged)["__signature__"] = inspect.Signature([*own, *map(_solver_flag, OPTION_NAMES)])
-    return flagged
+    @classmethod
+    def of(cls, **flags: Any) -> Self:
+        solver = {name: value for name in OPTION_NAMES if (value := flags.pop(name)) is not None}
+        if solver.get("restarts", "").isdecimal():
+            solver["restarts"] = int(solver["restarts"])
+        return cls(solver, **flags)
+
+    def options(self, given: Options | None = None) -> Options:
+        """The `given` options, or the defaults, as the flags change them. An error names the flag."""
+        try:
+            return (given or Options()).updated(self.solver)
+        except InputError as error:
+            place = f"--{error.place.replace('_', '-')}" if error.place in self.solver else error.place
+            raise InputError(place, error.problem) from None
 
 
-def with_flags(options: Options, solver: dict[str, Any]) -> Options:
-    """`options` as the flags change them. An error names the flag."""
-    try:
-        return options.updated(solver)
-    except InputError as error:
-        place = f"--{error.place.replace('_', '-')}" if error.place in solver else error.place
-        raise InputError(place, error.problem) from None
+def gathered_as(
+    name: str, flags: Sequence[Parameter], gather: Callable[..., object]
+) -> Callable[[Command], Command]:
+    """A decorator that puts `flags` in the place of a command's parameter `name`, which gets `gather` of them."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def flagged(**arguments: Any) -> None:
+            gathered = gather(**{flag.name: arguments.pop(flag.name) for flag in flags})
+            command(**arguments, **{name: gathered})
+
+        own = signature(command).parameters.values()
+        every = chain.from_iterable(flags if each.name == name else [each] for each in own)
+        vars(flagged)["__signature__"] = Signature([each.replace(kind=each.KEYWORD_ONLY) for each in every])
+        return flagged
+
+    return decorate
 
 
-def _solver_flag(name: str) -> inspect.Parameter:
-    declared = SolverOptions.__annotations__[name]
-    kind, metavar = _SOLVER_FLAGS.get(get_args(declared)[0], (str, "NAME" if name in CHOICES else "N"))
+def flag_for(name: str, declared: Any, kind: Any, metavar: str | None, panel: str) -> Parameter:
+    """The flag for a Python keyword, with the help of its `declared` type. It is None unless it is typed."""
     purpose = explanation_of(declared).replace('"', "")
-    option = typer.Option(metavar=metavar, help=purpose, rich_help_panel="Solver")
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    option = typer.Option(metavar=metavar, help=purpose, rich_help_panel=panel)
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option])
+
+
+def _solver_flags() -> Iterator[Parameter]:
+    for name, declared in SolverOptions.__annotations__.items():
+        kind, metavar = _SOLVER_FLAGS.get(get_args(declared)[0], (str, "NAME" if name in CHOICES else "N"))
+        yield flag_for(name, declared, kind, metavar, "Solver")
+
+
+with_fit_flags = gathered_as(
+    "flags", [*list(signature(FitFlags).parameters.values())[1:], *_solver_flags()], FitFlags.of
+)

@@ -2,25 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from posefit.cli.flags import (
-    AsJson,
-    Free,
-    Freeze,
-    NoReport,
-    Out,
-    Verbose,
-    names_in,
-    with_flags,
-    with_solver_flags,
-)
+from posefit.cli.flags import FitFlags, Free, Freeze, names_in, with_fit_flags
 from posefit.cli.rig_flags import lens_of_size
 from posefit.cli.terminal import progress_bar
 from posefit.errors import InputError
-from posefit.solver.options import Options
 
 if TYPE_CHECKING:
     from posefit.formats.robot_poses import PoseTable
@@ -30,7 +19,7 @@ if TYPE_CHECKING:
 _FORMAT_HELP = "What is known of the poses, such as kuka, or mm,intrinsic-zyx,deg. The data decide the rest."
 
 
-@with_solver_flags
+@with_fit_flags
 def handeye(
     images: Annotated[
         list[Path], typer.Argument(metavar="IMAGES...", help="A photo for each station, or their folder.")
@@ -53,11 +42,8 @@ def handeye(
     ] = "auto",
     freeze: Freeze = None,
     free: Free = None,
-    out: Out = None,
-    as_json: AsJson = False,
-    no_report: NoReport = False,
-    verbose: Verbose = False,
-    **solver: Any,
+    *,
+    flags: FitFlags,
 ) -> None:
     """Find where a camera is on a robot's flange, or beside the robot, from photos of a board.
 
@@ -80,7 +66,7 @@ def handeye(
 
     target, options, stated = (
         parse_board(board),
-        with_flags(Options(), solver),
+        flags.options(),
         parse_robot_format(robot_format),
     )
     if not target.has_unit:
@@ -98,7 +84,7 @@ def handeye(
     lens, warnings = read_camera_and_warnings(camera) if camera else (None, [])
     unknown_camera((2, 2), model)  # a mistyped model is refused before the long search for boards
     inputs = [*files, *target.files, *pose_files(robot), *(files_behind(camera) if camera else [])]
-    with OutputFolder(out, FIT, inputs) as output:
+    with OutputFolder(flags.out, FIT, inputs) as output:
         with progress_bar("Finding the board") as show:
             found = scenes.Found.of(detect_all(files, target, most_frames=None, progress=show))
         entry = (
@@ -107,15 +93,15 @@ def handeye(
             else unknown_camera(found.sizes[0], model)
         )
         scene = scenes.scene_of(found, target, [entry])
-        if not no_report:
+        if not flags.no_report:
             scene = replace(scene, frames=scenes.with_backdrops(scene.frames, found.views, output.scratch))
         scene = replace(scene, options=options, freeze=tuple(names_in(freeze)), free=tuple(names_in(free)))
         scene = replace(scene, warnings=(*scene.warnings, *warnings))
         places = [files.index(view.path) for view in found.views]
         scene, readings = _paired(scene, files, places, robot, table, readings)
-        output.reserve(expected_files(scene, no_report))
+        output.reserve(expected_files(scene, flags.no_report))
         result = with_true_centres(lambda scene: fit_hand_eye(scene, readings, tried), scene)
-        write_and_exit(result, output, as_json=as_json, no_report=no_report, verbose=verbose)
+        write_and_exit(result, output, flags)
 
 
 def _paired(

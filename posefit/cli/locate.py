@@ -1,15 +1,15 @@
 """`posefit locate`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from posefit.cli.flags import AsJson, NoReport, Out, Verbose, with_flags, with_solver_flags
+from posefit.cli.flags import FitFlags, with_fit_flags
 from posefit.cli.terminal import progress_bar
 
 
-@with_solver_flags
+@with_fit_flags
 def locate(
     images: Annotated[list[Path], typer.Argument(metavar="PHOTOS", help="Photos, or their folder.")],
     model: Annotated[Path, typer.Option(metavar="DIR", help="The folder that posefit reconstruct wrote.")],
@@ -17,11 +17,8 @@ def locate(
         Path | None,
         typer.Option(metavar="FILE", help="A calibration. By default the model's, or else it is fitted."),
     ] = None,
-    out: Out = None,
-    as_json: AsJson = False,
-    no_report: NoReport = False,
-    verbose: Verbose = False,
-    **solver: Any,
+    *,
+    flags: FitFlags,
 ) -> None:
     """Find where photos were taken, in a model from posefit reconstruct.
 
@@ -32,15 +29,14 @@ def locate(
     from posefit.formats.bundle_files.reconstruction import load_reconstruction
     from posefit.formats.output import FIT, OutputFolder
     from posefit.formats.result_file import FILE_NAME
-    from posefit.solver.options import Options
     from posefit.tasks.reconstruction.api import as_camera
     from posefit.tasks.reconstruction.locating import locate_photos
     from posefit.tasks.reconstruction.photos import list_photos
 
-    files, options, saved = files_of(images), with_flags(Options(), solver), load_reconstruction(model)
+    files, options, saved = files_of(images), flags.options(), load_reconstruction(model)
     of_model = [model if model.is_file() else model / FILE_NAME, model.parent / FILE_NAME]
-    with OutputFolder(out, FIT, [*files, *of_model, *filter(None, [camera])]) as output:
-        output.reserve([FILE_NAME, *(() if no_report else PICTURES)])
+    with OutputFolder(flags.out, FIT, [*files, *of_model, *filter(None, [camera])]) as output:
+        output.reserve([FILE_NAME, *(() if flags.no_report else PICTURES)])
         photos = list_photos(files, output.scratch, progress_bar)
         result = locate_photos(photos, saved, as_camera(camera), options, progress_bar)
-        write_and_exit(result, output, as_json=as_json, no_report=no_report, verbose=verbose)
+        write_and_exit(result, output, flags)

@@ -2,30 +2,26 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from posefit.cli.camera_flags import read_size
 from posefit.cli.flags import (
-    AsJson,
+    FitFlags,
     Free,
     Freeze,
-    NoReport,
-    Out,
-    Verbose,
+    Sigma,
     names_in,
-    with_flags,
-    with_solver_flags,
+    with_fit_flags,
 )
 from posefit.cli.terminal import progress_bar
 from posefit.errors import InputError
-from posefit.solver.options import Options
 
 _FLAGS = ("board", "camera", "origin", "layout", "model", "sigma")
 
 
-@with_solver_flags
+@with_fit_flags
 def map_(
     images: Annotated[
         list[Path],
@@ -54,16 +50,11 @@ def map_(
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="The images' size, for a table without a camera.")
     ] = None,
-    sigma: Annotated[
-        float | None, typer.Option(metavar="PX", help="The pixel noise, if it is known.")
-    ] = None,
+    sigma: Sigma = None,
     freeze: Freeze = None,
     free: Free = None,
-    out: Out = None,
-    as_json: AsJson = False,
-    no_report: NoReport = False,
-    verbose: Verbose = False,
-    **solver: Any,
+    *,
+    flags: FitFlags,
 ) -> None:
     """Find where markers are, from photos or a video, and write a map that posefit track can follow.
 
@@ -79,7 +70,7 @@ def map_(
     from posefit.tasks.marker_map.api import read_sightings
     from posefit.tasks.marker_map.pipeline import fit_map
 
-    options, files = asdict(with_flags(Options(), solver)), files_of(images)
+    options, files = asdict(flags.options()), files_of(images)
     options |= {"origin": origin, "distances": distances, "layout": layout, "model": model, "sigma": sigma}
     options |= {"freeze": names_in(freeze), "free": names_in(free)}
     if camera and size:
@@ -90,17 +81,17 @@ def map_(
         )
     lens, warnings = read_camera_and_warnings(camera) if camera else (size and read_size(size), [])
     inputs = [*files, *filter(None, [distances, layout]), *(files_behind(camera) if camera else [])]
-    with OutputFolder(out, FIT, inputs) as output:
-        output.reserve([FILE_NAME, MAP_FILE, *([] if no_report else PICTURES)])
+    with OutputFolder(flags.out, FIT, inputs) as output:
+        output.reserve([FILE_NAME, MAP_FILE, *([] if flags.no_report else PICTURES)])
         try:
             with progress_bar("Finding markers") as show:
-                backdrops = None if no_report else output.scratch
+                backdrops = None if flags.no_report else output.scratch
                 sightings = read_sightings(files, board, lens, show, backdrops, **options)
             scene = replace(sightings.scene, warnings=tuple(warnings))
-            output.reserve(expected_files(scene, no_report))
+            output.reserve(expected_files(scene, flags.no_report))
             result = fit_map(replace(sightings, scene=scene))
         except InputError as error:
             raise InputError(
                 f"--{error.place}" if error.place in _FLAGS else error.place, error.problem
             ) from None
-        write_and_exit(result, output, as_json=as_json, no_report=no_report, verbose=verbose)
+        write_and_exit(result, output, flags)

@@ -7,32 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
-from posefit.cli.flags import (
-    AsJson,
-    Free,
-    Freeze,
-    NoReport,
-    Out,
-    Verbose,
-    names_in,
-    with_flags,
-    with_solver_flags,
-)
-from posefit.cli.survey_flags import (
-    Check,
-    Control,
-    ControlSigma,
-    Distances,
-    Positions,
-    PositionSigma,
-    survey_of,
-)
+from posefit.cli.flags import FitFlags, Free, Freeze, names_in, with_fit_flags
+from posefit.cli.survey_flags import with_survey_flags
 from posefit.cli.terminal import progress_bar
 
 IMAGES_FOLDER = "images"
 
 
-@with_solver_flags
+@with_fit_flags
+@with_survey_flags
 def reconstruct(
     images: Annotated[
         list[Path],
@@ -42,22 +25,14 @@ def reconstruct(
         Path | None,
         typer.Option(metavar="FILE", help="A calibration, which is held. By default it is fitted."),
     ] = None,
-    control: Control = None,
-    positions: Positions = None,
-    distances: Distances = None,
-    check: Check = None,
-    control_sigma: ControlSigma = None,
-    position_sigma: PositionSigma = None,
+    *,
+    survey: dict[str, Any],
     gps: Annotated[
         bool, typer.Option(help="Without a survey, place the model by GPS in EXIF.", rich_help_panel="Survey")
     ] = True,
     freeze: Freeze = None,
     free: Free = None,
-    out: Out = None,
-    as_json: AsJson = False,
-    no_report: NoReport = False,
-    verbose: Verbose = False,
-    **solver: Any,
+    flags: FitFlags,
 ) -> None:
     """Find cameras and points from photos alone, and write them as a COLMAP model and for nerfstudio.
 
@@ -68,31 +43,21 @@ def reconstruct(
     from posefit.formats.bundle_files import bundle_names, reconstruction
     from posefit.formats.output import FIT, OutputFolder
     from posefit.formats.result_file import FILE_NAME
-    from posefit.solver.options import Options
     from posefit.tasks.reconstruction.api import as_camera
     from posefit.tasks.reconstruction.photos import list_photos
     from posefit.tasks.reconstruction.pipeline import Settings, reconstruct_photos
 
-    survey = survey_of(
-        check,
-        control=control,
-        positions=positions,
-        distances=distances,
-        control_sigma=control_sigma,
-        position_sigma=position_sigma,
-    )
-    frozen, freed, options = tuple(names_in(freeze)), tuple(names_in(free)), with_flags(Options(), solver)
+    frozen, freed, options = tuple(names_in(freeze)), tuple(names_in(free)), flags.options()
     settings, files = Settings(as_camera(camera), frozen, freed, options, survey, gps), files_of(images)
-    with OutputFolder(out, FIT, [*files, *filter(None, (camera, control, positions, distances))]) as output:
+    inputs = [*files, *(each for each in (camera, *survey.values()) if isinstance(each, Path))]
+    with OutputFolder(flags.out, FIT, inputs) as output:
         output.reserve([FILE_NAME, *reconstruction.FILE_NAMES, *bundle_names(None, "nerfstudio")])
-        output.reserve([*(() if no_report else PICTURES), *(() if camera else [CAMERA_FILE])])
+        output.reserve([*(() if flags.no_report else PICTURES), *(() if camera else [CAMERA_FILE])])
         photos = list_photos(files, output.draft / IMAGES_FOLDER, progress_bar)
         output.reserve(
             path.relative_to(output.draft).as_posix() for path in output.draft.rglob("*.*") if path.is_file()
         )
-        if not no_report:  # Matplotlib loads while this thread waits for the features
+        if not flags.no_report:  # Matplotlib loads while this thread waits for the features
             ThreadPoolExecutor(1).submit(import_module, "posefit.viewer.outputs")
         result = reconstruct_photos(photos, settings, progress_bar)
-        write_and_exit(
-            result, output, as_json=as_json, no_report=no_report, verbose=verbose, bundle_format="nerfstudio"
-        )
+        write_and_exit(result, output, flags, bundle_format="nerfstudio")

@@ -2,39 +2,32 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from posefit.cli.flags import (
-    AsJson,
+    FitFlags,
     Free,
     Freeze,
     InitialPose,
-    NoReport,
-    Out,
     Sigma,
-    Verbose,
     names_in,
     numbers_by_name,
-    with_flags,
-    with_solver_flags,
+    with_fit_flags,
 )
 from posefit.errors import positive_number
 
 
-@with_solver_flags
+@with_fit_flags
 def run(
     scene_path: Annotated[Path, typer.Argument(metavar="SCENE", help="A scene file.")],
     pose: InitialPose = None,
     sigma: Sigma = None,
     freeze: Freeze = None,
     free: Free = None,
-    out: Out = None,
-    as_json: AsJson = False,
-    no_report: NoReport = False,
-    verbose: Verbose = False,
-    **solver: Any,
+    *,
+    flags: FitFlags,
 ) -> None:
     """Fit a scene, print a summary, and write the result with its pictures.
 
@@ -51,9 +44,9 @@ def run(
     scene = read_scene(file, sigma=None if sigma is None else positive_number("--sigma", sigma))
     if start:
         scene = with_initial_pose(scene, start, "--pose")
-    scene = replace(scene, options=with_flags(scene.options, solver))
-    frozen, freed = (local_names(names_in(flags), scene.origin) for flags in (freeze, free))
+    scene = replace(scene, options=flags.options(scene.options))
+    frozen, freed = (local_names(names_in(each), scene.origin) for each in (freeze, free))
     scene = replace(scene, freeze=(*scene.freeze, *frozen), free=(*scene.free, *freed))
-    with OutputFolder(out, FIT, file.inputs) as output, interpreted_if_small(scene):
-        output.reserve(expected_files(scene, no_report))
-        write_and_exit(solve(scene), output, as_json=as_json, no_report=no_report, verbose=verbose)
+    with OutputFolder(flags.out, FIT, file.inputs) as output, interpreted_if_small(scene):
+        output.reserve(expected_files(scene, flags.no_report))
+        write_and_exit(solve(scene), output, flags)

@@ -4,25 +4,23 @@ import sys
 from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from posefit.cli.flags import (
-    AsJson,
+    FitFlags,
     Freeze,
-    NoReport,
-    Out,
+    InitialPose,
+    Sigma,
     Topic,
-    Verbose,
     by_name,
     names_in,
-    with_flags,
-    with_solver_flags,
+    numbers_by_name,
+    with_fit_flags,
 )
 from posefit.cli.terminal import paragraph, progress_bar
 from posefit.errors import InputError, finite_number
-from posefit.solver.options import Options
 
 _VIDEO = "overlay.mp4"
 _FLAGS = {"mount": "--mount", "on_floor": "--on-floor"}
@@ -32,7 +30,7 @@ _ROTATED_NOTE = (
 )
 
 
-@with_solver_flags
+@with_fit_flags
 def track(
     images: Annotated[
         list[Path],
@@ -48,17 +46,12 @@ def track(
         str, typer.Option("--board", metavar="BOARD", help="A board, a marker or a map: aruco:7:50mm:4x4_50.")
     ],
     topic: Topic = None,
-    pose: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="An initial guess, or values to freeze: z=0.4,pitch=15."),
-    ] = None,
+    pose: InitialPose = None,
     freeze: Freeze = None,
     prior: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE:SIGMA", help="What is roughly known: z=0.4:0.01.")
     ] = None,
-    sigma: Annotated[
-        float | None, typer.Option(metavar="PX", help="The pixel noise, if it is known.")
-    ] = None,
+    sigma: Sigma = None,
     mount: Annotated[
         list[str] | None,
         typer.Option(
@@ -70,11 +63,8 @@ def track(
         bool, typer.Option("--on-floor", help="Hold the robot's z, roll and pitch at 0.")
     ] = False,
     video: Annotated[bool, typer.Option("--video", help="Also write overlay.mp4.")] = False,
-    out: Out = None,
-    as_json: AsJson = False,
-    no_report: NoReport = False,
-    verbose: Verbose = False,
-    **solver: Any,
+    *,
+    flags: FitFlags,
 ) -> None:
     """Fit a pose to each frame of a video or a folder, with its verdict and uncertainty.
 
@@ -90,25 +80,26 @@ def track(
     from posefit.tasks.tracking.files import TABLE, TRAJECTORY, files_by_camera, in_sensor_layout, track_files
     from posefit.tasks.tracking.tracker import Tracker
 
-    start = {name: finite_number(f"--pose {name}", text) for name, text in _pairs("--pose", pose, "z=0.4")}
-    priors = {name: _prior(name, text) for name, text in _pairs("--prior", prior, "z=0.4:0.01")}
-    options, (rig, warnings) = asdict(with_flags(Options(), solver)), read_rig_and_warnings(camera)
+    start, on_robot = numbers_by_name("--pose", pose, "z=0.4"), numbers_by_name("--mount", mount, "z=0.5")
+    priors = {
+        name: _prior(name, text) for name, text in by_name("--prior", names_in(prior), "z=0.4:0.01").items()
+    }
+    options, (rig, warnings) = asdict(flags.options()), read_rig_and_warnings(camera)
     files = files_by_camera(with_topic(images, topic), rig.names)
     if len(files) == 1 and (lens := in_sensor_layout(rig.cameras[0], files[0][0])) is not rig.cameras[0]:
         print(paragraph(_ROTATED_NOTE), file=sys.stderr)
         rig = replace(rig, cameras=(lens,))
-    on_robot = {
-        name: finite_number(f"--mount {name}", text) for name, text in _pairs("--mount", mount, "z=0.5")
-    }
     try:
         tracker = Tracker(
             rig, board, start, names_in(freeze), priors, sigma, on_robot or None, on_floor, **options
         )
     except InputError as error:
         raise InputError(_FLAGS.get(error.place, error.place), error.problem) from None
-    with OutputFolder(out, FIT, [*chain(*files), *files_behind(camera), *tracker.board.files]) as output:
+    with OutputFolder(
+        flags.out, FIT, [*chain(*files), *files_behind(camera), *tracker.board.files]
+    ) as output:
         names = [FILE_NAME, TABLE, TRAJECTORY]
-        output.reserve([*names, *([_VIDEO] if video else []), *(() if no_report else PICTURES)])
+        output.reserve([*names, *([_VIDEO] if video else []), *(() if flags.no_report else PICTURES)])
         with progress_bar("Tracking") as show:
             record = track_files(files, tracker, output.draft, output.scratch, show)
         written, whole = [output.draft / name for name in names], None
@@ -123,15 +114,11 @@ def track(
                 poses = read_track(written[1])
                 write_track_video(output.draft / _VIDEO, files[0], poses, tracker.camera, tracker.board)
                 written.append(output.draft / _VIDEO)
-        if not no_report:
+        if not flags.no_report:
             with output.attempt(" and ".join(PICTURES)):
                 written += write_pictures(record.sample(whole), output)
-        text = None if as_json else summary(record.sample(whole, with_photos=False), verbose)
+        text = None if flags.as_json else summary(record.sample(whole, with_photos=False), flags.verbose)
         publish_and_exit(output, written, whole.verdict, text)
-
-
-def _pairs(flag: str, given: list[str] | None, example: str) -> list[tuple[str, str]]:
-    return list(by_name(flag, names_in(given), example).items())
 
 
 def _prior(name: str, text: str) -> tuple[float, float]:

@@ -12,8 +12,8 @@ from posefit.formats.bundle_files.colmap import ColmapModel
 from posefit.formats.bundle_files.survey_files import with_survey
 from posefit.formats.distances import read_distances
 from posefit.formats.scene_file import SceneFile, read_scene
-from posefit.scene.arguments import SurveyOptions
 from posefit.scene.scene import Scene
+from posefit.scene.survey_options import SurveyOptions
 
 
 @documented

@@ -1,17 +1,15 @@
 """The arguments that several public calls share, each with its type and what `help()` says of it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal
 
 from numpy.typing import ArrayLike
 
 from posefit.geometry.lenses.models import LensModel
 from posefit.geometry.pose import Pose
 from posefit.scene.boards import Board
+from posefit.scene.survey_options import FilePath, SurveyOptions
 from posefit.solver.options import SolverOptions
-
-FilePath = str | PathLike[str]
 
 Points = Annotated[ArrayLike, "Known points in the world, (n, 3), or (n, 2) in the plane z = 0."]
 PointsPerView = Annotated[Sequence[ArrayLike], "For each view, the board's points (n, 3)."]
@@ -65,17 +63,6 @@ class MapOptions(CalibrationOptions, total=False):
         FilePath | None, "The map as it should be, in WPILib's format. The result is in its world."
     ]
     model: Annotated[LensModel | None, "The lens model to fit; by default opencv4, or fisheye if far better."]
-
-
-class SurveyOptions(TypedDict, total=False):
-    control: Annotated[FilePath | None, "Control points and their marks: a gcp_list.txt."]
-    positions: Annotated[FilePath | None, "The cameras' measured positions: a geo.txt."]
-    distances: Annotated[FilePath | None, "Scale bars: a table of a,b,distance and, optionally, sigma."]
-    check: Annotated[Iterable[str], "Control points to leave out, and report against."]
-    control_sigma: Annotated[
-        float | None, "How far control may be off. By default it is estimated; 0 holds it."
-    ]
-    position_sigma: Annotated[float, "How far positions with no accuracy may be off. By default 3."]
 
 
 class ReconstructionOptions(SurveyOptions, SolverOptions): ...

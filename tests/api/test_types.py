@@ -20,6 +20,7 @@ from posefit.geometry.lenses.models import MODELS, TERMS, LensModel
 from posefit.regression.descent import DescentOptions, Settings
 from posefit.regression.linear import METHODS, LinearMethod
 from posefit.scene import arguments
+from posefit.scene.survey_options import SurveyOptions
 from posefit.solver.losses import LOSSES
 from posefit.solver.options import CHOICES, OPTION_NAMES, Options, SolverOptions
 from posefit.tasks.calibration.api import scene_of_views
@@ -81,7 +82,7 @@ def named_after(function, count):
         (arguments.FitOptions, named_after(posefit.solve, 1)),
         (arguments.CalibrationOptions, named_after(scene_of_views, 3)),
         (arguments.MapOptions, named_after(read_sightings, 5)),
-        (arguments.SurveyOptions, {*named_after(with_survey, 2), "distances"}),
+        (SurveyOptions, {*named_after(with_survey, 2), "distances"}),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

@@ -17,13 +17,14 @@ from posefit.formats.distances import checked_distances, read_distances
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import lens_model
 from posefit.geometry.rig import size_of
-from posefit.scene.arguments import FilePath, MapOptions
+from posefit.scene.arguments import MapOptions
 from posefit.scene.boards import APRILTAG_FAMILIES, Board, parse_board
 from posefit.scene.constraints import as_names
 from posefit.scene.names import is_lens_name
 from posefit.scene.result import Result
 from posefit.scene.scene import Scene, SceneCamera
 from posefit.scene.survey import Distances
+from posefit.scene.survey_options import FilePath
 from posefit.scene.tag_map import read_field_size, read_tag_map
 from posefit.solver.options import Options
 from posefit.tasks.marker_map.builder import Sightings

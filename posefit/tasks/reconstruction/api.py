@@ -6,9 +6,10 @@ from typing import Unpack
 from posefit.documented import documented
 from posefit.geometry.camera import Camera
 from posefit.scene import inputs
-from posefit.scene.arguments import Free, Freeze, ReconstructionOptions, SurveyOptions
+from posefit.scene.arguments import Free, Freeze, ReconstructionOptions
 from posefit.scene.constraints import as_names
 from posefit.scene.result import Result
+from posefit.scene.survey_options import SurveyOptions
 from posefit.solver.options import Options
 from posefit.tasks.reconstruction.photos import Images, list_photos, silently
 from posefit.tasks.reconstruction.pipeline import Settings, reconstruct_photos
