@@ -2,6 +2,7 @@
 
 import json
 import math
+from inspect import get_annotations
 from pathlib import Path
 from types import UnionType
 from typing import Literal, Union, get_args, get_origin
@@ -504,9 +505,7 @@ def declared_keys(value, kind, place="result"):
     if kind is Result or (not origin and issubclass(kind, record.Entry)):
         found = set()
         for key, item in value.items():
-            owner = next(
-                (each for each in kind.__mro__ if key in vars(each).get("__annotations__", ())), None
-            )
+            owner = next((each for each in kind.__mro__ if key in get_annotations(each)), None)
             assert owner, f"Declare {place}.{key} in {kind.__name__}."
             assert not hasattr(dict, key), f"{place}.{key} is hidden by a mapping's method."
             found |= {(owner, key), *declared_keys(item, owner.__annotations__[key], f"{place}.{key}")}
@@ -524,9 +523,7 @@ def test_the_declared_keys_are_those_that_are_written(written):
     """So a type checker knows each attribute of a result, and no other."""
     results = [posefit.load_result(written(kind)) for kind in KINDS | FURTHER_KINDS]
     found = {key for result in results for key in declared_keys(result.document, Result)}
-    declared = {
-        (each, key) for each in (Result, *entry_classes()) for key in vars(each).get("__annotations__", ())
-    }
+    declared = {(each, key) for each in (Result, *entry_classes()) for key in get_annotations(each)}
     unwritten = {f"{each.__name__}.{key}" for each, key in declared - found if not key.startswith("_")}
     assert unwritten == {"HandEyeAlternative.rms_px"}  # which takes a robot whose unit is in doubt
 
