@@ -37,6 +37,15 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Use one of: {', '.join(names)}."
 
 
+def check_keywords(given: Iterable[str], declared: type) -> None:
+    """Against the `TypedDict` behind a call's `**options`."""
+    for name in given:
+        if name not in declared.__annotations__:
+            raise InputError(
+                name, f"is not an option of this call. {suggestion(name, declared.__annotations__)}"
+            )
+
+
 def listed(names: Sequence[str], most: int = 6, separator: str = ", ") -> str:
     """For a message: the first few, and a count of the rest."""
     return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from posefit.documented import documented
-from posefit.errors import InputError, suggestion
+from posefit.errors import check_keywords
 from posefit.formats.bundle_files import BundleFile, open_bundle
 from posefit.formats.bundle_files.colmap import ColmapModel
 from posefit.formats.bundle_files.survey_files import with_survey
@@ -26,8 +26,7 @@ def load(
         path: A scene file, a BAL file or a COLMAP model's folder.
         need_observations: If false, a scene that has none yet comes with one empty frame.
     """
-    for name in survey.keys() - (known := SurveyOptions.__annotations__).keys():
-        raise InputError(name, f"is not a part of a survey. {suggestion(name, known)}")
+    check_keywords(survey, SurveyOptions)
     return read_input(Path(path), need_observations, **survey)[0]
 
 

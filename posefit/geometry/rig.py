@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self, Unpack
 
 from posefit.documented import documented
-from posefit.errors import InputError, positive_number, suggestion
+from posefit.errors import InputError, check_keywords, positive_number, suggestion
 from posefit.geometry.camera import Camera
 from posefit.geometry.file_options import FileFormat, FileOptions
 from posefit.geometry.pose import Pose
@@ -97,6 +97,7 @@ class Rig:
         """Write a camera file at `path`. Gives notes on what the format could not hold as it is."""
         from posefit.formats.camera_files import write_cameras
 
+        check_keywords(options, FileOptions)
         return write_cameras(self, path, format, **options)
 
     @property

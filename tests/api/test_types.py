@@ -104,6 +104,19 @@ def test_help_names_an_options_true_default(name):
     assert last_named == getattr(Options(), name)
 
 
-def test_a_misspelt_part_of_a_survey_is_refused_by_name():
-    with pytest.raises(posefit.InputError, match=r"controll: .* Did you mean 'control'"):
-        posefit.load(ROOT / "data/bundle/scene.yaml", controll="gcp_list.txt")
+@pytest.mark.parametrize(
+    ("call", "count", "meant"),
+    [
+        (posefit.load, 1, "control"),
+        (posefit.reconstruct, 1, "positions"),
+        (posefit.map_markers, 2, "origin"),
+        (posefit.calibrate_hand_eye, 4, "sigma"),
+        (posefit.calibrate_rig, 3, "freeze"),
+        (posefit.fit_rig_pose, 3, "freeze"),
+        (posefit.Camera.save, 2, "tolerance"),
+        (posefit.Rig.save, 2, "tolerance"),
+    ],
+)
+def test_a_misspelt_option_is_refused_with_the_one_that_was_meant(call, count, meant):
+    with pytest.raises(posefit.InputError, match=f"Did you mean '{meant}'"):
+        call(*[None] * count, **{f"{meant}e": 1})

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Unpack
 
 from posefit.documented import documented
-from posefit.errors import InputError, positive_number, suggestion
+from posefit.errors import InputError, check_keywords, positive_number, suggestion
 from posefit.formats.camera_files import native
 from posefit.formats.camera_files.common import Files, Format
 from posefit.formats.camera_files.table import written_format
@@ -39,6 +39,7 @@ def write_camera(
     format: FileFormat = "posefit",
     **options: Unpack[FileOptions],
 ) -> list[str]:
+    check_keywords(options, FileOptions)
     return write_cameras(Rig.of_one(camera), path, format, **options)
 
 

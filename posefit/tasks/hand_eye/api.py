@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from posefit.documented import documented
-from posefit.errors import InputError
+from posefit.errors import InputError, check_keywords
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.geometry.transforms import pose_row
@@ -40,6 +40,7 @@ def calibrate_hand_eye(
         camera: A `Camera`, which is held; or the images' (width, height), and then the intrinsics are fitted too.
         setup: "eye-in-hand" for a camera on the flange, "eye-to-hand" for one that stands still, or "auto".
     """
+    check_keywords(options, CalibrationOptions)
     tried = arrangements(setup, None)
     entry = SceneCamera(camera) if isinstance(camera, Camera) else unknown_camera(camera, model)
     scene = scene_of_views(points_per_view, pixels_per_view, entry, **options)

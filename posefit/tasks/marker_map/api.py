@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from posefit.detection.sources import Progress
 from posefit.documented import documented
-from posefit.errors import InputError, positive_number
+from posefit.errors import InputError, check_keywords, positive_number
 from posefit.formats.distances import checked_distances, read_distances
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import lens_model
@@ -48,6 +48,7 @@ def map_markers(
         camera: A `Camera`, which is held. With the images' (width, height), or none, the intrinsics are fitted too.
         freeze: Terms of the lens to hold, such as ["principal_point"].
     """
+    check_keywords(options, MapOptions)
     return fit_map(read_sightings(images_or_detections, board, camera, None, None, **options))
 
 

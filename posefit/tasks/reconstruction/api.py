@@ -4,6 +4,7 @@ import os
 from typing import Unpack
 
 from posefit.documented import documented
+from posefit.errors import check_keywords
 from posefit.geometry.camera import Camera
 from posefit.scene import inputs
 from posefit.scene.arguments import Free, Freeze, ReconstructionOptions
@@ -31,6 +32,7 @@ def reconstruct(
         camera: A `Camera` or its file, which is held. Without one, the intrinsics are fitted.
         gps: Whether GPS in EXIF places the model, where there is no survey.
     """
+    check_keywords(options, ReconstructionOptions)
     solver = dict(options)
     survey = {
         key: value for key in SurveyOptions.__annotations__ if (value := solver.pop(key, None)) is not None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from posefit.documented import documented
-from posefit.errors import InputError, positive_number, suggestion
+from posefit.errors import InputError, check_keywords, positive_number, suggestion
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig
@@ -44,6 +44,7 @@ def calibrate_rig(
             It is a list, or a mapping from the cameras' names.
         cameras: Likewise for each, the images' (width, height), or a `Camera`, which is held if it has a focal length.
     """
+    check_keywords(options, FitOptions)
     rows, views, lenses = inputs.read_points(points), _by_name("pixels", pixels), _by_name("cameras", cameras)
     if len(views) < 2 or views.keys() != lenses.keys():
         problem = f"are {', '.join(lenses) or 'none'}, but pixels has {', '.join(views) or 'none'}"
@@ -91,6 +92,7 @@ def fit_rig_pose(
         pixels: For each camera, in a list or by name: (n, 2) with NaN for a point that it does not see, or None.
         rig: A `Rig` in which every camera has a pose.
     """
+    check_keywords(options, FitOptions)
     rows, given = inputs.read_points(points), read_start(start)
     values = given.to_dict() if isinstance(given, Pose) else given
     frames = [
