@@ -1,25 +1,20 @@
-"""Scale bars: measured distances between points. Their residual, the rejection of a wrong one, and their findings."""
+"""Scale bars: measured distances between points. Their residual and their findings."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from posefit.adjustment.fit import Adjustment
 from posefit.adjustment.frames import TangentSpaces
 from posefit.adjustment.problem import Problem
 from posefit.adjustment.residuals import Residual, Rows
 from posefit.adjustment.views import State
 from posefit.adjustment.world_points import world_points
-from posefit.inference.distributions import f_score
 from posefit.inference.findings import Finding, fault, warning
-from posefit.inference.thresholds import CERTAIN_Z, MOST_REJECTED
+from posefit.inference.thresholds import CERTAIN_Z
 from posefit.runtime.arrays import Floats, Ints, Mask
 from posefit.scene.survey import Distances
-
-_MOST_SUSPECTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,39 +47,8 @@ class Scaling(NamedTuple):
     miss: float  # in standard deviations, of those in use together
 
 
-Refit = Callable[[ScaleBars, bool], tuple[Adjustment, int]]
-"""From some bars, and whether they are only tried, to the fit with them and the count of parameters that they fix."""
-
-
 def lengths_in(points: Floats, distances: Distances) -> Floats:
     return np.asarray(np.linalg.norm(points[distances.ends[:, 0]] - points[distances.ends[:, 1]], axis=1))
-
-
-def fit_consistent(
-    refit: Refit, distances: Distances, is_placed: Mask, points: Floats, cost: float, rejects: bool
-) -> tuple[Adjustment, Scaling]:
-    """With the distances that the rest do not deny. `points`, scaled to them, and `cost` are of the fit without any."""
-
-    def with_bars(is_used: Mask, is_trial: bool) -> tuple[Adjustment, float]:
-        """A stiff bar bends the model to itself, so it is the rise in the whole cost that shows a wrong one."""
-        fit, fixed = refit(ScaleBars(Distances._make(part[is_used] for part in distances)), is_trial)
-        dof, rise = int(is_used.sum()) - fixed, 2 * (fit.cost - cost) / fit.problem.noise**2
-        return fit, f_score(rise / dof, dof, math.inf) if dof else 0.0
-
-    misses = np.abs(lengths_in(points, distances) - distances.lengths) / distances.sigma
-    is_used, (fit, miss) = is_placed, with_bars(is_placed, False)
-    while miss > CERTAIN_Z and rejects and _can_spare(is_used, is_placed):
-        suspects = [each for each in np.argsort(-misses).tolist() if is_used[each]][:_MOST_SUSPECTS]
-        rests = [is_used & (np.arange(len(is_used)) != each) for each in suspects]
-        is_used = min(rests, key=lambda rest: with_bars(rest, True)[1])
-        fit, miss = with_bars(is_used, False)
-    return fit, Scaling(is_placed, is_used, miss)
-
-
-def _can_spare(is_used: Mask, is_placed: Mask) -> bool:
-    """Two must be left to check each other."""
-    left = int(is_used.sum()) - 1
-    return left >= max(2, (1 - MOST_REJECTED) * int(is_placed.sum()) - 0.5)
 
 
 def distance_entries(

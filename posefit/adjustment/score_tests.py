@@ -130,7 +130,7 @@ class ScoreTests:
         names, own = problem.column_names, [k for each in self.suspects for k in each.columns_in(problem)]
         same = [*map(names.index, fit.problem.column_names), *range(problem.camera_size, problem.answer_size)]
         columns = [same[k] for k in self._answer.tolist()] + own
-        self._names = [names[k] if k < len(names) else (0, "") for k in columns]
+        self.names = [names[k] if k < len(names) else (0, "") for k in columns]
         weights = self._noise.sigma / problem.noise / np.concatenate([each.sigmas for each in self.suspects])
         self._extended = extended = Adjustment(
             fit.views, problem.adding(_AboutHere(np.array(own), weights)), fit.state, _TEST_OPTIONS
@@ -144,7 +144,7 @@ class ScoreTests:
         which = [k for each in suspects for k in self._spans[each]]
         covariance, gradient = np.linalg.inv(self._information[which][:, which]), self._gradient[which]
         step, followers = covariance @ gradient, self._followers[:, which]
-        shared = self._noise.sigma * followers[: len(self._names)]
+        shared = self._noise.sigma * followers[: len(self.names)]
         return Effect(float(step @ gradient), followers @ step, shared @ covariance @ shared.T)
 
     @cached_property
@@ -199,7 +199,7 @@ class ScoreTests:
     def _matters(self, shift: Floats) -> bool:
         """By its change in a focal length, in a camera's extrinsics, or in the usual frame's rotation or distance."""
         fit, used = self._fit, np.flatnonzero(self._fit.frame_counts)
-        frames = (shift[len(self._names) :].reshape(-1, 1, 6) @ fit.now.tangents.bases)[used, 0]
+        frames = (shift[len(self.names) :].reshape(-1, 1, 6) @ fit.now.tangents.bases)[used, 0]
         centres = fit.state.frames[used, 4:]
         distances = np.linalg.norm(centres, axis=1) + 1e-300
         rotations, shares = [0.0], [0.0]
@@ -208,7 +208,7 @@ class ScoreTests:
         ):  # in a bundle the points follow, and a frame's step depends on the gauge
             rotations.append(median(np.linalg.norm(frames[:, :3], axis=1)))
             shares.append(median(np.abs(np.vecdot(frames[:, 3:], centres)) / distances**2))
-        for (camera, name), change in zip(self._names, np.abs(shift).tolist(), strict=False):
+        for (camera, name), change in zip(self.names, np.abs(shift).tolist(), strict=False):
             if name in ("f", "fx", "fy"):
                 shares.append(change / fit.state.lenses[camera, models.FX])
             elif name in POSE_COLUMNS[:3]:
@@ -226,7 +226,7 @@ class ScoreTests:
         if self.significant:
             _, shift, covariance = self.effect(self.significant)
             extra += covariance[:size, :size] + np.outer(shift[:size], shift[:size])
-            frames = None if size else shift[len(self._names) :].reshape(-1, 6)
+            frames = None if size else shift[len(self.names) :].reshape(-1, 6)
         for each in self.suspects:
             if not (each.is_ever_exact or each in self.significant):
                 extra += self._doubt(each)

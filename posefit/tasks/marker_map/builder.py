@@ -11,9 +11,7 @@ from posefit.adjustment.problem import Problem
 from posefit.adjustment.views import IDENTITY, State
 from posefit.errors import InputError, listed
 from posefit.geometry.pose import Pose
-from posefit.geometry.transforms import (
-    about_centres,
-)
+from posefit.geometry.transforms import about_centres
 from posefit.runtime.arrays import Floats, Ints, Mask
 from posefit.scene.boards import Board
 from posefit.scene.names import subset

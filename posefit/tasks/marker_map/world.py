@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from posefit.adjustment.blocks import Shape
-from posefit.adjustment.distances import ScaleBars, Scaling, fit_consistent, lengths_in
+from posefit.adjustment.distances import ScaleBars, Scaling, lengths_in
 from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.jackknife import variance_ratio
+from posefit.adjustment.leverage import Leverage
 from posefit.adjustment.world_points import world_points
 from posefit.geometry.similarity import Similarity
-from posefit.geometry.transforms import (
-    compose,
-    inverted,
-    pose_row,
-)
+from posefit.geometry.transforms import compose, inverted, pose_row
+from posefit.inference.distributions import f_score
+from posefit.inference.misclosures import Misclosures, outliers
 from posefit.inference.noise import median
 from posefit.inference.thresholds import FINEST_NOISE
 from posefit.runtime.arrays import Floats, Ints, Mask
@@ -66,13 +65,27 @@ def fit_to_distances(builder: MapBuilder, fit: Adjustment) -> tuple[Adjustment, 
     directions[:, 0] = start.state.points
     problem = replace(start.problem, noise=_noise_along(builder, fit, distances.ends[is_placed] // 4))
 
-    def refit(bars: ScaleBars, is_trial: bool) -> tuple[Adjustment, int]:
-        sized = problem.adding(bars, blocks=[Shape("marker_size", directions, columns)])
-        return adjust(fit.views, sized, start.state, options), 1
+    problem = problem.adding(blocks=[Shape("marker_size", directions, columns)])
+    bars, is_used = Distances._make(part[is_placed] for part in distances), is_placed.copy()
+    misclosures = _misclosures(Adjustment(fit.views, problem, start.state, options), bars)
+    stated, kinds = np.outer(bars.sigma, [1, 0, 0]), np.zeros(len(bars.sigma), np.int64)
+    rejected = outliers(misclosures, stated, kinds)[0] if options.outliers == "auto" else []
+    is_used[np.flatnonzero(is_placed)[rejected]] = False
+    noise = misclosures.without(rejected).component(kinds == 0, stated)
+    used = ScaleBars(Distances._make(part[is_used] for part in distances))
+    scaled = adjust(fit.views, problem.adding(used), start.state, options)
+    miss = f_score(noise.excess**2, noise.dof, math.inf) if noise.dof else 0.0
+    return scaled.after(fit), Scaling(is_placed, is_used, miss)
 
-    rejects = options.outliers == "auto"
-    scaled, scaling = fit_consistent(refit, distances, is_placed, corners_of(start), fit.cost, rejects)
-    return scaled.after(fit), scaling
+
+def _misclosures(start: Adjustment, bars: Distances) -> Misclosures:
+    """From a fit that weighs the bars so loosely that none can bend the map."""
+    misses = np.abs(lengths_in(corners_of(start), bars) - bars.lengths)
+    loose = ScaleBars(bars._replace(sigma=np.maximum(misses, np.maximum(median(misses), bars.sigma))))
+    fit = adjust(start.views, start.problem.adding(loose), start.state, Options())
+    hat = Leverage(fit).hat([loose.linearise(fit.problem, fit.state, fit.now.tangents)])
+    residuals = np.outer(bars.lengths - lengths_in(corners_of(fit), bars), [1, math.nan, math.nan])
+    return Misclosures.of(residuals, hat, loose.distances.sigma)
 
 
 def _noise_along(builder: MapBuilder, fit: Adjustment, markers: Ints) -> float:

@@ -65,6 +65,15 @@ def test_the_intrinsics_are_fitted_too(rng):
     assert abs(result.camera.fx - CAMERA.fx) < 4 * result.cameras[0].std.fx < 20
 
 
+@pytest.mark.parametrize("wrong", [{"fx": 1112, "fy": 1112}, {"cx": 647.5}, {"k1": -0.13}])
+def test_a_doubted_lens_widens_the_deviations(rng, wrong):
+    arm = random_arm(rng, EYE_IN_HAND, CAMERA, POINTS, 15)
+    result = calibrate_hand_eye(*recorded(rng, arm, noise=0.2), CAMERA.replace(**wrong))
+    assert codes(result)[0] == "lens_doubtful"
+    errors, std = errors_and_std(result.hand_eye.flange_from_cam, arm.mount_from_cam)
+    assert 0.5 < np.abs(errors / std).max() < 3
+
+
 def test_the_held_out_error_is_that_of_refits(rng):
     points, pixels, robot = recorded(rng, random_arm(rng, EYE_IN_HAND, CAMERA, POINTS, 13))
     squares = []
