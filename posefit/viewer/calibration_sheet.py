@@ -117,7 +117,8 @@ class _Camera:
             counts = np.array(maps.counts)
             draw_counts(axes, key, *cell_centres(maps.box, counts.shape), counts)
             write_at(figure, MARGIN + 0.4, top - 0.2, f"{maps.coverage:.0%} covered", size=9)
-        else:  # a lens that was held has no cells
+        else:  # only a calibrated lens has cells
+            axes.set_facecolor(theme.VIEWPORT)
             key.set_visible(False)
         draw_corners(axes, self.corners[:: len(self.corners) // _MOST_CORNERS + 1])
 

@@ -34,12 +34,13 @@ def _meaning(result: Result) -> str:
     if job == "check":
         return check_answer(result.verdict)
     meaning = VERDICTS[result.verdict].meaning.format(_SUBJECTS[job])
-    verdicts = Counter(result.track.verdicts if job == "track" else (pose.verdict for pose in result.poses))
-    if _SUBJECTS[job] != "pose" or verdicts.total() == 1 or not verdicts[result.verdict]:
+    if job == "track":  # the result may be only a sample of it
+        count, total = result.track.verdicts.get(result.verdict, 0), result.track.frames
+    else:
+        count, total = sum(pose.verdict == result.verdict for pose in result.poses), len(result.poses)
+    if _SUBJECTS[job] != "pose" or total == 1 or not count:
         return meaning
-    return (
-        f"In {verdicts[result.verdict]:,} of {verdicts.total():,} frames, {meaning[0].lower()}{meaning[1:]}"
-    )
+    return f"In {count:,} of {total:,} frames, {meaning[0].lower()}{meaning[1:]}"
 
 
 class ResultView:

@@ -153,10 +153,11 @@ def check(result: Result) -> Answer:
                 ]
             )
     return Answer(
-        f"{check_answer(result.verdict)} The board was seen in {counted(len(result.poses), 'frame')}.",
+        check_answer(result.verdict),
         [
             Table("The lens, against the stored one", lenses),
             Table("The pose in the rig, against the stored one", poses),
+            f"The board was seen in {counted(len(result.poses), 'frame')}.",
         ],
         "Keep the calibration. Check it again after a knock, or a change of zoom or focus.",
     )

@@ -8,8 +8,10 @@ from posefit.viewer.result_view import ResultView
 
 
 def verdict(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
-    result = result_view.result
-    return Panel("verdict", "", {"result_view": result_view, "result": result, "answer": answer_of(result)})
+    result, answer = result_view.result, answer_of(result_view.result)
+    if answer.headline == result_view.verdict.meaning:  # as a check's is
+        answer = answer._replace(headline="")
+    return Panel("verdict", "", {"result_view": result_view, "result": result, "answer": answer})
 
 
 def more(result_view: ResultView, frame_views: list[FrameView]) -> Panel | None:
