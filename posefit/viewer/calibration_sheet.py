@@ -142,10 +142,7 @@ class _Camera:
         for kind, own in marks.items():
             scale_marks(own, kind, max(scale, 0.4) if kind == "outlier" else scale)
         for view, origin in zip(self.views if self.tile > _LEAST_NAMED else (), origins, strict=False):
-            letters = int(14 * self.tile) - 9
-            name = (
-                view.name if len(view.name) <= letters else f"…{view.name[1 - letters :]}"
-            )  # they differ at the end
+            name = view.result_view.short_names.of(view.name, int(14 * self.tile) - 9)
             rms = "" if view.rms_px is None else theme.pixels_text(view.rms_px)
             u, v = origin + 0.02 * self.box.width
             write(

@@ -1,10 +1,14 @@
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+
+import posefit
+from posefit.cli.summary import summary
 
 DATA = Path(__file__).parents[2] / "data"
 CUBE = DATA / "cube" / "scene.yaml"
@@ -111,6 +115,14 @@ def test_the_summary_tells_what_happened(command, example, status, patterns):
     outcome = command("run", DATA / example / "scene.yaml", "--no-report")
     assert outcome.status == status
     assert [pattern for pattern in patterns if not re.search(pattern, outcome.out)] == []
+
+
+def test_a_table_of_poses_has_the_digits_that_a_tiny_scene_needs():
+    scene = posefit.load(CUBE)
+    frames = tuple(replace(scene.frames[0], name=name, start={}) for name in "ab")
+    result = posefit.solve(replace(scene, points=1e-4 * scene.points, frames=frames))
+    shown = re.search(r"\n +a +(\S+)", summary(result))[1]
+    assert float(shown) == pytest.approx(result.poses[0].position[0], rel=0.01)
 
 
 def test_many_frames_get_a_short_table_in_which_names_stay_text(command):

@@ -266,7 +266,7 @@ def test_an_experiment_states_its_set_up_and_what_it_measured(browser, tmp_path)
         expect(page.get_by_text("All is well.")).to_contain_text("written before the run")
     assert (setup["Target"], setup["Distance"]) == ("4 points in a plane, spanning 2 × 2", "8; 16")
     assert "generated pose" in setup["Truth"] and "focal length" in setup["Camera"]
-    assert [cell.strip() for cell in found[::2]] == ["position", "distance 8", "distance 16"]
+    assert [cell.strip() for cell in found[::2]] == ["position", "8", "16"]
     assert [number(cell.split()[0]) for cell in found[1::2]] == pytest.approx(table["position_rms"], rel=0.05)
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 from posefit.cli.summary.blocks import ALL_ROWS, MOST_LINES, blocks_text
 from posefit.cli.summary.findings import exact_text, frozen_text, outliers_text, unused_text, verdict_text
 from posefit.cli.summary.iterations import iteration_table
-from posefit.cli.terminal import paragraph
+from posefit.cli.terminal import paragraph, width
 from posefit.scene.result import Result
 from posefit.viewer.answer import answer_of
 from posefit.viewer.answer.parts import Answer, Block, filled
@@ -57,9 +57,9 @@ def answer_text(answer: Answer) -> str:
 
 
 def _first_that_fits(texts: Iterable[str]) -> str:
-    """Or else the last."""
+    """Or else the last. The terminal wraps a table that is too wide for it."""
     for text in texts:
-        if text.count("\n") < MOST_LINES:
+        if sum(-(-len(line) // width()) or 1 for line in text.split("\n")) <= MOST_LINES:
             break
     return text
 
@@ -80,14 +80,14 @@ def _in_order(result: Result, answer: Answer, sections: list[str], verdict: str)
 def _verbose(view: ResultView, answer: Answer) -> str:
     result = view.result
     details: list[Block] = [*answer.details]
-    if view.job not in ("pose", "location", "track"):  # whose answer the poses are
-        details.append(frame_table(result, "Frames"))
+    if len(result.poses) > 1 and view.job != "track":
+        details.append(frame_table(result, "Each frame", with_rms=True))
     if "calibration" in result.document:
         details.append(f"The board is {_BOARD_SHAPES[result.calibration.board_shape]}.")
     details += [
         outliers_text(view, _MANY_NAMES),
         unused_text(view, _MANY_NAMES),
-        frozen_text(result),
+        frozen_text(view),
         exact_text(result),
     ]
     sections = [

@@ -45,8 +45,9 @@ def unused_text(view: ResultView, most: int) -> str:
     return without_folders(f"Not used: {listed(reasons, most, '; ')}.") if reasons else ""
 
 
-def frozen_text(result: Result) -> str:
-    return f"Frozen: {listed(result.frozen)}." if result.frozen else ""
+def frozen_text(view: ResultView) -> str:
+    """A track's sample would name only some of its frames."""
+    return f"Frozen: {listed(view.result.frozen)}." if view.frozen and view.job != "track" else ""
 
 
 def exact_text(result: Result) -> str:

@@ -101,7 +101,11 @@ def _world(result: Result) -> Block:
         return ""
     heading = f"on board {result.world_frame}"
     return Table(
-        "", [[Quantity(heading, each.name), *placement_cells(result, each.world)] for each in result.cameras]
+        "",
+        [
+            [Quantity(heading, each.name), *placement_cells(result, each.world, None)]
+            for each in result.cameras
+        ],
     )
 
 

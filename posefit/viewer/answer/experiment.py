@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from posefit.experiments.summary import Z95
-from posefit.experiments.table import label_of, value_text
+from posefit.experiments.table import value_text
 from posefit.record import Record
 from posefit.viewer.answer.parts import Answer, Quantity, Table
 from posefit.viewer.theme import counted
@@ -24,8 +24,11 @@ def experiment(table: "experiments.Table") -> Answer:
         ):
             cells = [Quantity("RMS error", _error(rows[0], name).heading)]
             for label, row in ("least", rows[0]), ("largest", rows[-1]):
-                cell = label_of({key: row[key] for key in table.swept})
-                cells += [_error(row, name)._replace(label=label, unit=""), Quantity("at", cell)]
+                cell = ", ".join(value_text(row[key]) for key in table.swept)
+                cells += [
+                    _error(row, name)._replace(label=label, unit=""),
+                    Quantity(", ".join(table.swept), cell),
+                ]
             extremes.append(cells)
     each_cell = [
         [

@@ -15,6 +15,7 @@ from posefit.viewer.answer.quantities import (
     parameters,
     placement,
     placement_cells,
+    position_std,
     unit_phrase,
 )
 from posefit.viewer.theme import counted
@@ -51,7 +52,7 @@ def _alternatives(result: Result, entry: Record) -> Table:
             Quantity("alternative", str(number)),
             Quantity("rms px", other.rms_px, form=".4g"),
             Quantity("away", pose_of(entry).angle_to(pose_of(other)), unit="°", form=".1f"),
-            *placement_cells(result, other),
+            *placement_cells(result, other, position_std(entry)),
         ]
         for number, other in enumerate(entry.alternatives, start=1)
     ]
@@ -65,7 +66,10 @@ def _tally(verdicts: Mapping[Verdict, int]) -> str:
 def _poses(result: Result) -> Answer:
     return Answer(
         f"Frames: {_tally(Counter(entry.verdict for entry in result.poses))}.",
-        [frame_table(result, f"The camera in the world{unit_phrase(result)}"), fitted_lenses(result)],
+        [
+            frame_table(result, f"The camera in the world{unit_phrase(result)}", with_rms=False),
+            fitted_lenses(result),
+        ],
         "Read each frame's pose and standard deviations from poses in result.json.",
     )
 
@@ -79,7 +83,7 @@ def location(result: Result) -> Answer:
     if located and len(photos) == 1:
         blocks = [placement(result, f"Where {photos[0].frame} was taken{unit}", result.poses[0])]
     elif located:
-        blocks = [frame_table(result, f"Where they were taken{unit}")]
+        blocks = [frame_table(result, f"Where they were taken{unit}", with_rms=False)]
     rows = [
         [
             Quantity("photo", photo.frame),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from statistics import median
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from posefit.record import Record
 from posefit.scene.entries import CameraEntry
 from posefit.scene.result import Result, camera_of
 from posefit.viewer.answer.parts import ROUGH, Block, Quantity, Table, Values, in_columns
+from posefit.viewer.theme import decimals_for
 
 ANGLES = PLACE[3:]
 _IN_PIXELS = ("fx", "fy", "cx", "cy")
@@ -82,19 +84,21 @@ def placement(result: Result, title: str, pose: Record) -> Values:
     return Values(title, [position(result, pose), parameters(result, pose, ANGLES)])
 
 
-def placement_cells(result: Result, pose: Record) -> list[Quantity]:
-    """For a table, which has no room for a standard deviation beside each."""
-    cells = [each._replace(form=each.form or ".3f") for each in position(result, pose)]
+def placement_cells(result: Result, pose: Record, std: float | None) -> list[Quantity]:
+    """For a table, which has no room for a standard deviation beside each. A typical `std` rounds the position."""
+    decimals = min(max(decimals_for(std) - 1, 0), 9) if std else 3
+    cells = [each._replace(form=each.form or f".{decimals}f") for each in position(result, pose)]
     cells += [each._replace(form=".2f", unit="") for each in parameters(result, pose, ANGLES)]
     return [each._replace(std=None, state="") for each in cells]
 
 
-def frame_table(result: Result, title: str = "") -> Table:
+def frame_table(result: Result, title: str, with_rms: bool) -> Table:
     """Frames that are not good come first. The standard deviations are of the whole position and rotation."""
     rows, unit = [], length_units(result)[0]
+    typical = median([*filter(None, map(position_std, result.poses))] or [0.0])
     for pose in sorted(result.poses, key=lambda pose: pose.verdict == "good"):
         half_angle = root_sum_square(pose.std[name] for name in SEVEN[:4])  # |dq| is half the rotation
-        cells = placement_cells(result, pose)
+        cells = placement_cells(result, pose, typical)
         rows.append(
             [
                 Quantity("frame", pose.frame),
@@ -102,7 +106,7 @@ def frame_table(result: Result, title: str = "") -> Table:
                 Quantity("±", position_std(pose), unit=unit, form=ROUGH),
                 *cells[3:],
                 Quantity("±", half_angle and 2 * math.degrees(half_angle), unit="°", form=ROUGH),
-                Quantity("rms px", pose.rms_px, form=".3g"),
+                *[Quantity("rms px", pose.rms_px, form=".3g")] * with_rms,
                 *[Quantity("verdict", pose.verdict)] * (result.verdict != "good"),
             ]
         )
