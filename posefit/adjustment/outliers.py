@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posefit.adjustment.fit import Adjustment, adjust
+from posefit.adjustment.fit import TOLERANCE, Adjustment, adjust
 from posefit.adjustment.problem import Problem
 from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.track_outliers import explained, supported
@@ -21,13 +21,15 @@ from posefit.inference.thresholds import (
     FEWEST_FOR_POSE,
     LOSS_SCALES,
     MEDIAN_LENGTH,
+    MOST_ROUNDS,
     ROUGH,
     UNUSUAL_CHANCE,
 )
 from posefit.runtime.arrays import Floats, Mask
 from posefit.solver.options import Options
 
-_WILD_VIEW, _WILD = 4.0, 8.0  # times the median at the start: of a view's RMS, and of a residual
+LEAST_KEPT = 1 / 3
+"""The share of a view's observations below which the rest are not believed either."""
 _SETTLED_SHARE = 5e-4  # of the observations: if fewer than this change sides, no further round is needed
 
 Adjust = Callable[[Views, Problem, State, Options, float], Adjustment]
@@ -50,11 +52,11 @@ def robust_fit(
     options: Options,
     loss: str = "cauchy",
     adjust: Adjust = adjust,
-    tolerance: float = 1e-7,
+    tolerance: float = TOLERANCE,
 ) -> Adjustment:
     """A fit under a robust loss, whose scale is `max_error` or follows the noise down."""
     state, noise = start, math.inf
-    for _ in range(8):
+    for _ in range(MOST_ROUNDS):
         before, noise = noise, robust_noise(residual_lengths(views, problem, state), state)
         scale = options.max_error or LOSS_SCALES[loss] * noise
         is_settled = noise > 0.8 * before
@@ -93,7 +95,7 @@ def inliers(views: Views, fit: Adjustment, max_error: float | None, leniency: fl
             kept = lengths <= limits[views.view_idx]
         kept &= ~is_bad[views.view_idx]
     left = np.bincount(views.view_idx, kept, len(views.frame))
-    is_thin = (left < np.minimum(FEWEST_FOR_POSE, views.counts)) | (left < views.counts / 3)
+    is_thin = (left < np.minimum(FEWEST_FOR_POSE, views.counts)) | (left < LEAST_KEPT * views.counts)
     kept = kept & ~is_thin[views.view_idx]
     return supported(views, fit.problem.known, len(fit.state.points), kept) if fit.problem.known else kept
 
@@ -106,10 +108,10 @@ def plausible_at_start(start: Adjustment) -> Mask | None:
     views = start.views
     is_seen = views.counts > 0
     errors = np.sort(start.linearised.losses[is_seen] / views.counts[is_seen])
-    if not errors[-1] > _WILD_VIEW**2 * errors[len(errors) // 2] + 1.0:
+    if not errors[-1] > BAD_VIEW**2 * errors[len(errors) // 2] + 1.0:
         return None
     lengths = residual_lengths(views, start.problem, start.state)
-    limit = max(_WILD * MEDIAN_LENGTH * robust_noise(lengths, start.state), 1.0)
+    limit = max(BAD_VIEW * MEDIAN_LENGTH * robust_noise(lengths, start.state), 1.0)
     own = run_medians(lengths, views.first)
     is_wild = lengths > np.maximum(limit, 2.5 * own)[views.view_idx]
     # A few wild points drag their view's pose, and so they go first.
@@ -140,14 +142,12 @@ def refit_inliers(
 ) -> InlierFit:
     """From a robust fit of the observations `seen`, fit `problem` to the inliers until they stay the same."""
     kept = seen
-    for round_ in range(6):
+    for round_ in range(MOST_ROUNDS):
         chosen = inliers(views, fit, options.max_error, leniency)
         if chosen.mean() < 0.5:  # then it is the model that fails, not the observations
             chosen = seen
-        if round_ and np.mean(chosen != kept) <= (
-            _SETTLED_SHARE if problem.known or problem.targets.size else 0.0
-        ):
+        if round_ and np.mean(chosen != kept) <= _SETTLED_SHARE:
             break
         kept = chosen
-        fit = adjust(views.keeping(kept), problem, fit.state, options, 1e-9)
+        fit = adjust(views.keeping(kept), problem, fit.state, options, TOLERANCE)
     return InlierFit(fit, kept)

@@ -16,7 +16,7 @@ from posefit.inference.thresholds import DETECTOR_NOISE_PX, ROUGH
 from posefit.pnp.kernels.parameters import lens_slot
 from posefit.solver.options import Options
 
-_REFIT_ITERATIONS, _MOST_NAMED = 30, 6
+_MOST_NAMED = 6
 
 
 def excess_noise(estimate: JointEstimate) -> Iterator[Finding]:
@@ -45,9 +45,7 @@ def held_wrong(estimate: JointEstimate, fix: str = "") -> Iterator[Finding]:
     if not denied:
         return
     fit = estimate.fit
-    refit = adjust(
-        fit.views, freed(fit.problem, denied), fit.state, Options(max_iterations=_REFIT_ITERATIONS), ROUGH
-    )
+    refit = adjust(fit.views, freed(fit.problem, denied), fit.state, Options(), ROUGH)
     names = listed(
         [estimate.qualified(each.camera, each.name) if each.terms else each.name for each in denied]
     )

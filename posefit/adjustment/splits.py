@@ -17,6 +17,10 @@ from posefit.runtime.arrays import Floats, Ints, Mask
 from posefit.solver.cholesky import PivotedCholesky
 from posefit.solver.options import Options
 
+FEWEST_FRAMES = 3
+"""On each side of a split that gives them several values of their own."""
+_MOST_GROUPS = 400
+
 
 class Split(NamedTuple):
     candidate: int
@@ -34,7 +38,10 @@ def has_uneven_views(fit: Adjustment) -> bool:
 class SplitTests:
     """Over groups of frames. The local blocks are taken as held, which spares the largest matrices."""
 
-    def __init__(self, fit: Adjustment, group: Ints) -> None:
+    def __init__(self, fit: Adjustment, group: Ints | None = None) -> None:
+        """By default each frame is a group, or in a long video each run of them."""
+        count = len(fit.state.frames)
+        self.group = group = np.arange(count) * min(count, _MOST_GROUPS) // count if group is None else group
         if fit.problem.local:
             fit = Adjustment(
                 fit.views, replace(fit.problem, local=(), residuals=()), fit.state, Options()

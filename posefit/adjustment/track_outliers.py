@@ -63,8 +63,12 @@ def _medians_of_tracks(point_idx: Ints, lengths: Floats) -> Floats:
     counts = np.bincount(point_idx)
     first, count = (counts.cumsum() - counts)[point_idx], counts[point_idx]
     medians = lengths[np.lexsort((lengths, point_idx))][first + (count - 1) // 2]
-    left = 1 - 1.5 / np.maximum(count, 2)  # of the squares, once the point has absorbed three coordinates
-    return np.where(count >= _FEWEST_FOR_OWN_NOISE, medians / np.sqrt(left), 0.0)
+    return np.where(count >= _FEWEST_FOR_OWN_NOISE, with_absorbed(medians, count), 0.0)
+
+
+def with_absorbed(lengths: Floats, counts: Ints) -> Floats:
+    """Residuals' lengths, allowing for the three coordinates that a point absorbs of its track. 0 for a lone one."""
+    return np.where(counts > 1, lengths * np.sqrt(2 * counts / np.abs(2 * counts - 3)), 0.0)
 
 
 def supported(views: Views, known: KnownPoints, points: int, kept: Mask) -> Mask:

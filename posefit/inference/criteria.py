@@ -12,6 +12,7 @@ from posefit.inference.thresholds import (
     EXCESS_NOISE,
     FINEST_NOISE,
     SIGNIFICANT_Z,
+    VERY_COARSE,
     WIDEST_INTERVAL,
     WIDEST_WITH_SECOND_SOLUTION,
     Z_99,
@@ -28,7 +29,7 @@ def pixel_size(diagonal: float) -> float:
 @formula
 def most_click_noise(diagonal: float, radius: float) -> float:
     """The most noise that a person's clicks could have, on a target of this RMS radius in the image."""
-    least = max(DETECTOR_NOISE * diagonal, 3.0 * pixel_size(diagonal))
+    least = max(DETECTOR_NOISE * diagonal, VERY_COARSE * pixel_size(diagonal))
     return min(CLICK_NOISE * diagonal, max(CLICK_NOISE_OF_TARGET * radius, least))
 
 
@@ -49,7 +50,7 @@ def noise_bound(estimated: float, dof: float, pixel: float) -> float:
     if not dof > 0.5:
         return Z_99 * pixel
     sigma = max(estimated, FINEST_NOISE * pixel)
-    plausible = Z_99 * max(1.5 * sigma, 2.0 * pixel)  # few points excuse no more than this
+    plausible = Z_99 * max(EXCESS_NOISE * sigma, 2.0 * pixel)  # few points excuse no more than this
     return min(sigma * student_quantile(Z_99, dof), plausible)
 
 

@@ -34,6 +34,14 @@ ROUGH = 1e-3
 """A convention: the share of the cost within which a fit has settled, if it only tells outliers or starts another."""
 MOST_ROUNDS = 20
 """A convention: the limit on any loop that ends by itself once its weights or its inliers settle."""
+FOCAL_LADDER = 0.65, 2.0, 0.3, 6.0
+"""A convention: the focal lengths to start from, in diagonals, the likeliest first."""
+MOST_ZOOM = 4.0
+"""A convention: the most by which one Gauss-Newton step is trusted to multiply or divide a focal length."""
+RAY_TOLERANCE = 3e-3
+"""A convention: in focal lengths, for the rays of an initial guess. The last Newton step squares it."""
+SAME_START = math.radians(5.0)
+"""A convention: a joint fit ends in one minimum from poses as close as this."""
 
 # Every job
 
@@ -90,8 +98,6 @@ COARSE = 1.6
 """Empirical (`minima`, `coverage`): noise of this many pixels, or stated sigmas, is worth a search for its cause."""
 VERY_COARSE = 3.0
 """A convention: noise of this many pixels is worth a warning, and a search for its cause even among five points."""
-LONG_TAIL_Z = 5.0
-"""Empirical (`coverage`): an excess kurtosis of this many deviations, or half that if coarse, is worth RANSAC."""
 RANSAC_FALSE_ALARMS = 0.1
 """A convention: a consensus counts only if random matches would give one as good less often than this."""
 SECOND_CONSENSUS = 0.6
@@ -101,6 +107,10 @@ MISTAKE_GAIN, PLAIN_MISTAKE_GAIN = 2.0, 4.0
 where the cure has a fitted number or chance cannot be ruled out."""
 FLAT = 0.02
 """A convention: a target that is thinner than this share of its radius may be bent by as much."""
+THIN = 0.1
+"""A convention: points that are thinner than this share of their extent fit a mirror image nearly as well."""
+NEAR_A_LINE = 0.1
+"""A convention: points that are narrower than this share of their length hardly fix a rotation about it."""
 MARKER_PLACEMENT = 0.1
 """A convention: a marker is placed to within this share of its side, where too few others check it."""
 MARKER_MOVE = 0.04
@@ -157,8 +167,8 @@ SHAPE_GAIN = 0.95
 
 # A rig
 
-WIDEST_EXTRINSICS = 0.02
-"""A convention: extrinsics are undetermined if uncertain by this many radians, or this share of the distance."""
+WIDEST_EXTRINSICS = SHIFT_THAT_MATTERS
+"""Derived: extrinsics are undetermined if uncertain by this many radians, or this share of the distance."""
 WIDEST_SYNC_ERROR = 0.0015
 """Empirical (`ring`): cameras disagree if their usual sync error is this share of the image's diagonal."""
 UNUSUAL_SYNC_ERROR, HARMLESS_SYNC_ERROR = 5.0, 0.5

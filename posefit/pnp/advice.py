@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from posefit.geometry.pose import POSE_NAMES, Pose
+from posefit.inference.criteria import stated_margin
 from posefit.inference.findings import (
     AMBIGUOUS,
     GOOD,
@@ -17,19 +18,14 @@ from posefit.inference.findings import (
     verdict_of,
     warning,
 )
-from posefit.inference.thresholds import EXCESS_NOISE, VERY_COARSE, WIDEST_INTERVAL
+from posefit.inference.thresholds import EXCESS_NOISE, FINEST_NOISE, NEAR_A_LINE, VERY_COARSE, WIDEST_INTERVAL
 from posefit.pnp import markers
 from posefit.pnp.kernels.uncertainty import STUDENTISED
 from posefit.pnp.problem import PnpProblem, PnpSolution, attempt
 from posefit.scene.constraints import ANGLES, QUATERNION
 from posefit.solver.iteration import INVALID_START, ITERATION_LIMIT
 
-_ONE_PLACE, _ON_A_LINE, _NEAR_A_LINE = (
-    1e-9,
-    1e-6,
-    0.05,
-)  # shares of the points' extent
-_PLAINLY_LOWER, _EXACT_FIT = 0.999, 1e-6  # a ratio of costs; pixels
+_ONE_PLACE = 1e-9  # of the points' coordinates
 
 
 def explain(
@@ -143,8 +139,8 @@ def _why_undetermined(problem: PnpProblem, solution: PnpSolution, unobservable: 
     if extent[0] <= _ONE_PLACE * np.abs(points).max():
         cause = "The points are all in one place: the rotation and the distance are undetermined."
         fix = "Add points elsewhere."
-    elif extent[1] < _NEAR_A_LINE * extent[0] and np.abs(summary["weakest"][:3]).max() > 0:
-        how = "lie on" if extent[1] < _ON_A_LINE * extent[0] else "lie nearly on"
+    elif extent[1] < NEAR_A_LINE * extent[0] and np.abs(summary["weakest"][:3]).max() > 0:
+        how = "lie on" if is_lost else "lie nearly on"
         cause = f"The points {how} a line: rotation about it is undetermined."
         fix = "Add a point well off that line, or freeze a parameter that you know."
     elif set(unobservable) & {"f", "fx", "fy"}:
@@ -175,10 +171,7 @@ def _why_ambiguous(solution: PnpSolution, alternatives: Sequence[Pose]) -> str:
         "Another pose" if len(alternatives) == 1 else f"{len(alternatives)} other poses, the best of them"
     )
     alternative_cost = solution.attempts["cost"][solution.attempts["is_alternative"]].min()
-    if (
-        alternative_cost < _PLAINLY_LOWER * solution.summary["cost"]
-        and solution.summary["rms"] > _EXACT_FIT * solution.summary["pixel"]
-    ):
+    if alternative_cost < solution.summary["cost"] - stated_margin(FINEST_NOISE * solution.summary["pixel"]):
         return f"{others}, {best.angle_to(alternative):.0f}° away, fits better than the given start's. Allow restarts."
     fix = (
         "Add a fourth point"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from posefit.geometry.vectors import dot, plus, vector_at
+from posefit.geometry.vectors import dot, plus, scaled, vector_at
 from posefit.inference.criteria import pixel_size
 from posefit.inference.thresholds import SAME_POINT
 from posefit.pnp.kernels.judging import image_diagonal
@@ -18,7 +18,6 @@ from posefit.runtime.arrays import Floats, Ints
 from posefit.runtime.compiled import formula, kernel
 
 _MOST_COMPARED = 16  # for each point, which keeps the time linear
-_OFFSET = 1e8 + 0.5  # the first point is in the middle of a cell, and every cell's index is positive
 
 
 @kernel
@@ -34,11 +33,9 @@ def find_copies(configs: Any, points: Floats, pixels: Floats, original_row: Ints
         4.0 * math.sqrt(count / variance),
     )
     for i in range(count if variance > 0.0 else 0):
-        x, y, z = plus(
-            (_OFFSET, _OFFSET, _OFFSET), scale, plus(vector_at(points[i], 0), -1.0, vector_at(points[0], 0))
-        )
+        x, y, z = scaled(scale, plus(vector_at(points[i], 0), -1.0, vector_at(points[0], 0)))
         bucket = (
-            (int(x) * 2654435761 + int(y) * 2246822519 + int(z) * 3266489917) & 0xFFFFFFFF
+            (round(x) * 2654435761 + round(y) * 2246822519 + round(z) * 3266489917) & 0xFFFFFFFF
         ) * count >> 29
         earlier[i], latest[bucket] = latest[bucket] - 1, i + 1
 

@@ -8,9 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from posefit.geometry.lenses.models import FX
 from posefit.inference.assumptions import is_significant
 from posefit.inference.findings import Finding, Verdict
-from posefit.inference.thresholds import COARSE, DECISIVE_ODDS, MISTAKE_GAIN, PLAIN_MISTAKE_GAIN, VERY_COARSE
+from posefit.inference.thresholds import (
+    COARSE,
+    DECISIVE_ODDS,
+    FINEST_NOISE,
+    MISTAKE_GAIN,
+    PLAIN_MISTAKE_GAIN,
+    VERY_COARSE,
+)
 from posefit.pnp import markers
 from posefit.pnp.kernels import layout
 from posefit.pnp.kernels.camera_mistakes import USUAL_RESIZINGS
@@ -21,8 +29,11 @@ from posefit.pnp.reweighting import expected_pixels, has_fixed_weights, weighted
 from posefit.runtime.arrays import Floats, Mask
 from posefit.scene.constraints import Constraints
 
+HANDFUL = 10
+"""Among so many points every exchange of names is tried, and a mistake that explains them all is preferred to
+rejecting any."""
 _MOST_POINTS = 200  # a mistake shows in any sample of them
-_MOST_SWAPPABLE, _MOST_REJECTED_TO_SWAP = 12, 6
+_MOST_REJECTED_TO_SWAP = 6
 _KEPT_OF_STRAYING = 0.9
 _LENS_SUSPECTS = {  # the code, what may be wrong, the terms to free, and the name of those in `free`
     layout.FOCAL_LENGTH: ("focal", "The focal length", ("f",), "focal"),
@@ -47,7 +58,7 @@ class _Trial(NamedTuple):
     def finding(self, verdict: Verdict, opening: str = "") -> Finding:
         assert self.solution
         rms = self.scale * self.solution.summary["rms"]
-        fit = f"to {rms:.3g} px" if rms > 1e-9 * self.solution.summary["pixel"] else "exactly"
+        fit = f"to {rms:.3g} px" if rms > FINEST_NOISE * self.solution.summary["pixel"] else "exactly"
         return Finding(verdict, self.code, f"{opening}{self.cause}: the points then fit {fit}. {self.fix}")
 
 
@@ -89,7 +100,7 @@ def name_mistakes(
     )
     swaps = [
         pair
-        for pair in itertools.combinations(range(len(rows) if len(rows) <= _MOST_SWAPPABLE else 0), 2)
+        for pair in itertools.combinations(range(len(rows) if len(rows) <= HANDFUL else 0), 2)
         if (suspects is None or suspects[rows[list(pair)]].any())
         and not math.dist(*problem.pixels[rows[list(pair)]]) > widest
     ]
@@ -248,7 +259,8 @@ class _Trials:
 
     def freed_lens(self, suspect: int) -> _Trial:
         code, subject, terms, group = _LENS_SUSPECTS[suspect]
-        given = {"f": self._camera.fx, "k1": 0.0} | self._camera.terms
+        lens = self.before.end.lens if self._camera.focal == "unknown" else self._camera.lens
+        given = {"f": lens[FX], "k1": 0.0} | {term: lens[slot] for term, slot in self._camera.slots.items()}
         solution = self._with_terms_freed(*terms)
         fitted = zip(terms, solution.summary["values"][POSE_VALUES:].tolist(), strict=False)
         values = ", ".join(f"{term} = {value:.5g} in place of {given[term]:.5g}" for term, value in fitted)

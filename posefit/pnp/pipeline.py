@@ -22,8 +22,6 @@ from posefit.pnp.reweighting import has_fixed_weights, rms_as_given, weighted_at
 from posefit.runtime.arrays import Mask
 from posefit.scene.constraints import ANGLES
 
-HANDFUL = 10
-"""Up to this many points, a mistake that explains them all is preferred to rejecting any."""
 NEARLY_VERTICAL = 85.0
 _WILD_ANGLE = 0.03  # where the best start misses the rays by this RMS angle, a first pass would be wasted
 
@@ -76,7 +74,7 @@ def examine(problem: PnpProblem) -> PnpSolution:
     )
     screened = outliers.screen(problem, ransac) if ransac and may_reject else None
     findings: list[Finding] = []
-    if ransac and screened and (problem.count <= HANDFUL or ransac.is_model_suspect):
+    if ransac and screened and (problem.count <= mistakes.HANDFUL or ransac.is_model_suspect):
         findings = mistakes.name_mistakes(problem, screened.rejected)
     if screened and not findings:
         return _of_best_consensus(problem, screened)

@@ -12,7 +12,7 @@ from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
 from posefit.geometry.pose import POSE_NAMES, Pose
 from posefit.inference.findings import POOR_FIT, Finding
-from posefit.inference.thresholds import FINEST_NOISE
+from posefit.inference.thresholds import FINEST_NOISE, FOCAL_LADDER
 from posefit.pnp.config import DEFAULTS, configs_for, plain_configs
 from posefit.pnp.initial.proposal import propose_starts
 from posefit.pnp.kernels import layout
@@ -28,8 +28,6 @@ NO_WHITENING = np.zeros((0, 0, 3))
 NO_MARKERS = np.zeros(0, np.int64)
 NO_SCREENING = -1.0
 NO_HISTORY = np.zeros(0, ITERATION)
-FOCAL_LADDER = (0.3, 0.7, 1.6, 5.0)
-"""Guesses at an unknown focal length, in image diagonals."""
 _MOST_MARKERS = 200
 _CORNER_NAME = re.compile(r"\d+_[0-3]")
 

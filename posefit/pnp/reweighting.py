@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from posefit.geometry.camera import project_with_jacobian
+from posefit.geometry.camera import diagonal_of_image, project_with_jacobian
 from posefit.geometry.pose import Pose
+from posefit.inference.criteria import pixel_size
 from posefit.inference.noise import sigma_from_squares, widened
-from posefit.inference.thresholds import FINEST_NOISE, LOSS_SCALES
+from posefit.inference.thresholds import FINEST_NOISE, LOSS_SCALES, MOST_ROUNDS, ROUGH
 from posefit.pnp.kernels.uncertain_points import eliminate_points
 from posefit.pnp.kernels.uncertainty import WEIGHTED
 from posefit.pnp.problem import NO_SCREENING, NONE_REJECTED, PnpProblem, PnpSolution, attempt, find_starts
 from posefit.runtime.arrays import Floats, Mask, as_floats, copied
-
-_SETTLED_NOISE, _SETTLED_POINTS = 1e-3, 1e-4  # shares of the noise, and of the points' sigma
 
 
 def has_fixed_weights(problem: PnpProblem) -> bool:
@@ -34,12 +33,12 @@ def weighted_attempt(
     if has_fixed_weights(problem):
         return attempt(problem, rejected, starts, max_error=max_error)
     starts = find_starts(problem, problem.pixels[None], rejected) if starts is None else starts
-    noise = problem.sigma or min(1.0, float(np.nanmax(np.abs(problem.pixels))) / 100) or 1.0
+    noise = problem.sigma or pixel_size(diagonal_of_image(problem.camera))
     solution = attempt(problem, rejected, starts, _configs(problem, noise))
     if not math.isfinite(solution.summary["cost"]):
         return solution
     points, linearised, whitening = problem.points, problem, problem.whitening
-    for _ in range(20):
+    for _ in range(MOST_ROUNDS):
         before = noise, points
         if problem.point_sigma is not None:
             linearised, whitening, points = _eliminate_points(problem, solution, points, noise)
@@ -49,8 +48,8 @@ def weighted_attempt(
         if noise > 10 * solution.summary["most_noise"] and problem.sigma is None:
             break
         noise = problem.sigma or _estimate_noise(problem, solution)
-        slack = 0.0 if problem.point_sigma is None else _SETTLED_POINTS * problem.point_sigma.max()
-        if abs(noise / before[0] - 1) < _SETTLED_NOISE and np.abs(points - before[1]).max() <= slack:
+        slack = 0.0 if problem.point_sigma is None else ROUGH * problem.point_sigma.max()
+        if abs(noise / before[0] - 1) < ROUGH and np.abs(points - before[1]).max() <= slack:
             break
     if problem.point_sigma is not None:
         solution.adjusted_points = _eliminate_points(problem, solution, points, noise)[2]

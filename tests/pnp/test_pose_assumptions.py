@@ -238,3 +238,15 @@ def test_real_tags_are_seldom_called_moved_under_their_own_map(shared_data):
         fits.append(fit_pose(points, rows[:, 2:].reshape(-1, 2), camera, markers=rows[:, 1].repeat(4)))
     assert {fit.verdict for fit in fits} == {"good"}
     assert np.mean(["marker_moved" in codes(fit) for fit in fits]) < 0.02
+
+
+def test_pixels_that_are_not_square_are_named_where_the_focal_length_is_unknown():
+    rng = np.random.default_rng(0)
+    view = random_view(rng, 30)
+    fit = fit_pose(view.points, view.noisy(rng, 0.1) * [1, 1.1], posefit.Camera(size=CAMERA.size))
+    assert (fit.verdict, codes(fit)[0]) == ("poor_fit", "intrinsics")
+    fx, fy = (
+        float(re.search(rf"{name} = (\S+) in place of \d", fit.warnings[0].message)[1])
+        for name in ("fx", "fy")
+    )
+    assert fy / fx == pytest.approx(1.1, abs=0.005)

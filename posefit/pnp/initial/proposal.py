@@ -26,6 +26,7 @@ from posefit.geometry.vectors import (
     vector_at,
 )
 from posefit.inference.criteria import pixel_size
+from posefit.inference.thresholds import NEAR_A_LINE, ROTATION_THAT_MATTERS
 from posefit.pnp.initial import sqpnp
 from posefit.pnp.initial.p3p import solve_p3p
 from posefit.pnp.initial.planar import mirror_rotation
@@ -43,8 +44,8 @@ Triple = tuple[int, int, int]
 
 _CLUMP = 0.3  # points within this share of their radius of three places may have all the poses of three
 _SAMPLE = 48  # of many points, so many give a start, unless they lie near a line
-_NEAR_A_LINE = 0.01  # as a cloud's breadth
-_SAME_START = math.cos(math.radians(1.0) / 2)
+_SAME_OFFER = math.cos(ROTATION_THAT_MATTERS / 2)
+_FAR_WORSE = 10.0  # times the best start's cost, or times the noise
 _FACING_AWAY = 1e9  # the cost of such a start: it is tried only for want of another
 
 _OFFERS = np.dtype(
@@ -88,7 +89,7 @@ def propose_starts(
         offers.count, offers.room = 0, most
         share = 1.0 if wide else min(1.0, _SAMPLE / len(points))
         fill_rays(cloud, rays, config.lens, points, pixels[frame], rejected, share)
-        if share < 1.0 and not (cloud.count >= 2 * FEW and cloud.breadth > _NEAR_A_LINE):
+        if share < 1.0 and not (cloud.count >= 2 * FEW and cloud.breadth > NEAR_A_LINE**2):
             fill_rays(cloud, rays, config.lens, points, pixels[frame], rejected, 1.0)
         corners, gap = _corners(cloud, rays)
         is_wide = wide or gap < _CLUMP * _CLUMP
@@ -135,7 +136,8 @@ def _gather_offers(config: Struct, offers: Struct, rays: Floats, corners: Triple
     sqpnp.solve_linear(cloud, 9)
     for q in (mirror_rotation(cloud.solved, 1.0), mirror_rotation(cloud.solved, -1.0)):
         if is_thin or (
-            _free_cost(cloud, q) < 10.0 * _alternative_cost(config, offers) and not _is_offered(offers, q)
+            _free_cost(cloud, q) < _FAR_WORSE * _alternative_cost(config, offers)
+            and not _is_offered(offers, q)
         ):
             _offer(config, offers, sqpnp.polish(cloud, q), PLANAR)
         if is_thin:  # in pixels there may be two minima where the form has one
@@ -168,7 +170,7 @@ def _may_have_more_minima(config: Struct, offers: Struct, extent: float) -> bool
     if count >= FEW or count < 6 or offers.count == 0 or config.any_held or config.term_count:
         return bool(count < FEW)
     pixel = pixel_size(image_diagonal(config, config.lens, 0.0)) / config.lens[models.FX]
-    return not _alternative_cost(config, offers) + 100.0 * pixel * pixel < count * extent / dot(c, c)
+    return not _alternative_cost(config, offers) + (_FAR_WORSE * pixel) ** 2 < count * extent / dot(c, c)
 
 
 @formula
@@ -181,7 +183,7 @@ def _free_cost(cloud: Struct, q: Quaternion) -> float:
 def _is_offered(offers: Struct, q: Quaternion) -> bool:
     found = False
     for k in range(offers.count):
-        found |= half_angle_cosine(quaternion_at(offers.poses[k]), q) > _SAME_START
+        found |= half_angle_cosine(quaternion_at(offers.poses[k]), q) > _SAME_OFFER
     return found
 
 
@@ -228,7 +230,7 @@ def _with_held_values(config: Struct, cloud: Struct, q: Quaternion) -> tuple[Qua
 def _alternative_cost(config: Struct, offers: Struct) -> float:
     """With many points, a start that fits far worse than the best, and worse than the noise, is no second solution."""
     noise = config.noise / config.lens[models.FX] if config.noise_is_known else 0.0
-    return 10.0 * offers.cost[0] + 100.0 * noise * noise if offers.count else math.inf
+    return _FAR_WORSE * offers.cost[0] + (_FAR_WORSE * noise) ** 2 if offers.count else math.inf
 
 
 @formula

@@ -117,7 +117,7 @@ def _search(
             if not score[0] < best_minimal:
                 continue
             best_minimal = score[0]
-            for _ in range(4):
+            while True:  # for as long as the consensus grows
                 if score[0] < best[0]:
                     best_q, best_c, best = q, c, score
                 if score[2] < max(5, search.wanted // 8):

@@ -31,6 +31,7 @@ from posefit.geometry.vectors import (
     unit,
     vector_at,
 )
+from posefit.inference.thresholds import RAY_TOLERANCE
 from posefit.runtime.arrays import Floats, Mask, Struct
 from posefit.runtime.compiled import formula, routine
 
@@ -77,8 +78,7 @@ def fill_rays(
         golden = i * 0.6180339887498949  # its fraction keeps no step with the rows of a grid
         if golden - int(golden) >= share or math.isnan(pixels[i, 0]) or (len(rejected) and rejected[i]):
             continue
-        # A loose tolerance will do: the last Newton step squares it.
-        ray = projection.unproject_pixel(terms, pixels[i, 0], pixels[i, 1], complexity, 3e-3)
+        ray = projection.unproject_pixel(terms, pixels[i, 0], pixels[i, 1], complexity, RAY_TOLERANCE)
         if not math.isnan(ray[0]):
             point = points[i, 0], points[i, 1], points[i, 2]
             _store_column(rays, POINT, count, point)

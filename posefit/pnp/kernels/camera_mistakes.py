@@ -12,7 +12,7 @@ from posefit.geometry.lenses.models import CX, CY, FX, FY
 from posefit.geometry.rotation import product, quaternion_at, quaternion_from_matrix, store_quaternion
 from posefit.geometry.vectors import Vector, cross, dot, scaled, store_vector, unit, vector_at
 from posefit.inference.assumptions import is_significant
-from posefit.inference.thresholds import MISTAKE_GAIN
+from posefit.inference.thresholds import MISTAKE_GAIN, MOST_ZOOM, RAY_TOLERANCE, THIN
 from posefit.pnp.kernels.layout import PIXEL
 from posefit.pnp.kernels.problem import TOLERANCE, PoseProblem, copy_state, refine
 from posefit.pnp.kernels.suspects import Shape
@@ -21,7 +21,6 @@ from posefit.runtime.compiled import formula, routine
 
 USUAL_RESIZINGS = (1 / 4, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 4 / 3, 3 / 2, 2.0, 3.0, 4.0)
 _SWAPPED, _MIRRORED, _ZOOMED = -3, -2, -1  # the trials before those
-_THIN = 0.12  # such a target has two minima
 _LEAST_SHARE = 0.3  # of the squares, that a slip's own columns explain to first order
 _MARGIN = 1.5  # on the cost, for a fit that is cut short
 
@@ -44,10 +43,10 @@ def may_be_a_slip(problem: PoseProblem, minimum: Struct, summary: Struct, shape:
         size = USUAL_RESIZINGS[trial] if trial >= 0 else 1.0
         zoom, share = size, clues.size_share * ((size - 1.0) * clues.size_change > 0.0)
         if trial == _ZOOMED:  # perspective is linear in 1 / f
-            zoom, share = 1.0 / max(1.0 - clues.focal_change, 0.1), clues.focal_share
+            zoom, share = 1.0 / max(1.0 - clues.focal_change, 1.0 / MOST_ZOOM), clues.focal_share
         elif trial < 0:
             zoom, share = 1.0, clues.lens_share
-        for flipped in range((1 + (shape[1] < _THIN)) * (share > _LEAST_SHARE)):
+        for flipped in range((1 + (shape[1] < THIN)) * (share > _LEAST_SHARE)):
             copy_state(work.trial, minimum)
             lens, swap = work.trial.lens, int(trial == _SWAPPED)
             lens[FX], lens[FY] = (
@@ -58,7 +57,7 @@ def may_be_a_slip(problem: PoseProblem, minimum: Struct, summary: Struct, shape:
             _match_view(minimum, work.trial)
             if flipped:
                 _flip(work.trial, shape[0])
-            cost = refine(problem, 1 + (shape[1] < _THIN), TOLERANCE)[2]
+            cost = refine(problem, 1 + (shape[1] < THIN), TOLERANCE)[2]
             for j in range(work.rank):  # what one more step would gain
                 cost -= 0.5 * work.factor[j, work.size] * work.factor[j, work.size]
             lowest = min(lowest, max(cost, 0.0))
@@ -88,7 +87,7 @@ def _match_view(given: Struct, trial: Struct) -> None:
     """Give `trial`, with its own lens, the pose whose affine camera at the points' centre is nearest to the given."""
     u, v, scale, image_from_cam = _affine_camera(given.lens, vector_at(given.c, 0))
     ray = projection.unproject_pixel(
-        models.terms_of(trial.lens), u, v, models.complexity_of(trial.lens), 3e-3
+        models.terms_of(trial.lens), u, v, models.complexity_of(trial.lens), RAY_TOLERANCE
     )
     _, _, unit_scale, (w, x, y, z) = _affine_camera(trial.lens, ray)
     store_quaternion(trial.q, product((w, -x, -y, -z), product(image_from_cam, quaternion_at(given.q))))

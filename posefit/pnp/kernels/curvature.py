@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from posefit.geometry.vectors import dot, vector_at
-from posefit.inference.thresholds import Z_95
+from posefit.inference.thresholds import ROTATION_THAT_MATTERS, Z_95
 from posefit.pnp.kernels import parameters, uncertainty
 from posefit.pnp.kernels.layout import POSE_VALUES
 from posefit.pnp.kernels.problem import TOLERANCE, PoseProblem, copy_state, refine, take_step
@@ -19,7 +19,6 @@ from posefit.runtime.compiled import formula, routine
 
 ROOM = np.dtype([("directions", "f8", (6, 6)), ("covariance_factor", "f8", (POSE_VALUES, 6))], align=True)
 
-_LEAST_ROTATION = math.radians(1.0)  # over a smaller deviation, the cost is as good as quadratic
 _PLAINLY = 1.2  # times the rotation's variance
 
 
@@ -28,7 +27,7 @@ def widen_std(problem: PoseProblem, minimum: Struct, summary: Struct, room: Stru
     """For a fit with no lens terms, straight after `judge`. It leaves `work.now` at the `minimum`."""
     config, work, size = problem.config, problem.work, problem.work.size
     variance = _rotation_variance(work)
-    if not summary.noise * math.sqrt(variance) > _LEAST_ROTATION:
+    if not summary.noise * math.sqrt(variance) > ROTATION_THAT_MATTERS:  # else it is as good as quadratic
         return
     for j in range(size):
         for k in range(6):

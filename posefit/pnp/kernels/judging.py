@@ -18,7 +18,7 @@ from posefit.inference.criteria import (
 from posefit.inference.distributions import pair_quantile
 from posefit.inference.findings import AMBIGUOUS, GOOD, NOT_CONVERGED, POOR_FIT, UNDETERMINED
 from posefit.inference.noise import sigma_from_squares, widened
-from posefit.inference.thresholds import COARSE, FINEST_NOISE, LONG_TAIL_Z, OUTLIER_CHANCE, VERY_COARSE, Z_99
+from posefit.inference.thresholds import CERTAIN_Z, COARSE, FINEST_NOISE, OUTLIER_CHANCE, VERY_COARSE, Z_99
 from posefit.pnp.kernels import parameters, uncertainty
 from posefit.pnp.kernels.layout import HEADING, PITCH, PIXEL, POSE_VALUES, ROLL
 from posefit.pnp.kernels.problem import PoseProblem
@@ -203,8 +203,8 @@ def _may_hide_outliers(config: Struct, summary: Struct, kurtosis: float) -> bool
         stands_out |= summary.worst > -2.0 * math.log(chance) * config.noise * config.noise
     excess = (kurtosis - 2.0) * math.sqrt(summary.count) / 2.0  # in its standard deviations, for normal noise
     if is_coarse(config, summary):
-        return bool(stands_out or excess > LONG_TAIL_Z / 2.0 or summary.dof < _TESTABLE_DOF)
-    return bool(stands_out or (excess > LONG_TAIL_Z and summary.estimated_sigma > finest))
+        return bool(stands_out or excess > CERTAIN_Z / 2.0 or summary.dof < _TESTABLE_DOF)
+    return bool(stands_out or (excess > CERTAIN_Z and summary.estimated_sigma > finest))
 
 
 @formula

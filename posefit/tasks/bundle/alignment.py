@@ -7,14 +7,13 @@ import numpy as np
 from posefit.errors import InputError
 from posefit.geometry.axes import axes_of
 from posefit.geometry.similarity import Similarity
+from posefit.inference.thresholds import MOST_ROUNDS, PLAIN_MISTAKE_GAIN, THIN
 from posefit.runtime.arrays import Floats
 
 FEWEST_PLACES = 3
 ORDER = "Give easting before northing, and longitude before latitude."
 LOOKING_UP = f"The cameras end under the control, looking up, as where its axes are exchanged. {ORDER}"
 
-_FLAT = 0.1  # thickness over length
-_PLAINLY = 4.0  # times the median miss
 _STEEP = math.sin(math.radians(30))
 
 
@@ -37,10 +36,10 @@ def align(in_model: Floats, in_world: Floats, sight: Floats) -> tuple[Similarity
     can_tell = len(in_model) > FEWEST_PLACES + 1
     looks_up = (similarity.rigid.rotation_matrix @ sight)[2] > _STEEP
     # From above, flat places in a bent model may fit their mirror image better by chance.
-    if can_tell and miss > _PLAINLY * mirrored_miss and (looks_up or thickness > _FLAT):
+    if can_tell and miss > PLAIN_MISTAKE_GAIN * mirrored_miss and (looks_up or thickness > THIN):
         misses = f"they miss the model by {miss:.3g}, and its mirror image by {mirrored_miss:.3g}"
         raise InputError("control", f"its places look mirrored: {misses}. {ORDER}")
-    return similarity, bool(looks_up and not (can_tell and mirrored_miss > _PLAINLY * miss))
+    return similarity, bool(looks_up and not (can_tell and mirrored_miss > PLAIN_MISTAKE_GAIN * miss))
 
 
 def _proportions(places: Floats) -> list[float]:
@@ -51,5 +50,5 @@ def _proportions(places: Floats) -> list[float]:
 
 def _fitted(in_model: Floats, in_world: Floats) -> tuple[Similarity, float]:
     """With the median miss."""
-    similarity = Similarity.robustly_between(in_model, in_world, np.ones(len(in_model)), rounds=20)
+    similarity = Similarity.robustly_between(in_model, in_world, np.ones(len(in_model)), rounds=MOST_ROUNDS)
     return similarity, float(np.median(np.linalg.norm(similarity.points(in_model) - in_world, axis=1)))

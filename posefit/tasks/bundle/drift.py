@@ -6,6 +6,7 @@ import numpy as np
 
 from posefit.adjustment.views import State, Views
 from posefit.geometry.similarity import Similarity
+from posefit.inference.thresholds import Z_95
 from posefit.runtime.arrays import Floats
 from posefit.tasks.bundle.builder import positions_of
 
@@ -16,7 +17,7 @@ _LEAST_DRIFT = 1e-3  # of the bundle's size
 def undoing_drift(views: Views, start: State, end: State) -> Similarity | None:
     """What takes `end` back onto `start`, with cameras and points counting alike.
 
-    None if that is slight, or within two standard errors: a rough start marks its frame only roughly.
+    None if that is slight, or within its 95% interval: a rough start marks its frame only roughly.
     """
     frames, rows = views.frame[views.counts > 0], views.point_idx[:: len(views.point_idx) // _SAMPLE + 1]
     after, before = (np.concatenate([positions_of(each, frames), each.points[rows]]) for each in (end, start))
@@ -27,7 +28,7 @@ def undoing_drift(views: Views, start: State, end: State) -> Similarity | None:
     back = Similarity.robustly_between(after, before, weights, rounds=2)
     moved = back.points(after)
     error = _median(_lengths(moved - before)) * math.sqrt(7 / 3 * (weights @ weights)) / weights.sum()
-    return back if _median(_lengths(moved - after)) > max(_LEAST_DRIFT * size, 2 * error) else None
+    return back if _median(_lengths(moved - after)) > max(_LEAST_DRIFT * size, Z_95 * error) else None
 
 
 def _lengths(vectors: Floats) -> Floats:

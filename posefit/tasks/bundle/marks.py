@@ -6,6 +6,7 @@ import numpy as np
 
 from posefit.adjustment.fit import Adjustment
 from posefit.adjustment.reprojection import residual_lengths
+from posefit.adjustment.track_outliers import with_absorbed
 from posefit.adjustment.triangulation import triangulate
 from posefit.adjustment.views import Views
 from posefit.inference.noise import Noise, sigma_from_squares
@@ -43,4 +44,4 @@ def _triangulated(marks: Views, fit: Adjustment) -> tuple[Floats, Floats]:
     points = triangulate(marks, fit.cameras(), fit.state, fit.problem.frames.centres)
     counts = np.bincount(marks.point_idx)[marks.point_idx]
     lengths = residual_lengths(marks, fit.problem, fit.state._replace(points=points))
-    return points, np.where(counts > 1, lengths / np.sqrt(np.abs(1 - 1.5 / counts)), 0.0)
+    return points, with_absorbed(lengths, counts)

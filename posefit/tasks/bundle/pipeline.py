@@ -15,7 +15,7 @@ from posefit.adjustment.problem import Problem
 from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.track_outliers import supported
 from posefit.adjustment.triangulation import refitted_points, triangulate
-from posefit.adjustment.views import State, Views
+from posefit.adjustment.views import State, Views, finest_noise
 from posefit.errors import InputError
 from posefit.geometry.pose import Pose
 from posefit.runtime.arrays import Floats, Mask
@@ -37,7 +37,6 @@ _TOO_FEW_FOR_THREADS = 64  # columns, below which OpenBLAS keeps to one thread b
 # For these its threads pay. In a step's factor they gain little, and lose much on busy cores.
 _WORTH_THREADS = range(MOST_FACTORED + 1, MOST_INVERTED)
 _NEARLY = 30.0  # times the RMS
-_FINEST_NOISE = 1e-3  # px: exact data are weighed against priors as if measured to this
 
 
 def adjust_bundle(scene: Scene, estimate_type: Callable[..., BundleEstimate] = BundleEstimate) -> Result:
@@ -168,4 +167,4 @@ def _with_strays_placed(views: Views, fit: Adjustment, usable: Mask, given: Floa
 
 def _noise(builder: BundleBuilder, fit: Adjustment) -> float:
     noise = builder.sigma or fit.sigma
-    return 1.0 if math.isnan(noise) else max(noise, _FINEST_NOISE)
+    return 1.0 if math.isnan(noise) else max(noise, finest_noise(fit.state))

@@ -14,11 +14,11 @@ from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.views import State, Views
 from posefit.errors import InputError
 from posefit.inference.criteria import stated_margin
+from posefit.inference.thresholds import ROUGH
 from posefit.runtime.arrays import Mask
 from posefit.solver.options import Options
 
-_ROUGHLY = 1e-4  # the tolerance of a fit that only serves to tell outliers
-_SAME_COST = 1e-3  # of the cost
+_ROBUST_TOLERANCE = 1e-5  # reweighting converges only linearly
 _REPORT_EVERY = 3.0  # seconds
 _FEWEST_REPORTED = 100_000  # observations; a smaller bundle only waits for compiling
 
@@ -93,7 +93,7 @@ class Stages:
         """
         cost, variance = fit.history[-1].losses.sum() / 2, fit.sigma**2
         gain = np.sum(residual_lengths(fit.views, fit.problem, start) ** 2) / 2 - cost
-        if not gain <= min(stated_margin(fit.sigma), _SAME_COST * cost):
+        if not gain <= min(stated_margin(fit.sigma), ROUGH * cost):
             return fit
         unmoved = adjust(fit.views, fit.problem, start, replace(self.options, max_iterations=0))
         elimination = unmoved.elimination
@@ -108,7 +108,7 @@ class Stages:
         kept: Mask = np.ones(len(views.pixels), dtype=bool)
         if self.options.outliers == "keep":
             return InlierFit(self.refitted(views, problem, start), kept)
-        robust = robust_fit(views, problem, start, self.options, "cauchy", self.adjust, _ROUGHLY)
+        robust = robust_fit(views, problem, start, self.options, "cauchy", self.adjust, ROUGH)
         fit, kept = refit_inliers(views, kept, problem, robust, self.options, adjust=self.adjust)
         return InlierFit(
             fit if self.options.loss == "squared" else self.refitted(fit.views, problem, fit.state), kept
@@ -118,4 +118,6 @@ class Stages:
         """A fit of just these observations, under the options' loss."""
         if self.options.loss == "squared":
             return self.adjust(views, problem, start, self.options)
-        return robust_fit(views, problem, start, self.options, self.options.loss, self.adjust, _ROUGHLY / 10)
+        return robust_fit(
+            views, problem, start, self.options, self.options.loss, self.adjust, _ROBUST_TOLERANCE
+        )

@@ -19,20 +19,23 @@ from posefit.adjustment.views import IDENTITY, State, Views
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.models import FIELD, FX, FY, LINEAR
 from posefit.geometry.transforms import about_centres
-from posefit.inference.thresholds import ROUGH
+from posefit.inference.thresholds import (
+    CERTAIN_Z,
+    EXPLAINED,
+    FOCAL_LADDER,
+    MOST_ROUNDS,
+    MOST_ZOOM,
+    ROUGH,
+    SAME_START,
+)
 from posefit.record import Record
 from posefit.runtime.arrays import Floats, Ints
 from posefit.solver.iteration import ITERATION_LIMIT
 from posefit.solver.options import Options
 from posefit.tasks.calibration.builder import CalibrationBuilder
 
-# Focal lengths at the image's centre, in diagonals, the likeliest first.
-_LADDER, _WIDE_LADDER = (0.65, 2.0, 0.3, 6.0), (0.3, 0.65, 0.15, 2.0)
 _DIRECT, _QUICK = 4, 10  # steps to settle
-_MOST_ZOOMS = 3
-_SLIGHT, _SURE = 0.25, 5.0  # a zoom must be this share of the focal length, and so many sigmas
-_MOST_TRIMS = 4
-_SAME_POSE = math.cos(math.radians(4) / 2)
+_SLIGHT = 0.25  # of the focal length: the fit itself makes a smaller zoom
 
 
 class FirstFit(NamedTuple):
@@ -80,7 +83,7 @@ def _first_start(builder: CalibrationBuilder, views: Views, problem: Problem, op
     (camera,) = problem.cameras
     lens = first_lens(problem, _ladder(problem)[0] * builder.diagonal if camera.focal == "unknown" else None)
     fit = _posed(builder, views, problem, lens, options)
-    for _ in range(_MOST_TRIMS if options.outliers == "auto" else 0):
+    for _ in range(MOST_ROUNDS if options.outliers == "auto" else 0):
         if not fit.history or (plausible := plausible_at_start(fit)) is None:
             break
         fit = _posed(builder, fit.views.keeping(plausible), problem, lens, options)
@@ -88,7 +91,9 @@ def _first_start(builder: CalibrationBuilder, views: Views, problem: Problem, op
 
 
 def _ladder(problem: Problem) -> tuple[float, ...]:
-    return _LADDER if problem.cameras[0].lens[models.FAMILY] == models.PERSPECTIVE else _WIDE_LADDER
+    """A wide family is for lenses that put about twice the field on the same sensor."""
+    is_perspective = problem.cameras[0].lens[models.FAMILY] == models.PERSPECTIVE
+    return tuple(rung if is_perspective else rung / 2 for rung in FOCAL_LADDER)
 
 
 def _refocused(fit: Adjustment) -> Floats | None:
@@ -101,13 +106,13 @@ def _refocused(fit: Adjustment) -> Floats | None:
     (ff, fk, fr), (_, kk, kr), _ = (basis.T @ fit.reduction.reduced @ basis).tolist()
     bend_by_focal, bend = (fk / kk, kr / kk) if kk > 0 else (0.0, 0.0)
     curvature, gradient = ff - fk * bend_by_focal, fr - fk * bend
-    if not curvature > 0 or gradient * gradient < curvature * (_SURE * fit.history[0].rms) ** 2:
+    if not curvature > 0 or gradient * gradient < curvature * (CERTAIN_Z * fit.history[0].rms) ** 2:
         return None
     step = gradient / curvature
     if abs(share := step / lens[FX]) < _SLIGHT:
         return None
     # A long lens shows in the fading of perspective, which is linear in 1 / f.
-    zoom = 1 / max(1 - share, 0.25) if share > 0 else math.exp(max(share, -0.8))
+    zoom = 1 / max(1 - share, 1 / MOST_ZOOM) if share > 0 else max(math.exp(share), 1 / MOST_ZOOM)
     lens[[FX, FY]] *= zoom
     # A short lens bends so much that its poses need k1.
     if zoom < 1 and lens[models.FAMILY] == models.PERSPECTIVE:
@@ -121,7 +126,7 @@ def _starts(builder: CalibrationBuilder, first: Adjustment, options: Options) ->
     if problem.cameras[0].focal != "unknown":
         yield first
         return
-    for _ in range(_MOST_ZOOMS):
+    for _ in range(MOST_ROUNDS):
         if not fit.history or (lens := _refocused(fit)) is None:
             break
         fit = _posed(builder, views, problem, lens, options)
@@ -142,10 +147,10 @@ def _unmirrored(builder: CalibrationBuilder, fit: Adjustment, options: Options) 
     doubtful = seen = fit.views.counts.nonzero()[0]
     if _steps_to_settle(fit) <= _DIRECT:
         errors = fit.linearised.squares[seen] / fit.views.counts[seen]
-        doubtful = seen[errors > 1.5 * np.sort(errors)[len(seen) // 2]]
+        doubtful = seen[errors > (1 + EXPLAINED) * np.sort(errors)[len(seen) // 2]]
     if not len(doubtful) or not (other := _posed_otherwise(builder, fit, doubtful)):
         return fit
-    is_better = (other.views.counts > 0) & (other.linearised.losses < 0.99 * fit.linearised.losses)
+    is_better = (other.views.counts > 0) & (other.linearised.losses < (1 - ROUGH) * fit.linearised.losses)
     if not len(better := is_better.nonzero()[0]):
         return fit
     poses = fit.state.frames.copy()
@@ -158,7 +163,7 @@ def _posed_otherwise(builder: CalibrationBuilder, fit: Adjustment, which: Ints) 
     views, problem, poses = fit.views, fit.problem, fit.state.frames.copy()
     proposed = _own_poses(builder, views, problem, fit.state.lenses[0], which)
     differs = proposed[:, :4].any(axis=1) & (
-        np.abs(np.vecdot(proposed[:, :4], poses[which, :4])) < _SAME_POSE
+        np.abs(np.vecdot(proposed[:, :4], poses[which, :4])) < math.cos(SAME_START / 2)
     )
     if not len(moved := which[differs]):
         return None
@@ -187,7 +192,7 @@ def fit_afresh(builder: CalibrationBuilder, views: Views, problem: Problem, opti
         is_cut_short = fit.stop == ITERATION_LIMIT and options.max_iterations is not None
         if fit.history and not (is_cut_short or builder.frame_constraints):
             fit = _unmirrored(builder, fit, options)
-        is_confirmed = fit.cost > 0 and any(abs(earlier.cost / fit.cost - 1) < 1e-3 for earlier in fits)
+        is_confirmed = fit.cost > 0 and any(abs(earlier.cost / fit.cost - 1) < ROUGH for earlier in fits)
         fits.append(fit)
         if is_sound(builder, fit) or is_confirmed or is_cut_short or len(fits) - 1 == options.restarts:
             break

@@ -8,14 +8,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from posefit.adjustment.fit import Adjustment
-from posefit.adjustment.splits import SplitTests, has_uneven_views
+from posefit.adjustment.splits import FEWEST_FRAMES, SplitTests, has_uneven_views
 from posefit.errors import listed
 from posefit.geometry.lenses.models import FX, FY, LINEAR
 from posefit.inference.assumptions import shift_matters
 from posefit.runtime.arrays import Floats
-
-_FEWEST_VIEWS, _MOST_CAMERAS = 3, 16
-_MOST_GROUPS = 400
 
 
 def mixed_photos(fit: Adjustment, names: Sequence[str]) -> Iterator[str]:
@@ -24,13 +21,13 @@ def mixed_photos(fit: Adjustment, names: Sequence[str]) -> Iterator[str]:
     are_numbered = all(name.isdecimal() for name in names)
     if not (count > 2 and {"f", "fx"} & set(terms)) or (are_numbered and not has_uneven_views(fit)):
         return
-    group = np.arange(count) * min(count, _MOST_GROUPS) // count
-    tests, firsts = SplitTests(fit, group), np.flatnonzero(np.diff(group, prepend=-1)).tolist()
-    names, is_used = [names[frame] for frame in firsts], np.bincount(group, fit.frame_counts) > 0
+    tests = SplitTests(fit)
+    firsts = np.flatnonzero(np.diff(tests.group, prepend=-1)).tolist()
+    names, is_used = [names[frame] for frame in firsts], np.bincount(tests.group, fit.frame_counts) > 0
     linear = [k for k, term in enumerate(terms) if term in ("f", *LINEAR)]
     for parts in () if are_numbered else _groupings(names):
         kinds, examples = np.unique(parts, return_index=True)
-        split = tests.best(kinds[:, None] == parts, np.eye(len(terms)), _FEWEST_VIEWS)
+        split = tests.best(kinds[:, None] == parts, np.eye(len(terms)), FEWEST_FRAMES)
         if split and shift_matters(0.0, np.abs(split.change[linear]).max() / lens[FX]):
             fix = "Calibrate each by itself, or all as a rig, with --camera NAME=FILES."
             named = listed([names[k] for k in examples])
@@ -52,7 +49,7 @@ def _groupings(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
     """Each word or number of the names that takes only a few values, as `left` and `right` do."""
     for parts in zip(*(re.findall(r"\d+|[^\W\d_]+", name) for name in names), strict=False):
         counts = Counter(parts).values()
-        if 1 < len(counts) <= _MOST_CAMERAS and min(counts) >= _FEWEST_VIEWS:
+        if len(counts) > 1 and min(counts) >= FEWEST_FRAMES:
             yield parts
 
 

@@ -18,6 +18,8 @@ from posefit.geometry.rotation import matrix_from_quaternion, quaternion_at, qua
 from posefit.geometry.similarity import align_points
 from posefit.geometry.transforms import compose, inverted, transform_points
 from posefit.geometry.vectors import ZERO, dot, plus, store_vector, times, unit, vector_at
+from posefit.inference.noise import median
+from posefit.inference.thresholds import UNUSUAL_SYNC_ERROR
 from posefit.runtime.arrays import Floats, Ints, Mask, as_floats
 from posefit.runtime.compiled import kernel, routine
 from posefit.tasks.rig.symmetry import Symmetries
@@ -26,7 +28,7 @@ AGREEING = 0.4
 """The most that a view may be missed by, over the board's apparent radius, and still count as agreeing."""
 
 _PROBES = np.arange(6) * 0.6180339887 % 1  # which of a view's points stand for it
-_MOST_PROPOSERS, _MOST_JUDGES = 10, 40
+_MOST_PROPOSERS = 10
 _COST_OF_SYMMETRY = 0.003  # where all else is equal, a board was read from the right end
 
 
@@ -90,29 +92,28 @@ class Link(NamedTuple):
 def _link(view_poses: ViewPoses, first: Ints, second: Ints) -> Link:
     """From two cameras' views of the same frames."""
     count, first_from_world = len(first), view_poses.cam_from_world[first]
-    tried, judges = (np.arange(0, count, -(-count // most)) for most in (_MOST_PROPOSERS, _MOST_JUDGES))
+    tried = np.arange(0, count, -(-count // _MOST_PROPOSERS))
     ends = compose(view_poses.cam_from_world[second[tried], None], inverted(view_poses.symmetries.poses))
     proposals = compose(ends, inverted(first_from_world[tried])[:, None])  # (tried, S, 7)
-    misses = view_poses.misses(compose(proposals[:, :, None], first_from_world[judges]), second[judges])
-    misses[..., 1:] += _COST_OF_SYMMETRY
-    scores = np.minimum(misses.min(axis=3), AGREEING).sum(axis=2) / len(judges)
+    misses = view_poses.misses(compose(proposals[:, :, None], first_from_world), second)
+    scores = np.minimum(
+        (misses + _COST_OF_SYMMETRY * (np.arange(misses.shape[3]) > 0)).min(axis=3), AGREEING
+    ).mean(axis=2)
     frame, symmetry = divmod(int(scores.argmin()), scores.shape[1])
     is_ambiguous = (
         int(np.count_nonzero(scores[frame] < 1.25 * scores[frame, symmetry] + 3 * _COST_OF_SYMMETRY)) > 1
     )
 
-    misses = view_poses.misses(compose(proposals[frame, symmetry], first_from_world), second)
+    misses = misses[frame, symmetry]
     least = misses.min(axis=1)
-    agree = (least <= min(AGREEING, 3 * np.sort(least)[count // 2] + 1e-9)).nonzero()[0]
+    agree = (least <= min(AGREEING, UNUSUAL_SYNC_ERROR * median(least))).nonzero()[0]
     probes = view_poses.probes[second[agree], misses[agree].argmin(axis=1)]
     in_first, in_second = transform_points(first_from_world[agree], probes), view_poses.in_cam[second[agree]]
     _, rotation, translation = align_points(
         in_first.reshape(-1, 3), in_second.reshape(-1, 3), with_scale=False
     )
     pose = np.array([*quaternion_from_matrix(rotation.tolist()), *translation])
-    return Link(
-        float(len(agree) - least[agree].sum() / AGREEING) * (0.01 if is_ambiguous else 1), pose, is_ambiguous
-    )
+    return Link(float(len(agree) - least[agree].sum() / AGREEING), pose, is_ambiguous)
 
 
 def view_table(views: Views, cameras: int) -> Ints:
@@ -148,7 +149,7 @@ def place_cameras(
             links[a, b] = _link(view_poses, shared[:, a], shared[:, b])
     while len(placed) < table.shape[1]:
         reaching = [pair for pair in links if (pair[0] in placed) != (pair[1] in placed)]
-        a, b = max(reaching, key=lambda pair: links[pair].strength)
+        a, b = max(reaching, key=lambda pair: (not links[pair].is_ambiguous, links[pair].strength))
         _, b_from_a, is_ambiguous = links[a, b]
         placed |= (
             {b: compose(b_from_a, placed[a])} if a in placed else {a: compose(inverted(b_from_a), placed[b])}

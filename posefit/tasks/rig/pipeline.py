@@ -12,7 +12,7 @@ from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.views import State, Views
 from posefit.errors import InputError
 from posefit.geometry.transforms import about_centres, pose_row
-from posefit.inference.thresholds import ROUGH
+from posefit.inference.thresholds import ROUGH, UNUSUAL_SYNC_ERROR
 from posefit.runtime.arrays import Floats, Ints, Mask
 from posefit.runtime.precompile import warm_up
 from posefit.runtime.threads import blas_on_one_thread, parallel_map
@@ -35,7 +35,6 @@ from posefit.tasks.rig.symmetry import symmetries_of
 # in a rig it is an error that no standard deviation shows.
 _TOO_PLAIN = ("pinhole", "radial")
 _LARGE_BOARD = 100  # with fewer points the time goes to Python, where threads would wait for each other
-_FAR_OFF = 8.0  # times the median miss: such a view is unsynchronised before any fit
 
 
 @blas_on_one_thread()
@@ -83,7 +82,7 @@ def rig_estimate(scene: Scene, is_free: list[bool]) -> RigEstimate:
     noise = np.array([builder.sigma or each.fit.sigma for each in alone])
     if options.outliers == "auto":
         is_late = synchronisation.with_their_partners(
-            views, miss > max(linking.AGREEING, _FAR_OFF * synchronisation.usual(miss))
+            views, miss > max(linking.AGREEING, UNUSUAL_SYNC_ERROR * synchronisation.usual(miss))
         )
     with_late = views.keeping(kept)
     kept &= ~is_late[views.view_idx]

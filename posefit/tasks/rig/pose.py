@@ -18,7 +18,7 @@ from posefit.adjustment.covariance import covariance_of
 from posefit.adjustment.estimate import JointEstimate, start_entry
 from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.gauge import Gauge
-from posefit.adjustment.outliers import robust_fit
+from posefit.adjustment.outliers import LEAST_KEPT, robust_fit
 from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.views import State
 from posefit.errors import InputError
@@ -37,7 +37,16 @@ from posefit.inference.criteria import (
 from posefit.inference.distributions import student_quantile
 from posefit.inference.findings import Finding, Verdict, fault, merged_over_frames
 from posefit.inference.noise import Noise, sigma_from_squares
-from posefit.inference.thresholds import COARSE, FINEST_NOISE, UNUSUAL_CHANCE, Z_99
+from posefit.inference.thresholds import (
+    COARSE,
+    FEWEST_FOR_POSE,
+    FINEST_NOISE,
+    PLAIN_MISTAKE_GAIN,
+    ROTATION_THAT_MATTERS,
+    SAME_START,
+    UNUSUAL_CHANCE,
+    Z_99,
+)
 from posefit.pnp.pipeline import fit_frame
 from posefit.pnp.problem import PnpProblem
 from posefit.record import Record
@@ -55,10 +64,9 @@ from posefit.tasks.rig.estimate import held_in_rig
 from posefit.tasks.rig.rules import rotated_views
 from posefit.tasks.rig.symmetry import Symmetries, symmetries_of
 
-_ROTATIONS, _MOST_RANDOM, _MOST_STARTS = 400, 16, 6
+_ROTATIONS, _MOST_RANDOM = 400, 16
 _FULL_VIEW = 6  # points, from which a view's own pose is a sure start
 _FEWEST_OBSERVATIONS = 3
-_SAME_POSE = 1.0  # degrees
 _ADVICE = {
     "not_converged": "The fit did not converge. Raise max_iterations.",
     "poor_fit": "The cameras do not agree on a pose. Check the matches, the rig's calibration and any frozen values.",
@@ -130,17 +138,15 @@ class _FramePose:
 
     def _minima(self, starts: list[Floats]) -> list[Adjustment]:
         builder, views = self.builder, self.builder.views.keeping(self.kept)
-        most = _MOST_STARTS if views.counts.max() >= _FULL_VIEW else len(starts)
         fits = (
-            adjust(views, builder.held, builder.state_at(start), self._options)
-            for start in _distinct(starts)[:most]
+            adjust(views, builder.held, builder.state_at(start), self._options) for start in _distinct(starts)
         )
         return sorted((fit for fit in fits if fit.history), key=lambda fit: fit.cost)
 
     def _starts(self) -> list[Floats]:
         scene, rig_from_cam, found = self.builder.scene, inverted(self.builder.extrinsics), []
         for photo in scene.frames:
-            if len(photo.pixels) >= 3:
+            if len(photo.pixels) >= _FEWEST_OBSERVATIONS:
                 camera, points = scene.cameras[photo.camera_idx].camera, scene.points[photo.point_idx]
                 attempts = fit_frame(
                     PnpProblem(camera, Constraints(), Options(), points, photo.pixels, {})
@@ -183,7 +189,9 @@ class _FramePose:
                 for each in readings
             ]
             misses = np.nan_to_num(np.median(np.linalg.norm(gaps, axis=2), axis=1), nan=math.inf)
-            self.is_rotated[index] = len(photo.pixels) >= 4 and bool(misses.min() < 0.2 * misses[0])
+            self.is_rotated[index] = len(photo.pixels) >= FEWEST_FOR_POSE and bool(
+                PLAIN_MISTAKE_GAIN * misses.min() < misses[0]
+            )
             photos.append(readings[int(misses.argmin())] if self.is_rotated[index] else photo)
         if any(self.is_rotated):
             self.builder = _Builder(replace(scene, frames=tuple(photos)))
@@ -216,7 +224,9 @@ class _FramePose:
         )
         minima = [best]
         for fit in self.fits[1:]:
-            is_new = all(_pose(fit).angle_to(_pose(other)) > _SAME_POSE for other in minima)
+            is_new = all(
+                _pose(fit).angle_to(_pose(other)) > math.degrees(ROTATION_THAT_MATTERS) for other in minima
+            )
             minima += [fit] if is_new and fit.has_converged and fit.cost < best.cost + margin else []
         return minima[1:]
 
@@ -244,12 +254,12 @@ class _FramePose:
     def _has_lost_a_camera(self) -> bool:
         """If one of two full views is rejected, there is no telling which was right."""
         before, after = self.builder.views.counts, self.fits[0].views.counts
-        is_lost = (before >= _FULL_VIEW) & (after < before / 3)
+        is_lost = (before >= _FULL_VIEW) & (after < LEAST_KEPT * before)
         return bool(is_lost.any() and np.count_nonzero(after[~is_lost]) < 2)
 
 
 def _distinct(starts: Sequence[Floats]) -> list[Floats]:
-    least, kept = math.cos(math.radians(5 * _SAME_POSE) / 2), list[Floats]()
+    least, kept = math.cos(SAME_START / 2), list[Floats]()
     for start in starts:
         kept += [start] if all(abs(start[:4] @ other[:4]) < least for other in kept) else []
     return kept

@@ -10,7 +10,7 @@ import numpy as np
 
 from posefit.adjustment.blocks import Poses
 from posefit.adjustment.fit import Adjustment
-from posefit.adjustment.splits import SplitTests, has_uneven_views
+from posefit.adjustment.splits import FEWEST_FRAMES, SplitTests, has_uneven_views
 from posefit.errors import listed
 from posefit.geometry.pose import SEVEN
 from posefit.inference.assumptions import shift_matters
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 _CHECK_PAIRING = (
     "Check that the frames are paired rightly (--offset), that no camera moved, and any lens that is held."
 )
-_MOST_GROUPS, _FEWEST_FRAMES = 100, 3
 
 
 def _disagreement(estimate: "RigEstimate") -> tuple[Floats, Floats]:
@@ -63,7 +62,7 @@ def disagreeing_cameras(estimate: "RigEstimate") -> Iterator[Finding]:
 
 def moved_cameras(estimate: "RigEstimate") -> Iterator[Finding]:
     """Whether a camera's extrinsics change from some frame on. Its later views may have passed for unsynchronised."""
-    fit, problem, count = estimate.fit, estimate.fit.problem, len(estimate.fit.state.frames)
+    fit, problem = estimate.fit, estimate.fit.problem
     if not (estimate.checks.is_late.any() or has_uneven_views(fit)):
         return
     if estimate.checks.is_late.any() or problem.extrinsics.size < 6 * (len(estimate.names) - 1):
@@ -71,15 +70,15 @@ def moved_cameras(estimate: "RigEstimate") -> Iterator[Finding]:
         plain = replace(problem, extrinsics=free, local=(), residuals=())
         if not (fit := Adjustment(estimate.checks.with_late, plain, fit.state, Options()).begun()).history:
             return
-    group = np.arange(count) * min(count, _MOST_GROUPS) // count
-    tests, later = SplitTests(fit, group), np.triu(np.ones((group[-1], group[-1] + 1), bool), 1)
+    tests = SplitTests(fit)
+    later = np.arange(tests.group[-1] + 1) > np.arange(tests.group[-1])[:, None]
     distance = median(np.linalg.norm(fit.state.frames[:, 4:], axis=1))
     baseline = float(np.linalg.norm(fit.state.extrinsics[:, 4:], axis=1).max())
     of_cameras = list(np.eye(fit.problem.camera_size)[fit.problem.view_columns[0][1:]])
     # Where the first camera moves, all the others seem to.
     suspects = dict(enumerate(of_cameras, 1)) | ({0: np.vstack(of_cameras)} if len(of_cameras) > 1 else {})
     splits = {
-        camera: split for camera, own in suspects.items() if (split := tests.best(later, own, _FEWEST_FRAMES))
+        camera: split for camera, own in suspects.items() if (split := tests.best(later, own, FEWEST_FRAMES))
     }
     if not splits:
         return
@@ -88,7 +87,7 @@ def moved_cameras(estimate: "RigEstimate") -> Iterator[Finding]:
         return  # the cameras disagree on both sides of it
     angle, offset = np.linalg.norm(splits[camera].change[:6].reshape(2, 3), axis=1).tolist()
     if shift_matters((angle * distance + offset) / baseline, angle):  # as triangulated distances would change
-        frame = estimate.builder.frame_names[group.searchsorted(splits[camera].candidate + 1)]
+        frame = estimate.builder.frame_names[tests.group.searchsorted(splits[camera].candidate + 1)]
         cause = (
             f"{estimate.names[camera]} moved in the rig by {math.degrees(angle):.2g}°, from frame {frame} on."
         )

@@ -31,7 +31,7 @@ def symmetries_of(points: Floats) -> Symmetries:
     """Rotations by 90° and 180° about the normal."""
     centre, offsets, eigenvalues, axes = axes_of(points)
     rows, poses = [np.arange(len(points))], [Pose().seven]
-    if eigenvalues[0] < 1e-8 * eigenvalues[1]:
+    if eigenvalues[0] < _ALIKE**2 * eigenvalues[1]:
         in_plane = offsets @ (axes[:, 1] + 1j * axes[:, 2]) * _SLANT
         order, tolerance = in_plane.real.argsort(), _ALIKE * math.sqrt(eigenvalues[2] / len(points))
         for cos, sin in (-1, 0), (0, 1), (0, -1):  # each needs those before it

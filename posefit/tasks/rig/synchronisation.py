@@ -13,12 +13,17 @@ from posefit.adjustment.outliers import robust_fit
 from posefit.adjustment.reprojection import linearise
 from posefit.adjustment.views import Views
 from posefit.inference.distributions import variance_ratio_quantile
-from posefit.inference.thresholds import CERTAIN_Z, HARMLESS_SYNC_ERROR, ROUGH, UNUSUAL_SYNC_ERROR
+from posefit.inference.thresholds import (
+    CERTAIN_Z,
+    HARMLESS_SYNC_ERROR,
+    MOST_ROUNDS,
+    ROUGH,
+    UNUSUAL_SYNC_ERROR,
+)
 from posefit.runtime.arrays import Floats, Mask
 from posefit.solver.options import Options
 from posefit.solver.schur import block_roots
 
-_ROUNDS = 6
 _BY_CHANCE = 6 * variance_ratio_quantile(CERTAIN_Z, 6)  # χ², for the six values of a view's own pose
 
 
@@ -54,7 +59,7 @@ def with_their_partners(views: Views, is_late: Mask) -> Mask:
 def _excess(fit: Adjustment, noise: Floats, share: float = 1.0) -> Floats:
     """Each view's sync error over the most that it may be; 0 where it has none."""
     each, views = sync_errors(fit), fit.views
-    by_chance = noise[views.camera] * np.sqrt(np.maximum(_BY_CHANCE / np.maximum(views.counts, 1), 2.0))
+    by_chance = noise[views.camera] * np.sqrt(_BY_CHANCE / np.maximum(views.counts, 1))
     return np.fmax(
         each / np.maximum(share * max(UNUSUAL_SYNC_ERROR * usual(each), HARMLESS_SYNC_ERROR), by_chance), 0.0
     )
@@ -64,7 +69,7 @@ def without_unsynchronised(fit: Adjustment, noise: Floats, options: Options) -> 
     """The fit without the views that are unsynchronised, and which those are. `noise` is each camera's own."""
     views, problem = fit.views, fit.problem
     is_late = np.zeros(len(views.frame), dtype=bool)
-    for _ in range(_ROUNDS):
+    for _ in range(MOST_ROUNDS):
         # Least squares spreads one view's sync error over the rest, so suspicion comes easily and a robust fit decides.
         if _excess(fit, noise, 0.5).max() <= 1:
             break

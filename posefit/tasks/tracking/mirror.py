@@ -13,6 +13,7 @@ import numpy as np
 
 from posefit.geometry.pose import Pose
 from posefit.inference.noise import Noise
+from posefit.inference.thresholds import CERTAIN_Z, Z_99
 from posefit.runtime.arrays import Floats
 
 SETTLING = 12.0
@@ -23,6 +24,7 @@ _MEMORY = 0.95  # a detector's small biases never average out, so old votes fade
 _BIAS = 0.1  # pixels
 _WORST_NOISE = 1.0  # pixels; few residuals excuse no more than this, beyond twice the noise that they show
 _FRESH = 1.0  # pixels; a target that has moved less repeats its errors
+_ROOM = 4.0  # between the branches, in the target's steps
 _FASTEST = 15.0  # degrees in a frame
 
 
@@ -77,7 +79,7 @@ class Mirror:
             run = self.run
         if is_decisive:
             run.votes, run.is_settled = sign * SETTLING, True
-        elif np.sqrt(np.nanmean((minima.pixels - self._voted_at) ** 2)) > _FRESH + 3 * minima.noise:
+        elif np.sqrt(np.nanmean((minima.pixels - self._voted_at) ** 2)) > _FRESH + Z_99 * minima.noise:
             self._vote(sign * min(minima.log_odds, _MOST_OF_A_VOTE))
             self._voted_at = minima.pixels
         self._branches, self._rotation_std = (
@@ -117,6 +119,8 @@ class Mirror:
         near, speed = angles[old, new], self._speed
         self._speed = near / frames_on if math.isinf(speed) else max(near / frames_on, 0.8 * speed)
         crossings = [angle for (i, j), angle in angles.items() if (i == old) != (j == new)]
-        room = max(3 * near, 4 * speed * frames_on, 6 * max(self._rotation_std, minima.rotation_std))
+        room = max(
+            _ROOM * max(near, speed * frames_on), CERTAIN_Z * max(self._rotation_std, minima.rotation_std)
+        )
         is_plain = near < _FASTEST and frames_on <= 4 and min(crossings, default=0.0) > room
         return old ^ new if is_plain else None

@@ -19,9 +19,18 @@ from posefit.geometry.axes import axes_of
 from posefit.geometry.camera import Camera
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig
+from posefit.inference.criteria import estimated_margin
 from posefit.inference.findings import AMBIGUOUS, GOOD, UNDETERMINED
 from posefit.inference.noise import Noise
-from posefit.inference.thresholds import AMPLE_DOF, FINEST_NOISE, WIDEST_INTERVAL, Z_99
+from posefit.inference.thresholds import (
+    AMPLE_DOF,
+    EXCESS_NOISE,
+    FINEST_NOISE,
+    ROTATION_THAT_MATTERS,
+    THIN,
+    WIDEST_INTERVAL,
+    Z_99,
+)
 from posefit.pnp.fit import PoseFit, pose_from_values
 from posefit.pnp.kernels.layout import FIRST_MARKER
 from posefit.pnp.pipeline import fit_frame
@@ -44,10 +53,9 @@ from posefit.tasks.tracking.robot import CAMERA_NAMES, mount_of
 LOOK_AHEAD = 150
 """How many frames `follow` holds back, at most, for later ones to settle them."""
 
-_SAME_POSE = 1.0  # degrees
+_SAME_POSE = math.degrees(ROTATION_THAT_MATTERS)
 _HARMLESS_ROTATION_STD = math.radians(1.5)
 _NOISE_MEMORY = 0.98  # the share of the pooled noise that outlasts a frame
-_FLAT = 0.01  # a target's thickness over its width
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,7 +263,7 @@ class Tracker:
                     poses.append(other)
                     break
         pooled = self._noise.for_intervals if self._noise.dof else 1.0
-        noise = sigma or max(pooled, own / 1.5, FINEST_NOISE)
+        noise = sigma or max(pooled, own / EXCESS_NOISE, FINEST_NOISE)
         pixels = self.camera.project(poses[0].apply(self.board.points))
         is_clear = summary["verdict"] == GOOD
         return Minima(
@@ -293,7 +301,7 @@ def _may_lean_either_way(solution: PnpSolution) -> bool:
         return False
     axes = axes_of(pose_from_values(solution.summary["values"]).apply(solution.problem.points))
     tilt = math.acos(min(float(abs(axes.normal @ axes.centre) / np.linalg.norm(axes.centre)), 1.0))
-    return bool(axes.eigenvalues[0] < _FLAT * axes.eigenvalues[1] and tilt < 3 * rotation_std)
+    return bool(axes.eigenvalues[0] < THIN**2 * axes.eigenvalues[1] and tilt < 3 * rotation_std)
 
 
 def _is_beside(seen: Detection, earlier: Floats) -> bool:
@@ -305,9 +313,12 @@ def _most_expected(readings: list[tuple[Detection, PnpSolution]]) -> tuple[Detec
     """Of a board's ends, the one that agrees with what is frozen, or else lies nearest to a whole start."""
     start = readings[0][1].problem.start
 
+    best = min((solution.summary for _, solution in readings), key=lambda summary: summary["cost"])
+    limit = best["cost"] + estimated_margin(best["cost"], best["estimated_sigma"], best["dof"], best["pixel"])
+
     def badness(reading: tuple[Detection, PnpSolution]) -> tuple[bool, float]:
         summary = reading[1].summary
-        is_worse = not summary["cost"] <= min(other.summary["cost"] for _, other in readings) * 1.1 + 1e-6
+        is_worse = not summary["cost"] <= limit
         is_near = isinstance(start, Pose) and not is_worse
         return is_worse, pose_from_values(summary["values"]).angle_to(start) if is_near else 0.0
 

@@ -380,3 +380,14 @@ def test_rvecs_and_tvecs_project_as_opencvs_do(rng):
     for seen, rvec, tvec in zip(pixels, result.rvecs, result.tvecs, strict=True):
         expected = cv2.projectPoints(BOARD.astype(float), rvec, tvec, *result.camera.to_opencv())[0]
         assert expected[:, 0] == pytest.approx(seen, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_several_misread_views_do_not_spoil_a_long_lens(seed):
+    rng, truth = np.random.default_rng(seed), USUAL.replace(fx=4000, fy=4000, k1=0.2, k2=0)
+    pixels = views_of(rng, truth, 12)
+    pixels[0], pixels[1, :9] = rng.permutation(pixels[0]), pixels[1, 8::-1]
+    pixels[2:5, 7] += rng.normal(0, 40, (3, 2))
+    result = calibrate(pixels)
+    assert result.verdict == "good"
+    assert result.camera.fx == pytest.approx(truth.fx, rel=0.02)
