@@ -48,6 +48,9 @@ EXAMPLES = {
     "reconstruct": Example(
         "cameras and points from eight photos alone", street.example, "reconstruct {folder}/photos"
     ),
+    "locate": Example(
+        "where a ninth photo was taken, among those eight", street.example, street.LOCATE_COMMAND
+    ),
     "rig": Example("a stereo pair, with a board read backwards and an unsynchronised frame", rig.rig),
     "handeye": Example(
         "a camera on a robot, with a misprinted board and a wrong pose", hand_eye.hand_eye, hand_eye.COMMAND

@@ -128,6 +128,12 @@ def _texture(seed: tuple[int, ...], width: int, height: int) -> NDArray[Any]:
     return cv2.GaussianBlur(texture, (3, 3), 0.6)
 
 
+LOCATE_COMMAND = (
+    "reconstruct {folder}/photos --positions {folder}/geo.txt --out {folder}/street"
+    " && posefit locate {folder}/new.jpg --model {folder}/street"
+)
+
+
 def example() -> Files:
     camera = Camera("radial", (480, 320), f=430, cx=243.0, cy=157.0, k1=-0.08)
     *poses, elsewhere = *arc(8, degrees=60), Pose.from_place(1.5, -6.0, 1.2, -10, 12, 0)

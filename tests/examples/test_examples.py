@@ -32,7 +32,9 @@ def assert_finds_the_truth(result, name):
     assert np.linalg.norm(result.pose.position - truth.position) < 0.01 * np.linalg.norm(truth.position)
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize(
+    "name", [name for name in EXAMPLES if name != "locate"]
+)  # its files are reconstruct's
 def test_the_data_folder_is_what_the_generator_writes(tmp_path, name):
     written = write_example(name, tmp_path)
     kept = {path.relative_to(DATA / name): path for path in (DATA / name).rglob("*") if path.is_file()}

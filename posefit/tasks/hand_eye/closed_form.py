@@ -146,7 +146,7 @@ def _by_shah(robot_rotations: Floats, rotations: Floats, weights: Floats) -> Flo
 
 
 def _least_squares(rows: Floats, sides: Floats, weights: Floats) -> Floats:
-    """(k, m, r), from each station's rows (n, j, m) and sides (k, n, j, r). What the motion leaves open is 0."""
+    """(k, m, r), from each station's rows (n, j, m) and sides (k, n, j, r). What is unobservable is 0."""
     normals = np.tensordot(weights, rows.mT @ rows, 1) + 1e-5 * np.eye(rows.shape[2])
     return np.asarray(np.linalg.solve(normals, (weights[..., None, None] * (rows.mT @ sides)).sum(axis=1)))
 

@@ -58,7 +58,7 @@ class HandEyeEstimate(JointEstimate):
         self.alone, self.hypothesis, self.is_rotated = alone, hypothesis, is_rotated
         self.is_used, self.board_scale = fit.views.counts > 0, scale_of(fit)
         self.is_lens_fitted = bool(alone.fit.problem.terms[0])
-        self.rivals: Sequence[HandEyeEstimate] = ()  # the other hypotheses that fit about as well
+        self.runners_up: Sequence[HandEyeEstimate] = ()  # the other hypotheses that fit about as well
 
     @cached_property
     def station_errors(self) -> Floats:
@@ -103,7 +103,7 @@ class HandEyeEstimate(JointEstimate):
         names = TRANSFORMS[self.hypothesis.setup]
         return list(map(Transform, names, (Pose(*pose) for pose in poses), rotation_std, std))
 
-    def axes_turned_less_than(self, angle: float) -> Floats:
+    def axes_rotated_less_than(self, angle: float) -> Floats:
         """(k, 3): the directions in the mount's frame whose RMS change among the stations is under this."""
         rotations = rotation_matrices(self.fit.state.frames[self.is_used])
         deviations = (rotations - rotations.mean(axis=0)).mT.reshape(-1, 3)
@@ -116,7 +116,7 @@ class HandEyeEstimate(JointEstimate):
 
         The rank does not show this, since the errors in the robot's poses pass for tilts.
         """
-        axes, state = self.axes_turned_less_than(ROTATION_THAT_MATTERS), self.fit.state
+        axes, state = self.axes_rotated_less_than(ROTATION_THAT_MATTERS), self.fit.state
         in_cam, in_holder = (
             axes @ rotation_matrices(state.extrinsics)[0].T,
             axes @ rotation_matrices(state.frames[self.is_used])[0],
@@ -207,7 +207,7 @@ class HandEyeEstimate(JointEstimate):
 
     @cached_property
     def second_solutions(self) -> list["HandEyeEstimate"]:
-        return [each for each in self.rivals if answers_differ(self, each)]
+        return [each for each in self.runners_up if answers_differ(self, each)]
 
 
 def _cam_from_target(state: State) -> Floats:

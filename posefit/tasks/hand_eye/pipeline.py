@@ -68,7 +68,7 @@ def _chosen(estimates: list[HandEyeEstimate], count: int) -> HandEyeEstimate:
     margin = 2 * math.log(DECISIVE_ODDS) / max(station_dof(count), 1e-9)
     close = [each for each in estimates if each.log_error < least + margin]
     best = next(each for each in close if each.log_error < least + 1)
-    best.rivals = [each for each in close if each is not best]
+    best.runners_up = [each for each in close if each is not best]
     return best
 
 

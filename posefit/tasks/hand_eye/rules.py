@@ -106,7 +106,7 @@ def loose_transform(estimate: "HandEyeEstimate") -> Iterator[Finding]:
 
 
 def _missing_motion(estimate: "HandEyeEstimate", mount: str) -> str:
-    axes = estimate.axes_turned_less_than(math.radians(LEAST_TILT / 2))
+    axes = estimate.axes_rotated_less_than(math.radians(LEAST_TILT / 2))
     if len(axes) > 1:
         cause = f"The robot hardly rotates, so the camera's position in the {mount} frame is unobservable."
         return f"{cause} Add stations that are rotated by 20° or more, about two different axes."

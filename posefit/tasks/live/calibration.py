@@ -90,7 +90,7 @@ class LiveCalibration:
         self.uncertainty_px = math.inf
         try:
             estimate = calibration_estimate(scene)
-        except InputError:  # the next views may mend it, and the final fit reports it otherwise
+        except InputError:  # the next views may fix it, and the final fit reports it otherwise
             return
         if estimate.verdict == "good":
             lens = estimate.lenses[0]

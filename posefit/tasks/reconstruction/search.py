@@ -22,8 +22,8 @@ _PHOTOS_TO_JUDGE_A_START = 4
 def largest_model(matched: Matched, progress: Callable[[int], None]) -> Mapper | None:
     """Models are grown from the best pairs among the photos in none, for as long as one could be larger."""
     graph, builder, best = matched.graph, matched.builder(), None
-    is_open = np.ones(graph.photo_count, bool)
-    pairs = itertools.islice(graph.initial_pairs(is_open), _MOST_PAIRS)
+    is_available = np.ones(graph.photo_count, bool)
+    pairs = itertools.islice(graph.initial_pairs(is_available), _MOST_PAIRS)
     starts = (list(_starts(matched.scene, builder, *graph.pairs[pair].tolist())) for pair in pairs)
     for alternatives in itertools.islice(filter(None, starts), _MOST_MODELS):
         mapper = max(alternatives, key=lambda each: (each.count, -each.noise))
@@ -31,8 +31,8 @@ def largest_model(matched: Matched, progress: Callable[[int], None]) -> Mapper |
         if mapper.has_parallax and (best is None or mapper.count > best.count):
             best = mapper
         if mapper.count >= _PHOTOS_TO_JUDGE_A_START:  # a smaller one may have failed by its start alone
-            is_open &= ~mapper.is_registered
-        if best and all(len(group) <= best.count for group in graph.groups(is_open)):
+            is_available &= ~mapper.is_registered
+        if best and all(len(group) <= best.count for group in graph.groups(is_available)):
             break
     return best
 

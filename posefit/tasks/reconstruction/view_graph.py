@@ -58,11 +58,11 @@ class ViewGraph(NamedTuple):
         scales = [self.two_views[k].focal_scale for k in own]
         return float(np.quantile(scales, 0.5, weights=self.match_counts[own], method="inverted_cdf"))
 
-    def initial_pairs(self, is_open: Mask) -> Iterator[int]:
-        """The best first: many matches, much parallax, and well tied to other photos. `is_open` may change."""
+    def initial_pairs(self, is_available: Mask) -> Iterator[int]:
+        """The best first: many matches, much parallax, and well tied to other photos. `is_available` may change."""
         counts = self.match_counts
         ties = np.bincount(self.pairs.ravel(), counts.repeat(2))[self.pairs].min(axis=1)
         parallax = np.minimum([each.parallax for each in self.two_views], _AMPLE_PARALLAX)
         for index in np.argsort(-counts * parallax * np.sqrt(ties), kind="stable").tolist():
-            if is_open[self.pairs[index]].all():
+            if is_available[self.pairs[index]].all():
                 yield index

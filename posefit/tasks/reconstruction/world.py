@@ -42,7 +42,7 @@ def gps_positions(photos: Sequence[Photo]) -> tuple[Floats, Origin | None]:
 def upright(photos: Sequence[Photo], cam_from_model: Floats) -> Similarity:
     """To a world with z up, its origin amid the cameras, and their RMS distance from it as its unit.
 
-    People hold a camera level from left to right. Where that leaves the vertical open, they look at the horizon.
+    People hold a camera level from left to right. Where that does not fix the vertical, they look at the horizon.
     """
     rotations = rotation_matrices(cam_from_model)
     up_in_image = np.array(
