@@ -15,7 +15,7 @@ from posefit.geometry.camera import diagonal_of_image, project_with_jacobian
 from posefit.geometry.pose import Pose
 from posefit.inference.criteria import pixel_size
 from posefit.inference.noise import sigma_from_squares, widened
-from posefit.inference.thresholds import FINEST_NOISE, LOSS_SCALES, MOST_ROUNDS, ROUGH
+from posefit.inference.thresholds import FINEST_NOISE, LOSS_SCALES, MOST_ROUNDS, OUTLIER_CHANCE, ROUGH
 from posefit.pnp.kernels.uncertain_points import eliminate_points
 from posefit.pnp.kernels.uncertainty import WEIGHTED
 from posefit.pnp.problem import NO_SCREENING, NONE_REJECTED, PnpProblem, PnpSolution, attempt, find_starts
@@ -99,7 +99,7 @@ def _estimate_noise(problem: PnpProblem, solution: PnpSolution) -> float:
     ):  # the wild are told by a quantile past the three that any pose can fit
         rank = min(count - 1, (count + 4) // 2)
         mean = float(np.sort(squares)[rank]) / -math.log(1 - (rank + 1) / (count + 1))
-        total = count * float(np.mean(squares[squares <= 8 * mean]))
+        total = count * float(np.mean(squares[squares <= -math.log(OUTLIER_CHANCE) * mean]))
     assumed = max(0.0, 2.0 - dof)  # where the residuals say little, a pixel is assumed
     noise = sigma_from_squares(total + assumed * pixel**2, dof + assumed)
     return max(widened(noise, dof + 4 * assumed), FINEST_NOISE * pixel)

@@ -10,6 +10,7 @@ import numpy as np
 
 from posefit.geometry.rotation import Quaternion, matrix_from_quaternion, quaternion_at
 from posefit.geometry.vectors import ZERO, Vector, cofactors, dot, plus, plus_outer, times, trace, vector_at
+from posefit.inference.thresholds import FEWEST_FOR_POSE
 from posefit.pnp.initial import sqpnp
 from posefit.pnp.initial.a_contrario import (
     BINS,
@@ -76,13 +77,13 @@ def ransac_pose(
     cloud = search.cloud
     fill_rays(cloud, rays, configs[0].lens, points, pixels, rejected, 1.0)
     count = cloud.count
-    if count < 4:
+    if count < FEWEST_FOR_POSE:
         return math.inf, math.inf
     errors, log_factorial = np.empty(count), np.empty(count + 1)
     fill_log_factorials(log_factorial)
     search.area, search.reach_is_given = _solid_angle(rays, count), threshold > 0.0
     search.reach = threshold * threshold if threshold > 0.0 else WIDEST_CHANCE * search.area / math.pi
-    search.wanted, search.fewest = min(wanted, count), 4
+    search.wanted, search.fewest = min(wanted, count), FEWEST_FOR_POSE
     projective = math.inf
     if not wanted:
         sqpnp.fill_form(cloud, rays)
@@ -90,7 +91,7 @@ def ransac_pose(
 
     null = RandomMatches(log_factorial, 3, 4, math.pi / search.area, 2)  # a triple has up to four poses
     q, c, (_, reach, within) = _search(search, rays, errors, errors.view(np.int64), null, seed)
-    if within < 4:
+    if within < FEWEST_FOR_POSE:
         return math.inf, math.inf
     write_start(attempts[0, 0], cloud, RANSAC, q, c, configs[0].lens)
     _fill_errors(rays, count, q, c, errors, reach)
@@ -120,7 +121,7 @@ def _search(
             while True:  # for as long as the consensus grows
                 if score[0] < best[0]:
                     best_q, best_c, best = q, c, score
-                if score[2] < max(5, search.wanted // 8):
+                if score[2] <= FEWEST_FOR_POSE or score[2] < search.wanted // 8:
                     break
                 before = score
                 q, c = _optimise_locally(search.cloud, rays, errors, q, c, score[1])
@@ -129,7 +130,7 @@ def _search(
                     break
             if score[0] < best[0]:
                 best_q, best_c, best = q, c, score
-            needed, search.fewest = _trials_needed(search, best[2]), max(4, best[2] // 3)
+            needed, search.fewest = _trials_needed(search, best[2]), max(FEWEST_FOR_POSE, best[2] // 3)
     return best_q, best_c, best
 
 

@@ -27,6 +27,7 @@ from posefit.geometry.vectors import (
     transposed,
     vector_at,
 )
+from posefit.inference.thresholds import MOST_ROUNDS
 from posefit.pnp.initial.rays import RAY, WEIGHT, column
 from posefit.runtime.arrays import Floats, Struct
 from posefit.runtime.compiled import formula, routine, sweep
@@ -145,7 +146,7 @@ def _expand(cloud: Struct, q: Quaternion) -> tuple[float, Vector, Matrix, Matrix
 def polish(cloud: Struct, q: Quaternion) -> Quaternion:
     """The form's minimum over rotations that lies downhill of q, by sequential quadratic steps."""
     lowest, rotvec = math.inf, ZERO
-    for _ in range(40):
+    for _ in range(MOST_ROUNDS):
         trial = rotated(q, rotvec)
         cost, gradient, hessian, gauss = _expand(cloud, trial)
         if cost < lowest:

@@ -26,6 +26,7 @@ from posefit.geometry.vectors import (
     unit,
     vector_at,
 )
+from posefit.inference.thresholds import MOST_ROUNDS
 from posefit.pnp.kernels.layout import (
     HEADING,
     HELD_ANGLES,
@@ -200,7 +201,7 @@ def hold_by_rotating(config: Struct, q: Quaternion, c: Vector, centre: Vector) -
     """
     q, slack = hold_rotation(config, q), dot(c, c) + 1e-20 * dot(centre, centre)
     is_held = config.held[TX] + config.held[TX + 1] + config.held[TX + 2] > 0
-    for _ in range(20 if is_held and dot(centre, centre) > _FAR_ORIGIN * slack else 0):
+    for _ in range(MOST_ROUNDS if is_held and dot(centre, centre) > _FAR_ORIGIN * slack else 0):
         lever, rotvec, projector = times(matrix_from_quaternion(q), centre), ZERO, (ZERO, ZERO, ZERO)
         for k in range(3):  # what is left of a small rotation, once held, is free
             moved = hold_rotation(config, rotation.rotated(q, scaled(2e-8, axis(k))))

@@ -9,15 +9,20 @@ import math
 from typing import NamedTuple
 
 from posefit.inference.distributions import log_beta_tail, pair_quantile
-from posefit.inference.thresholds import EXCESS_NOISE, FINEST_NOISE, MOST_ROUNDS, OUTLIER_CHANCE, ROUGH
+from posefit.inference.thresholds import (
+    EXCESS_NOISE,
+    FINEST_NOISE,
+    MOST_ROUNDS,
+    OUTLIER_CHANCE,
+    RANSAC_FALSE_ALARMS,
+    ROUGH,
+)
 from posefit.pnp.kernels import judging
 from posefit.pnp.kernels.layout import OBSERVATION_ROWS, WHITENING
 from posefit.pnp.kernels.problem import PoseProblem, copy_state, refine
 from posefit.pnp.kernels.uncertainty import STUDENTISED, WEIGHTED
 from posefit.runtime.arrays import Floats, Ints, Mask, Struct
 from posefit.runtime.compiled import formula, routine
-
-_LUCKY_CORE = 0.1  # where the better half fits closer than this chance allows, coarse residuals are screened
 
 
 class Screen(NamedTuple):
@@ -66,7 +71,9 @@ def hides_outliers(screen: Screen) -> bool:
     work, total = screen.problem.work, len(screen.source_row)
     fewest, cost = fewest_inliers(screen.problem.config.term_count, total, False), _refit(screen)
     core = _concentrate(screen, fewest, cost)
-    if work.count == total or not _stand_apart(screen, core / cost, total, total - work.count, _LUCKY_CORE):
+    if work.count == total or not _stand_apart(
+        screen, core / cost, total, total - work.count, RANSAC_FALSE_ALARMS
+    ):
         return False
     judging.measure_image(screen.problem, screen.summary)
     rest = _grow(screen, fewest, 0.0, screen.is_kept[:0])

@@ -96,9 +96,8 @@ def _link(view_poses: ViewPoses, first: Ints, second: Ints) -> Link:
     ends = compose(view_poses.cam_from_world[second[tried], None], inverted(view_poses.symmetries.poses))
     proposals = compose(ends, inverted(first_from_world[tried])[:, None])  # (tried, S, 7)
     misses = view_poses.misses(compose(proposals[:, :, None], first_from_world), second)
-    scores = np.minimum(
-        (misses + _COST_OF_SYMMETRY * (np.arange(misses.shape[3]) > 0)).min(axis=3), AGREEING
-    ).mean(axis=2)
+    costs = misses + _COST_OF_SYMMETRY * (np.arange(misses.shape[3]) > 0)
+    scores = np.minimum(costs.min(axis=3), AGREEING).mean(axis=2)
     frame, symmetry = divmod(int(scores.argmin()), scores.shape[1])
     is_ambiguous = (
         int(np.count_nonzero(scores[frame] < 1.25 * scores[frame, symmetry] + 3 * _COST_OF_SYMMETRY)) > 1
