@@ -75,18 +75,23 @@ def trust_figure(table: Table) -> Figure:
     sweep, shares = _Sweep(table), [name for name in _SHARE_TITLES if name in table.columns]
     figure, grid = _figure(math.ceil((len(shares) + 1) / 3), 3)
     panels = iter(grid.flat)
+    levels = []
     for name, axes in zip(shares, panels, strict=False):
         sweep.draw(axes, name, _SHARE_TITLES[name])
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         top = 1.0 if name not in ("good_but_wrong", "flipped") else max(0.08, *np.nan_to_num(table[name]))
         axes.set_ylim(-0.05 * top, 1.05 * top)
         if name == "coverage":
-            axes.axhline(0.95, color=theme.FAINT, linestyle="--", linewidth=1, zorder=1)
+            levels.append(
+                axes.axhline(
+                    0.95, color=theme.FAINT, linestyle="--", linewidth=1, zorder=1, label="95%, as claimed"
+                )
+            )
     sweep.draw(axes := next(panels), "iterations", "Iterations, on average")
     _scale_lengths(axes, table["iterations"])
     for unused in panels:
         unused.remove()
-    sweep.add_legend(figure, [])
+    sweep.add_legend(figure, levels)
     return figure
 
 

@@ -11,6 +11,7 @@ from posefit.runtime.arrays import Floats
 from posefit.viewer import theme
 
 _MOST_LABELS = 150
+_ARROW = [(-1, 0), (0.4, 0), (0.4, 0.22), (1, 0), (0.4, -0.22), (0.4, 0), (-1, 0)]
 
 
 def plan_figure(x_label: str = "x (m)", y_label: str = "y (m)") -> tuple[Figure, Axes]:
@@ -45,7 +46,11 @@ def draw_markers(
         is_left[group] = False
         ids = [point_names[4 * each].partition("_")[0] for each in group.tolist()]
         text = ", ".join(ids) if len(ids) < 4 else f"{ids[0]} +{len(ids) - 1}"
-        offset = behind[first] * (8 + 2.5 * len(text), 10)
+        # One that faces the viewer has no side behind it, and is named above its square.
+        direction, anchor = behind[first], centres[group].mean(axis=0)
+        if np.linalg.norm(direction) < 0.5:
+            direction, anchor = np.array([0, 0.8]), np.array([anchor[0], squares[group, :, 1].max()])
+        offset = direction * (8 + 2.5 * len(text), 10)
         style = {
             "textcoords": "offset points",
             "ha": "center",
@@ -53,14 +58,15 @@ def draw_markers(
             "fontsize": 8,
             "color": theme.INK,
         }
-        axes.annotate(text, centres[group].mean(axis=0), offset, **style)  # type: ignore[arg-type]
+        axes.annotate(text, anchor, offset, **style)  # type: ignore[arg-type]
 
 
 def draw_headings(axes: Axes, positions: Floats, directions: Floats, colour: str, label: str) -> None:
     """Short arrows; both are (n, 2)."""
     style = {"angles": "xy", "scale_units": "inches", "scale": 6, "width": 0.002, "headwidth": 4}
     axes.quiver(*positions.T, *directions.T, color=colour, **style)  # type: ignore[arg-type]
-    axes.plot(*positions.T, ".", color=colour, markersize=4, label=label)
+    axes.plot(*positions.T, ".", color=colour, markersize=4)
+    axes.plot([], [], marker=_ARROW, linestyle="", color=colour, markersize=14, label=label)
 
 
 def add_legend(axes: Axes) -> None:

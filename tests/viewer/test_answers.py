@@ -275,3 +275,7 @@ def test_a_track_gives_its_largest_deviation(run):
     result = saved(run("track")[0])
     largest = max(math.hypot(*(pose["std"][axis] for axis in "xyz")) for pose in result["poses"])
     assert result["track"]["largest_position_std"] == pytest.approx(largest)
+
+
+def test_a_check_says_that_its_pictures_show_the_refit(run):
+    assert "as fitted again to these photos" in (run("check")[0] / "report.html").read_text("utf-8")

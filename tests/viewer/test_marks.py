@@ -120,3 +120,13 @@ def test_unused_photos_stand_near_the_top_each_with_its_cause(opened, cloud):
     ]
     for name, cause in skipped:
         assert any(name in names and cause in text for names, text in entries)
+
+
+def test_a_table_of_parameters_hides_rounding_error_and_keeps_a_distortion_terms_digits(opened, cloud):
+    scene = cloud(40)
+    start = posefit.Pose.from_opencv([0.1, 0, 0], [0, 0, 5]).to_dict() | {"tx": 1e-15}
+    scene = replace(scene, frames=(replace(scene.frames[0], start=start),), freeze=("tx",), free=("k1",))
+    result = posefit.solve(scene)
+    rows = [row.split("\t") for row in opened(result).locator("#parameters tr").all_inner_texts()]
+    shown = {name: value for name, value, _ in rows}
+    assert shown["tx"] == "0" and shown["k1"] == theme.typeset(f"{result.cameras[0].k1:.5g}")

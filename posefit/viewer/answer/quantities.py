@@ -119,8 +119,7 @@ def intrinsics(result: Result, camera: CameraEntry) -> list[Quantity]:
     for name, value in camera_of(camera).terms.items():
         std, is_in_pixels = camera.std.get(name), name in _IN_PIXELS
         state = state_of(result, name, camera.name, std)
-        # Distortion terms are so correlated that, rounded to their own deviations, they would be another lens.
-        form = ".6g" if std == 0 else "" if is_in_pixels else ".5g"
+        form = ".6g" if std == 0 else term_form(name)
         if value or state != "held":
             terms.append(Quantity(name, value, std, "px" * is_in_pixels, state, form))
     return terms
@@ -169,3 +168,8 @@ def _lens_row(result: Result, camera: CameraEntry) -> list[Quantity]:
     terms = {term.label: term for term in intrinsics(result, camera)}
     cells = [terms.get(name, Quantity(name, 0.0, 0.0, "px", "held")) for name in _IN_PIXELS]
     return [Quantity("camera", camera.name), *cells, Quantity("field of view", field_of_view(camera))]
+
+
+def term_form(name: str) -> str:
+    """Distortion terms are so correlated that, rounded to their own deviations, they would be another lens."""
+    return "" if name in _IN_PIXELS else ".5g"

@@ -61,6 +61,8 @@ def _from_above(result: Result) -> tuple[Figure, float]:
     for centre, radius in zip(centres, magnification * std, strict=True):
         axes.add_patch(Circle(centre, radius, color=theme.ACCENT, alpha=0.18, linewidth=0))
     axes.plot([], [], color=theme.INK, linewidth=2.5, label="markers")
+    disc = "standard deviation" + f" ×{magnification:,.0f}" * (magnification > 1)
+    axes.plot([], [], "o", color=theme.ACCENT, alpha=0.18, markersize=12, markeredgewidth=0, label=disc)
     if moved := [index for index, each in enumerate(entries) if each.get("moved")]:
         expected = centres[moved] - np.array([entries[index].offset for index in moved]) @ rotation[:2].T
         axes.plot([], [], color=_MOVED, linewidth=2.5, label="moved")

@@ -21,20 +21,22 @@ def track(result_view: ResultView, frame_views: list[FrameView]) -> Panel | None
     rows = figure.subplots(3, sharex=True, height_ratios=(2, 1, 1))
     for name, values in zip("xyz", position, strict=True):
         rows[0].plot(frames, values, ".-", color=theme.AXES[name], label=name, markersize=2, linewidth=1)
-    rows[0].legend(ncols=3, frameon=False, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     titles = ("camera's position" + " (m)" * result_view.result.scene.in_metres, "rotation (°)", "RMS (px)")
     for axes, title, values in zip(rows, titles, (None, rotation, rms), strict=True):
         if values is not None:
             axes.plot(frames, values, ".-", color=theme.FAINT, markersize=2, linewidth=1)
             axes.set_ylim(0, 1.1 * np.nan_to_num(values).max() or 1)
-        for is_marked, colour in (
-            (np.isnan(is_good), theme.FAINT),
-            (is_good == 0, theme.VERDICTS["ambiguous"].colour),
+        for is_marked, colour, label in (
+            (np.isnan(is_good), theme.FAINT, "gap"),
+            (is_good == 0, theme.VERDICTS["ambiguous"].colour, "not good"),
         ):
             band = {"transform": axes.get_xaxis_transform(), "step": "mid", "linewidth": 0, "alpha": 0.2}
-            axes.fill_between(frames, is_marked, color=colour, **band)
+            axes.fill_between(
+                frames, is_marked, color=colour, label=label if is_marked.any() else None, **band
+            )
         axes.set_ylabel(title)
         axes.margins(x=0)
+    plan.add_legend(rows[0])
     rows[-1].set_xlabel("frame")
     values = {"plot": png_address(figure), "shown": len(result_view.result.poses)}
     return Panel(
