@@ -55,7 +55,14 @@ def contact_sheet(frame_view: FrameView) -> Figure:
     labels = legend_labels(frame_view, "residual, magnified as stated")
     add_legend(figure, labels, loc="lower left", bbox_to_anchor=corner, borderaxespad=0)
     write_at(
-        figure, _WIDTH - MARGIN, bottom + 0.27, _footnote(frame_view), size=9, color=theme.FAINT, ha="right"
+        figure,
+        _WIDTH - MARGIN,
+        bottom + 0.32,
+        _footnote(frame_view),
+        va="center",
+        size=9,
+        color=theme.FAINT,
+        ha="right",
     )
     return figure
 
@@ -100,4 +107,4 @@ def _footnote(frame_view: FrameView) -> str:
         notes.append("Some iterations are left out.")
     if len(frame_view.observed) > MOST_DRAWN:
         notes.append(f"{MOST_DRAWN:,} of {len(frame_view.observed):,} observations are drawn.")
-    return " ".join(notes)
+    return "\n".join(notes)  # one line would run into the legend

@@ -147,6 +147,15 @@ def test_a_phone_shows_every_column_and_links_to_every_section(opened, request, 
     page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
     settle(page)
     assert cut_off(page) == [] and page.evaluate("document.documentElement.scrollWidth") == 390
+    is_broken = """(heading) => {
+        const range = new Range();
+        range.selectNodeContents(heading);
+        return range.getClientRects().length > heading.textContent.split(" ").length;
+    }"""
+    assert (
+        page.locator("#answer table:not(.stacked) th").evaluate_all(f"all => all.filter({is_broken}).length")
+        == 0
+    )
     titles = (
         page.locator("#residual-table tbody tr")
         .first.locator("td")
