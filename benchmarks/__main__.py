@@ -44,6 +44,7 @@ SECTIONS = {
     "minima": pose_trust.minima,
     "coverage": pose_trust.coverage,
     "pose-assumptions": pose_assumptions.assumptions,
+    "pose-focal": pose_assumptions.focal_errors,
     "models": models.nonlinear,
     "model-verdicts": models.verdicts,
     "linear": models.linear,

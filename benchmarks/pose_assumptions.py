@@ -10,6 +10,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import posefit
@@ -33,10 +34,11 @@ def board_view(rng, count):
     return random_view(rng, count, distance=3, thickness=0, tilt=40)
 
 
-def wrong_lens(rng, count=50, focal=0.0, make_view=random_view, sigma=0.5, **terms):
+def wrong_lens(rng, count=50, focal=0.0, make_view=random_view, sigma=0.5, prior=None, **terms):
     view = make_view(rng, count)
     camera = posefit.Camera(size=CAMERA.size, f=CAMERA.fx * (1 + focal * rng.choice([-1, 1])), **terms)
-    return posefit.fit_pose(view.points, view.noisy(rng, sigma), camera), view.pose
+    priors = {"f": (camera.fx, prior * camera.fx)} if prior else {}
+    return posefit.fit_pose(view.points, view.noisy(rng, sigma), camera, priors=priors), view.pose
 
 
 def second_motion(rng, degrees, count=200, share=0.5, wrong=0.0, **options):
@@ -64,11 +66,15 @@ def near_copies(rng, times=3):
     return posefit.fit_pose(np.tile(view.points, (times, 1)), pixels, CAMERA), view.pose
 
 
-def smooth_errors(rng, wavelength, make_view=wide_view, count=400):
-    """A pixel RMS of random waves in each coordinate, and 0.3 px of noise."""
-    view = make_view(rng, count)
+def smooth_field(rng, pixels, wavelength):
+    """A pixel RMS of random waves in each coordinate."""
     waves = rng.normal(0, 2 * np.pi / wavelength / np.sqrt(2), (2, 2, 8))
-    errors = np.sin(view.pixels @ waves + rng.uniform(0, 2 * np.pi, (2, 1, 8))).sum(axis=2).T / 2
+    return np.sin(pixels @ waves + rng.uniform(0, 2 * np.pi, (2, 1, 8))).sum(axis=2).T / 2
+
+
+def smooth_errors(rng, wavelength, make_view=wide_view, count=400):
+    view = make_view(rng, count)
+    errors = smooth_field(rng, view.pixels, wavelength)
     return posefit.fit_pose(view.points, view.noisy(rng, 0.3) + errors, CAMERA), view.pose
 
 
@@ -109,11 +115,15 @@ def in_a_corner(rng, count, sigma):
     return posefit.fit_pose(view.points, view.noisy(rng, sigma), CAMERA), view.pose
 
 
-def deviations(fit, truth):
-    """The furthest that the position or an angle is off, in its own standard deviations."""
+def scores(fit, truth):
+    """How far the position and the angles are off, each in its own standard deviations."""
     errors = np.subtract(fit.pose.place, truth.place)
     errors[3:] = (errors[3:] + 180) % 360 - 180
-    return np.max(np.abs(errors) / [fit.std[name] for name in PLACE])
+    return np.abs(errors) / [fit.std[name] for name in PLACE]
+
+
+def deviations(fit, truth):
+    return scores(fit, truth).max()
 
 
 def shares(generator, trials, seed=0):
@@ -154,6 +164,7 @@ SOUND = {
     **{f"{count} clicks, 3 px": partial(wrong_lens, count=count, sigma=3) for count in (6, 8, 12)},
     "2,000 points, focal length 0.2% off": partial(wrong_lens, count=2000, focal=0.002, make_view=wide_view),
     "the same, small target": partial(wrong_lens, count=2000, focal=0.002),
+    "the same, with a prior on f": partial(wrong_lens, count=2000, focal=0.002, prior=0.002),
     "half of 200 matches wild": partial(second_motion, degrees=0, wrong=0.5),
     **{f"{count} tags": partial(moved_tag, count=count, metres=0) for count in (3, 8)},
     "8 points in a corner": partial(in_a_corner, count=8, sigma=0.5),
@@ -167,3 +178,39 @@ def assumptions(trials=500):
         wrong, good = found.pop("wrong"), found.pop("good", 0)
         others = ", ".join(f"{key} {share:.1%}" for key, share in found.most_common())
         print(f"  {name:<36} wrong {wrong:6.1%}   good {good:6.1%}   {others}", flush=True)
+
+
+TARGETS = {
+    "12 points, small target": {"count": 12},
+    "50 points, small target": {},
+    "2,000 points, small target": {"count": 2000},
+    "50 points, filling the image": {"make_view": wide_view},
+    "50 points, flat target": {"make_view": board_view, "sigma": 0.2},
+}
+FOCAL_ERRORS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05)
+
+
+def with_an_exact_lens(target, trials):
+    """Each value's share of 95% intervals that hold the truth; and the share of fits whose std of tz is doubled."""
+    rng, covered, widened = np.random.default_rng(1), [], []
+    for _ in range(trials):
+        view = target.get("make_view", random_view)(rng, target.get("count", 50))
+        fit = posefit.fit_pose(view.points, view.noisy(rng, target.get("sigma", 0.5)), CAMERA)
+        covered.append(scores(fit, view.pose) < 1.96)
+        widened.append(fit.std["tz"] > 2 * formal_std_of_tz(view, fit.sigma_px))
+    return np.mean(covered, axis=0), np.mean(widened)
+
+
+def formal_std_of_tz(view, sigma):
+    _, jacobian = cv2.projectPoints(view.points, *view.pose.to_opencv(), *CAMERA.to_opencv())
+    return sigma * np.sqrt(np.linalg.inv(jacobian[:, :6].T @ jacobian[:, :6])[5, 5])
+
+
+def focal_errors(trials=2000):
+    """with an exact lens: the coverage, and the share widened; then the share that is wrong, by the error in f"""
+    print(" " * 56 + "".join(f"{error:7.2%}" for error in FOCAL_ERRORS))
+    for name, target in TARGETS.items():
+        covered, widened = with_an_exact_lens(target, trials)
+        wrong = [shares(partial(wrong_lens, focal=each, **target), trials)["wrong"] for each in FOCAL_ERRORS]
+        exact = f"{covered.min():.1%} to {covered.max():.1%} {widened:7.0%}"
+        print(f"  {name:<30} {exact} " + "".join(f"{share:7.1%}" for share in wrong), flush=True)

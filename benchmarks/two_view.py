@@ -1,13 +1,12 @@
 """The relative pose: its speed and accuracy beside PoseLib's, and whether its verdicts hold."""
 
-from collections import Counter
-
 import numpy as np
 import poselib
 
 import posefit
+from benchmarks.photos import DATA
 from benchmarks.timing import race, report
-from benchmarks.two_view_scenes import CAMERA, angles_off, two_views
+from benchmarks.two_view_scenes import CAMERA, angles_off, generated, outcomes, pairs_of_model, two_views
 
 PEER_CAMERA = {"model": "PINHOLE", "width": 1024, "height": 768, "params": [800, 800, CAMERA.cx, CAMERA.cy]}
 CASES = {
@@ -29,7 +28,14 @@ CASES = {
     "plane, 20 matches": {"flat": 1.0, "count": 20},
     "95% on a plane, 30% wrong": {"flat": 0.95, "wrong": 0.3},
     "20 random matches": {"count": 20, "wrong": 1.0},
+    "3,000 matches": {"count": 3000},
+    **{f"focal length {each:.0%} off": {"focal": each} for each in (0.01, 0.03, 0.1)},
+    "10% off, 30% wrong": {"focal": 0.1, "wrong": 0.3},
+    "k1 0.1 off": {"terms": {"k1": 0.1}},
+    "principal point 30 px off": {"terms": {"cx": CAMERA.cx + 30, "cy": CAMERA.cy}},
+    "waves 400 px long": {"waves": 400},
 }
+MODELS = "colmap-lund-door-txt", "colmap-crane-mast-txt"
 
 
 def _ours(a, b):
@@ -58,17 +64,16 @@ def speed(scenes=20):
             report(f"{count} matches, {wrong:.0%} wrong", *np.mean(times, axis=0), note)
 
 
+def real(name):
+    """Fits with COLMAP's pose, which rests on all the photos."""
+    for a, b, pose, camera in pairs_of_model(DATA / name):
+        yield posefit.fit_relative_pose(a, b, camera, camera), pose
+
+
 def trust(scenes=200):
     """verdicts of fit_relative_pose on 300 matches; of the good, how many are wrong, and what 95% intervals cover"""
-    for name, case in CASES.items():
-        rng, verdicts, covered, wrong = np.random.default_rng(0), Counter(), [], 0
-        for _ in range(scenes):
-            a, b, truth = two_views(rng, **{"count": 300} | case)
-            fit = posefit.fit_relative_pose(a, b, CAMERA, CAMERA)
-            verdicts[fit.verdict] += 1
-            if fit.verdict == "good":
-                scores = np.subtract(fit.pose.seven, truth.seven)[1:] / list(fit.std.values())[1:]
-                covered.append(abs(scores) < 1.96)
-                wrong += max(angles_off(fit.pose, truth)) > 5 and abs(scores).max() > 5
-        coverage = f"{np.mean(covered):4.0%}" if covered else "    "
-        print(f"  {name:<28} wrong {wrong}   {coverage}   {dict(verdicts)}", flush=True)
+    sets = {name: generated(scenes, **case) for name, case in CASES.items()}
+    sets |= {name: real(name) for name in MODELS if (DATA / name).exists()}
+    for name, fits in sets.items():
+        verdicts, wrong, coverage = outcomes(fits)
+        print(f"  {name:<28} wrong {wrong:<3} {coverage:6.1%}   {dict(verdicts)}", flush=True)

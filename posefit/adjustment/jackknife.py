@@ -16,8 +16,7 @@ from posefit.adjustment.fit import Adjustment
 from posefit.adjustment.reprojection import linearise
 from posefit.geometry.rotation import half_angle_cosine, quaternion_at
 from posefit.geometry.vectors import dot, plus, vector_at
-from posefit.inference.assumptions import errors_are_shared
-from posefit.inference.noise import widened
+from posefit.inference.assumptions import errors_are_shared, jackknife_excess
 from posefit.inference.thresholds import FEWEST_FOLDS, FEWEST_GROUPS, FEWEST_TO_CHECK
 from posefit.runtime import lapack
 from posefit.runtime.arrays import Floats, Ints
@@ -228,11 +227,7 @@ def shared_errors(fit: Adjustment, columns: Ints, formal: Floats, sigma: float) 
     if not (jackknife := _jackknife(fit, columns, formal, sigma, np.zeros(len(columns)))):
         return None
     columns, root, ratio, steps = jackknife
-    variances, axes = np.zeros(len(columns)), np.eye(len(columns))
-    if steps is not None:
-        centred = widened(1.0, len(steps) - 1) * (steps - steps.mean(axis=0))
-        variances, axes = np.linalg.eigh(centred.T @ centred * (1 - 1 / len(steps)))
-        if fit.problem.frames.are_held:  # with a fold for each station, the pooled floor only overstates
-            ratio = 1.0
-    factor = root @ axes * np.sqrt(np.maximum(variances, ratio) - 1)
+    factor = root * math.sqrt(ratio - 1)
+    if steps is not None:  # with a fold for each station, the pooled floor only overstates
+        factor = root @ jackknife_excess(steps, 1.0 if fit.problem.frames.are_held else ratio)
     return Widening(columns, factor @ factor.T)

@@ -6,15 +6,24 @@ answer. A jackknife leaves out one group of observations at a time, by one such 
 """
 
 import math
+from typing import Any
 
-from posefit.inference.distributions import log_beta_tail, variance_ratio_quantile
+import numpy as np
+
+from posefit.inference.distributions import f_score, log_beta_tail, variance_ratio_quantile
+from posefit.inference.noise import widened
 from posefit.inference.thresholds import (
+    CERTAIN_Z,
+    LENS_TAIL,
     MEASUREMENT_OUTLIER_CHANCE,
+    MOST_WIDENED,
     ROTATION_THAT_MATTERS,
     SHIFT_THAT_MATTERS,
     SIGNIFICANT_CHANCE,
+    SIGNIFICANT_Z,
     UNUSUAL_Z,
 )
+from posefit.runtime.arrays import Floats
 from posefit.runtime.compiled import formula
 
 
@@ -34,6 +43,25 @@ def is_significant(decrease: float, count: float, squares: float, dof: float) ->
 
 
 @formula
+def rough_chance(decrease: float, count: float, variance: float, dof: float) -> float:
+    """As `log_chance`, without the log, for a chance that need not be small."""
+    return 0.5 * math.erfc(f_score(decrease / (count * variance), count, dof) / math.sqrt(2.0))
+
+
+@formula
+def level_of_doubt(absorbed: float, left: float, sharing: int) -> float:
+    """The level for the test of an intrinsic: the prior chance of an error that is both harmful and hidden.
+
+    Its column is for a change by one focal length, and unit noise. The fit has `absorbed` some of that column's
+    squares, and `left` the rest. An error over CERTAIN_Z / √absorbed makes the answer wrong, and one under
+    SIGNIFICANT_Z / √left passes the usual test. So the finer a fit claims to be, the less evidence it takes.
+    The `sharing` tests together widen no more sound fits than coverage allows.
+    """
+    between = LENS_TAIL * (math.sqrt(absorbed) / CERTAIN_Z - math.sqrt(left) / SIGNIFICANT_Z)
+    return min(max(between, SIGNIFICANT_CHANCE), 1.0 - math.pow(1.0 - MOST_WIDENED, 1.0 / sharing))
+
+
+@formula
 def shift_matters(relative: float, rotation: float) -> bool:
     """`relative` is a share of the distance or of the focal length, and `rotation` is in radians."""
     return math.fabs(relative) > SHIFT_THAT_MATTERS or rotation > ROTATION_THAT_MATTERS
@@ -43,6 +71,27 @@ def shift_matters(relative: float, rotation: float) -> bool:
 def errors_are_shared(variance_ratio: float, dof: float) -> bool:
     """Whether a jackknife's variance, which has `dof`, exceeds the formal one by more than chance."""
     return variance_ratio > variance_ratio_quantile(UNUSUAL_Z, dof)
+
+
+@formula
+def region_of(u: Any, v: Any, uu: float, uv: float, vv: float) -> Any:
+    """The cell of a 3×3 grid for centred pixels with this covariance, or for one of them.
+
+    The grid is sheared to follow them. Half a deviation each way holds about a third.
+    """
+    across = v - u * uv / uu
+    reach_u, reach_v = 0.5 * math.sqrt(uu), 0.5 * math.sqrt(abs(vv - uv * uv / uu))
+    return 1 * (u > -reach_u) + 1 * (u > reach_u) + 3 * (across > -reach_v) + 3 * (across > reach_v)
+
+
+def jackknife_excess(steps: Floats, least: float) -> Floats:
+    """A factor of what a jackknife adds to a unit covariance, from each group's step, (groups, columns).
+
+    Each direction takes its own variance, or the `least` where so few groups make that smaller.
+    """
+    centred = widened(1.0, len(steps) - 1) * (steps - steps.mean(axis=0))
+    variances, axes = np.linalg.eigh(centred.T @ centred * (1 - 1 / len(steps)))
+    return np.asarray(axes * np.sqrt(np.maximum(variances, least) - 1))
 
 
 def stands_out(squares: float, count: int, dof: float, among: int) -> bool:

@@ -45,8 +45,8 @@ SAME_START = math.radians(5.0)
 
 # Every job
 
-MEDIAN_LENGTH = math.sqrt(2 * math.log(2))
-"""Derived: the median length of a 2-D normal residual, in sigmas."""
+MEDIAN_LENGTH, LENGTH_95 = math.sqrt(2 * math.log(2)), math.sqrt(2 * math.log(20))
+"""Derived: the median length of a 2-D normal residual, in sigmas, and that which 95% are within."""
 DECISIVE_ODDS = 200.0
 """Empirical (`minima`): another minimum is a second solution until the data favour the best by these odds."""
 EXCESS_NOISE = 1.5
@@ -62,6 +62,11 @@ LOSS_SCALES = {"squared": 0.0, "huber": 1.5, "cauchy": 2.5}
 
 # Tests of assumptions
 
+LENS_TAIL = 3e-4
+"""Empirical (`pose-focal`): a stated intrinsic is off by over x focal lengths with the chance of this over x, as in a
+Cauchy prior."""
+MOST_WIDENED = 0.6
+"""Derived: if this share of sound fits is widened, their 95% intervals cover at most 98%."""
 STATED_DOF = 1e6
 """Derived: the degrees of freedom of a stated sigma, as good as infinite."""
 SHIFT_THAT_MATTERS, ROTATION_THAT_MATTERS = 0.02, math.radians(1.0)
@@ -87,6 +92,8 @@ EXPLAINED = 0.4
 """Empirical (`halves`): a change among the frames is a mistake once it explains this share of the squared residuals."""
 FEWEST_GROUPS = 6
 """A convention: a jackknife over fewer groups is uncertain by over a third."""
+REGIONS, FEWEST_FOR_REGIONS = 9, 24
+"""Conventions: a photo's groups, and the points they need. With fewer, the noise holds most of what they share."""
 
 # A pose, of one camera or of a known rig, and a triangulated point
 

@@ -31,7 +31,7 @@ JOB_MODULES = {
     ],
     "two_view": [
         *("two_view.ransac", "two_view.refine", "two_view.parallax", "two_view.epipolar", "two_view.matches"),
-        *("geometry.camera", "geometry.lenses.unprojection"),
+        *("two_view.assumptions", "geometry.camera", "geometry.lenses.unprojection"),
     ],
     "calibration": [
         *(

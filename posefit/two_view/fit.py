@@ -21,6 +21,7 @@ from posefit.scene.arguments import Sigma
 from posefit.scene.constraints import NOMINAL_FOCAL_SIGMA
 from posefit.solver.options import Options, SolverOptions
 from posefit.two_view import rules
+from posefit.two_view.assumptions import check_assumptions
 from posefit.two_view.chance import has_consensus
 from posefit.two_view.epipolar import FOCAL_A, TRANSLATION, median_parallax, pose_of, squared_errors
 from posefit.two_view.matches import Matches, as_matches, independent
@@ -105,14 +106,14 @@ def _judged(every: Matches, first: Minimum, stated: float | None, options: Optio
     if found := explaining_rotation(first):
         return _pure_rotation(every, first, *found, stated)
     best, *others = minima = find_minima(first, options)
-    shift = rules.shift_by_the_lenses(best)
+    widening, rotation, direction = check_assumptions(best)
     findings = [
         *rules.of_the_fit(best, stated),
         *rules.of_the_geometry(minima, stated),
-        *rules.of_the_lenses(shift),
+        *rules.of_the_lenses(rotation, direction),
     ]
     factor = best.noise.unless_stated(stated).for_intervals * best.covariance_factor[:POSE_DOF]
-    factor = np.column_stack([factor, shift])
+    factor = np.column_stack([factor, widening])
     covariance, alternatives = _covariance(best.model, factor), [pose_of(other.model) for other in others]
     return replace(
         _described(every, best, findings, stated), covariance=covariance, alternatives=alternatives

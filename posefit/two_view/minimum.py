@@ -54,7 +54,7 @@ class Minimum:
         return Noise(self.matches.pixel, 2.0).pooled_with(self.noise)
 
     @cached_property
-    def _formal_factor(self) -> Floats:
+    def formal_factor(self) -> Floats:
         return inverse_factor(self.columns[:-1])
 
     @cached_property
@@ -69,13 +69,13 @@ class Minimum:
             moved = rays.copy()
             moved[ray : ray + 3] += self.sigma * rays[derivative : derivative + 3]
             columns = linearised(moved, self.weights, self.matches.focal_priors, self.sigma, self.model)
-            changes.append(self._formal_factor.T @ (columns - self.columns)[:-1])
+            changes.append(self.formal_factor.T @ (columns - self.columns)[:-1])
         shares, directions = np.linalg.eigh(sum(change @ change.T for change in changes))
-        return np.asarray(self._formal_factor @ directions / (1.0 - shares).clip(1e-6))
+        return np.asarray(self.formal_factor @ directions / (1.0 - shares).clip(1e-6))
 
     @property
     def leverages(self) -> Floats:
-        whitened = self._formal_factor.T @ self.columns[:-1, : len(self.used)]
+        whitened = self.formal_factor.T @ self.columns[:-1, : len(self.used)]
         return np.asarray((whitened * whitened).sum(axis=0))
 
     @property

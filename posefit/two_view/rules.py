@@ -5,15 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from posefit.inference.assumptions import is_significant, shift_matters
+from posefit.inference.assumptions import shift_matters
 from posefit.inference.criteria import denies_stated_noise, is_too_wide, most_click_noise, noise_bound
 from posefit.inference.findings import Finding, fault, warning
 from posefit.inference.thresholds import Z_99
-from posefit.runtime.arrays import Floats
 from posefit.solver.iteration import CONVERGED, stop_reason
-from posefit.two_view.matches import A, B
-from posefit.two_view.minimum import Minimum, inverse_factor
-from posefit.two_view.refine import POSE_DOF, linearised
+from posefit.two_view.minimum import Minimum
+from posefit.two_view.refine import POSE_DOF
 from posefit.two_view.second_solutions import angle_between
 
 ROTATION, TRANSLATION = ("qw", "qx", "qy", "qz"), ("tx", "ty", "tz")
@@ -88,37 +86,12 @@ def of_the_geometry(minima: list[Minimum], stated_sigma: float | None) -> Iterat
         )
 
 
-def shift_by_the_lenses(best: Minimum) -> Floats:
-    """A score test of each camera's focal length and radial distortion, which both scale the z of its rays.
-
-    Gives the step that freeing them would cause in the pose, or 0 where the matches do not deny them.
-    """
-    matches, count = best.matches, len(best.used)
-    rays, held = matches.rays.take(best.used, axis=1), best.columns[:-1]
-    by_focal = linearised(rays, best.weights, np.eye(2), 0.0, best.model)[POSE_DOF:-1, :count]
-    squared_sines = 1.0 - rays[[A + 2, B + 2]] ** 2
-    suspects = np.zeros((4, held.shape[1]))
-    suspects[:, :count] = np.vstack([by_focal, by_focal * squared_sines])
-    if matches.is_one_camera:
-        suspects = suspects[::2] + suspects[1::2]
-    # A weak prior keeps what two photos cannot show, such as the focal length in a pure translation, from straying.
-    priors = np.hstack([np.zeros((len(suspects), len(held))), best.sigma / 0.5 * np.eye(len(suspects))])
-    columns = np.vstack([held, suspects])
-    factor = inverse_factor(np.hstack([columns, priors.T]))
-    gradient = factor.T @ (columns @ best.columns[-1])
-    step, squares = factor @ gradient, max(best.noise.sigma, best.sigma) ** 2 * best.noise.dof
-    # A wrong lens shows in many matches. The one that gains most is left out, since it may agree by chance.
-    gains = np.sort((step @ columns) * (2 * best.columns[-1] - step @ columns))
-    decrease = float(gains[:-1].sum())
-    return np.asarray(step[:POSE_DOF] * is_significant(decrease, len(suspects), squares, best.noise.dof))
-
-
-def of_the_lenses(shift: Floats) -> Iterator[Finding]:
-    rotation, direction = math.hypot(*shift[:3]), math.hypot(*shift[3:])
+def of_the_lenses(rotation: float, direction: float) -> Iterator[Finding]:
+    """The angles are those by which freeing what the matches deny would change the pose."""
     if shift_matters(direction, rotation):
         yield fault(
             "poor_fit",
-            "The matches show that a focal length or the distortion is wrong, by enough to change the relative "
-            f"pose by {math.degrees(max(rotation, direction)):.1f}°. Check that the cameras are those of these "
-            "photos, at this size.",
+            "The matches show that a focal length, a principal point or the distortion is wrong, by enough to "
+            f"change the relative pose by {math.degrees(max(rotation, direction)):.1f}°. Check that the cameras are "
+            "those of these photos, at this size.",
         )

@@ -24,6 +24,7 @@ def codes(fit):
     ("name", "finding", "least"),
     [
         ("focal length 3% off, 50 points", "focal", 0.97),
+        ("focal length 3% off, small target", "focal", 0.75),
         ("focal length 10% off, small target", "focal", 0.97),
         ("principal point 40 px off", "principal_point", 0.95),
         ("k1 0.1 off", "distortion", 0.97),
@@ -101,7 +102,20 @@ def test_a_wrong_focal_length_is_named_with_the_value_that_fits(rng):
 
 def test_one_view_of_a_flat_target_only_widens_the_deviations():
     found = shares(FAULTS["focal length 5% off, flat target"], 100)
-    assert found["good"] == 1 and found["wrong"] <= 0.25
+    assert found["good"] == 1 and found["wrong"] <= 0.03
+
+
+@pytest.mark.parametrize(
+    ("name", "most"), [("the same, small target", 0.05), ("the same, with a prior on f", 0.0)]
+)
+def test_a_focal_error_too_slight_to_deny_is_covered(name, most):
+    assert shares(SOUND[name], 200)["wrong"] <= most
+
+
+@pytest.mark.parametrize(("count", "most_widened"), [(12, 0.1), (50, 0.16), (2000, 0.65)])
+def test_an_exact_lens_is_doubted_only_as_far_as_coverage_allows(count, most_widened):
+    covered, widened = generators.with_an_exact_lens({"count": count}, 400)
+    assert 0.93 < covered.mean() < 0.98 and 0 < widened < most_widened
 
 
 def test_heights_in_another_unit_are_named(rng):

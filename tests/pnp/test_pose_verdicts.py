@@ -39,7 +39,7 @@ def test_a_robust_loss_keeps_intervals_honest(loss):
 
 @pytest.mark.parametrize(("distance", "tilt"), [(16, 0), (16, 5), (32, 5), (16, 25)])
 def test_intervals_cover_a_marker_seen_nearly_face_on(distance, tilt):
-    assert 0.87 < pose_trust.marker_coverage(1000, distance, tilt) < 0.99
+    assert 0.93 < pose_trust.marker_coverage(2000, distance, tilt) < 0.99
 
 
 def test_intervals_cover_a_position_from_uncertain_landmarks():

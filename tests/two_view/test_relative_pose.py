@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import posefit
-from benchmarks.two_view_scenes import CAMERA, angles_off, two_views
+from benchmarks.two_view_scenes import CAMERA, angles_off, generated, outcomes, pairs_of_model, two_views
 from posefit.two_view.verification import verify_pairs
 
 
@@ -135,6 +135,42 @@ def test_a_wrong_lens_that_shifts_the_pose_is_a_poor_fit(rng):
     for fit, truth in fits(rng, 20, posefit.Camera(size=CAMERA.size, f=800, k1=0.3)):
         scores = np.subtract(fit.pose.seven, truth.seven)[1:] / list(fit.std.values())[1:]
         assert fit.verdict == "poor_fit" or (max(angles_off(fit.pose, truth)) < 1.5 and abs(scores).max() < 3)
+
+
+@pytest.mark.parametrize(
+    ("case", "most_wrong"),
+    [
+        ({"focal": 0.1}, 3),
+        ({"focal": 0.01}, 3),
+        ({"waves": 400}, 3),
+        ({"terms": {"cx": 560, "cy": 383.5}}, 8),
+    ],
+    ids=str,
+)
+def test_a_wrong_lens_or_smooth_errors_are_named_or_covered(case, most_wrong):
+    verdicts, wrong, _ = outcomes(generated(100, **case))
+    assert wrong <= most_wrong and (verdicts["poor_fit"] > 50) == (
+        case.get("focal") == 0.1 or "terms" in case
+    )
+
+
+def test_many_fine_matches_under_an_exact_lens_stay_good_and_covered():
+    verdicts, _, coverage = outcomes(generated(100, count=1500, noise=0.1))
+    assert verdicts == {"good": 100} and 0.93 < coverage < 0.985
+
+
+@pytest.mark.parametrize("wrong_one", [0, 1])
+def test_one_wrong_camera_of_two_is_named_or_covered(rng, wrong_one):
+    cameras = [CAMERA, posefit.Camera(size=(1600, 1200), f=1100)]
+    stated = [each.replace(f=each.fx * (1.05 if k == wrong_one else 1)) for k, each in enumerate(cameras)]
+    scenes = (two_views(rng, 300, cameras=cameras) for _ in range(40))
+    assert outcomes((posefit.fit_relative_pose(a, b, *stated), truth) for a, b, truth in scenes)[1] <= 2
+
+
+def test_real_pairs_stay_good_and_cover_the_bundles_poses(shared_data):
+    pairs = pairs_of_model(shared_data / "colmap-lund-door-txt")
+    verdicts, wrong, coverage = outcomes((fitted(a, b, camera), pose) for a, b, pose, camera in pairs)
+    assert verdicts == {"good": 66} and wrong <= 3 and coverage > 0.93
 
 
 def test_a_nominal_focal_length_is_fitted(rng):

@@ -10,8 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from posefit.geometry.lenses.models import FY
 from posefit.geometry.vectors import dot, vector_at
-from posefit.inference.assumptions import errors_are_shared, log_chance, shift_matters
+from posefit.inference.assumptions import (
+    errors_are_shared,
+    level_of_doubt,
+    log_chance,
+    rough_chance,
+    shift_matters,
+)
 from posefit.inference.noise import widened
 from posefit.inference.thresholds import (
     BLAME_CHANCE,
@@ -87,9 +94,11 @@ def check_assumptions(tests: Tests, is_flat: bool, marker_side: float) -> bool:
         tests.log_chances[suspect] = _log_chance(tests, suspect)
         best = suspect if tests.log_chances[suspect] < tests.log_chances[best] else best
 
-    groups, are_shared = _group_count(tests), _shared_errors(tests, _noise_left(tests, 0.0, 0)[0]) > 1.0
-    if are_shared:
+    groups, ratio = _group_count(tests), _shared_errors(tests, _noise_left(tests, 0.0, 0)[0])
+    if ratio > 1.0:
         _widen(tests, widened(math.sqrt((groups - 1) / groups), groups - 1.0))
+    if not (is_flat and ratio > 1.0):  # or else the lens must stand out from a bend, below
+        _cover_focal_length(tests, ratio)
     # Few markers cannot check each other, so each keeps what the data leave of a prior on its position.
     for suspect in range(FIRST_MARKER, len(tests.log_chances) if groups < FEWEST_GROUPS else 0):
         weight = summary.noise / (MARKER_PLACEMENT * marker_side)
@@ -99,7 +108,30 @@ def check_assumptions(tests: Tests, is_flat: bool, marker_side: float) -> bool:
     if tests.log_chances[best] < _SIGNIFICANT:
         _judge_suspect(tests, best, is_flat)
     room.lens_prior = 0.0
-    return are_shared
+    return ratio > 1.0
+
+
+@formula
+def _cover_focal_length(tests: Tests, ratio: float) -> None:
+    """A small or flat target trades it for distance, so an error too slight to be denied can still matter.
+
+    `ratio` is that of `_shared_errors`.
+    """
+    config, rank, factor = tests.problem.config, tests.problem.work.rank, tests.room.factor
+    for k in range(config.term_count):
+        if parameters.lens_slot(config.fitted_terms[k]) <= FY:
+            return
+    decrease, column = _free(tests, FOCAL_LENGTH), 6 + config.term_count
+    variance, dof = _noise_left(tests, decrease, 1)
+    if tests.room.size == rank or not dof > 0.5:
+        return
+    left = factor[rank, rank] * factor[rank, rank]
+    absorbed = max(tests.normals[0, column, column] + tests.room.lens_prior - left, 0.0)
+    noise = variance
+    if ratio > 1.0:
+        noise, dof = ratio * _noise_left(tests, 0.0, 0)[0], 2.0 * _group_count(tests)
+    if rough_chance(decrease, 1.0, noise, dof) < level_of_doubt(absorbed / noise, left / noise, 1):
+        _cover_shift(tests, variance, True)
 
 
 @formula
@@ -114,6 +146,8 @@ def _judge_suspect(tests: Tests, best: int, is_flat: bool) -> None:
     inflation = _inflation(tests, best) if best < FIRST_MARKER else 1.0
     if inflation < math.inf:
         matters, other = _cover_shifts(tests, best, inflation)
+        if is_flat and best < FROZEN:  # a plane shows two intrinsics, so others can stand in for this one
+            _cover_focal_length(tests, inflation)
         if may_blame:
             summary.denied[0], summary.denied[1], summary.shift_matters = best, other, matters
     summary.is_doubtful |= (
@@ -385,6 +419,16 @@ def _plausible_limit(tests: Tests, best: int) -> float:
     return float(min(tests.log_chances[best] + _DECISIVE, _SIGNIFICANT))
 
 
+@routine
+def _cover_shift(tests: Tests, variance: float, is_everywhere: bool) -> tuple[float, float]:
+    """That of the freed columns, and what they add to the variance. Returns as `_fill_added_variance`."""
+    deviations = _fill_added_variance(tests, variance, is_everywhere)
+    _fill_shift(tests, _RESIDUAL, is_everywhere)
+    _add_shift(tests, 1.0)
+    _widen(tests, 1.0)
+    return deviations
+
+
 @formula
 def _cover_shifts(tests: Tests, best: int, inflation: float) -> tuple[bool, int]:
     """Those of each plausible suspect. Returns whether one matters, beyond its own uncertainty; and the next best."""
@@ -396,10 +440,7 @@ def _cover_shifts(tests: Tests, best: int, inflation: float) -> tuple[bool, int]
             other = suspect
         decrease = _free(tests, suspect)
         variance = inflation * _noise_left(tests, decrease, tests.room.size - tests.problem.work.rank)[0]
-        relative_std, rotation_std = _fill_added_variance(tests, variance, suspect < FIRST_MARKER)
-        _fill_shift(tests, _RESIDUAL, suspect < FIRST_MARKER)
-        _add_shift(tests, 1.0)
-        _widen(tests, 1.0)
+        relative_std, rotation_std = _cover_shift(tests, variance, suspect < FIRST_MARKER)
         relative, rotation = _size_of_shift(tests)
         if suspect == best or suspect >= FIRST_MARKER:
             relative, rotation = (

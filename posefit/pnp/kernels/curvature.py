@@ -1,68 +1,87 @@
-"""Standard deviations for a cost that is far from quadratic over the pose's own interval.
+"""Standard deviations for a flat target that may be face on, where the cost is far from quadratic.
 
-A flat target seen nearly face on is the usual case. Noise makes it seem tilted, and a tilted target fixes
-its rotation better than it really is fixed. So where the rotation is plainly less sure at the edge of its 95%
-interval, each value takes the larger deviation that it has there.
+Foreshortening grows with the square of the tilt. Noise makes a target seem tilted, and so fixed better than it is.
+So each value takes the larger deviation that it has at the least tilt within the 95% region. It is at most twice
+its own, since a square's secant down to 0 has half the slope of its tangent.
 """
 
 import math
 
 import numpy as np
 
-from posefit.geometry.vectors import dot, vector_at
-from posefit.inference.thresholds import ROTATION_THAT_MATTERS, Z_95
+from posefit.geometry.rotation import matrix_from_quaternion, quaternion_at
+from posefit.geometry.vectors import (
+    ZERO,
+    Vector,
+    cross,
+    dot,
+    inverse_with_ridge,
+    plus,
+    plus_identity,
+    plus_outer,
+    scaled,
+    times,
+    trace,
+    unit,
+    vector_at,
+)
+from posefit.inference.thresholds import LENGTH_95, ROTATION_THAT_MATTERS
 from posefit.pnp.kernels import parameters, uncertainty
 from posefit.pnp.kernels.layout import POSE_VALUES
 from posefit.pnp.kernels.problem import TOLERANCE, PoseProblem, copy_state, refine, take_step
 from posefit.runtime.arrays import Floats, Struct
 from posefit.runtime.compiled import formula, routine
 
-ROOM = np.dtype([("directions", "f8", (6, 6)), ("covariance_factor", "f8", (POSE_VALUES, 6))], align=True)
+ROOM = np.dtype([("covariance_factor", "f8", (POSE_VALUES, 6))], align=True)
 
-_PLAINLY = 1.2  # times the rotation's variance
+_RIDGE = 1e-6  # of the tilt's variance: frozen angles leave it singular
 
 
 @routine
-def widen_std(problem: PoseProblem, minimum: Struct, summary: Struct, room: Struct) -> None:
+def widen_std(
+    problem: PoseProblem,
+    minimum: Struct,
+    normal: Vector,
+    summary: Struct,
+    formal_factor: Floats,
+    room: Struct,
+) -> None:
     """For a fit with no lens terms, straight after `judge`. It leaves `work.now` at the `minimum`."""
     config, work, size = problem.config, problem.work, problem.work.size
-    variance = _rotation_variance(work)
-    if not summary.noise * math.sqrt(variance) > ROTATION_THAT_MATTERS:  # else it is as good as quadratic
+    if not _plan_step(work, times(matrix_from_quaternion(quaternion_at(minimum.q)), normal), summary.noise):
         return
-    for j in range(size):
-        for k in range(6):
-            room.directions[j, k] = work.damped[j, k]
-    for j in range(size):
-        for side in range(2 if _rotation_square(room.directions[j]) > 0.1 * variance else 0):
-            for k in range(6):
-                work.step[k] = (Z_95 if side else -Z_95) * summary.noise * room.directions[j, k]
-            take_step(config, work)
-            if refine(problem, 0, TOLERANCE)[2] < math.inf and work.rank == size:
-                uncertainty.fill_directions(config, work)
-                if _rotation_variance(work) > _PLAINLY * variance:
-                    _take_larger(config, work, summary, room.covariance_factor)
-            copy_state(work.now, minimum)
+    take_step(config, work)
+    if refine(problem, 0, TOLERANCE)[2] < math.inf and work.rank == size:
+        uncertainty.fill_directions(config, work)
+        parameters.describe(config, work, work.now)
+        uncertainty.fill_covariance_factor(config, work, room.covariance_factor)
+        for value in range(POSE_VALUES):
+            here, there = (
+                uncertainty.unit_std(formal_factor, value),
+                uncertainty.unit_std(room.covariance_factor, value),
+            )
+            summary.std[value] = max(summary.std[value], summary.noise * min(there, 2.0 * here))
+    copy_state(work.now, minimum)
 
 
 @formula
-def _rotation_square(direction: Floats) -> float:
-    return dot(vector_at(direction, 0), vector_at(direction, 0))
+def _plan_step(work: Struct, normal: Vector, noise: float) -> bool:
+    """`work.step`: the cheapest that turns the `normal` to the line of sight, cut short at the region's edge.
 
-
-@formula
-def _rotation_variance(work: Struct) -> float:
-    """For unit noise."""
-    total = 0.0
+    False where the tilt is so sure that the cost is as good as quadratic.
+    """
+    covariance, sight = (ZERO, ZERO, ZERO), unit(vector_at(work.now.c, 0))
     for j in range(work.size):
-        total += _rotation_square(work.damped[j])
-    return total
-
-
-@formula
-def _take_larger(config: Struct, work: Struct, summary: Struct, covariance_factor: Floats) -> None:
-    parameters.describe(config, work, work.now)
-    uncertainty.fill_covariance_factor(config, work, covariance_factor)
-    for value in range(POSE_VALUES):
-        summary.std[value] = max(
-            summary.std[value], summary.noise * uncertainty.unit_std(covariance_factor, value)
-        )
+        rotation = vector_at(work.damped[j], 0)
+        tilt = plus(rotation, -dot(rotation, normal), normal)
+        covariance = plus_outer(covariance, tilt, tilt)
+    if not noise * math.sqrt(trace(covariance)) > ROTATION_THAT_MATTERS:
+        return False
+    to_face_on = scaled(math.copysign(1.0, dot(normal, sight)), cross(normal, sight))
+    pull = times(inverse_with_ridge(plus_identity(covariance, _RIDGE * trace(covariance))), to_face_on)
+    share = LENGTH_95 * noise / max(math.sqrt(abs(dot(pull, times(covariance, pull)))), LENGTH_95 * noise)
+    for k in range(6):
+        work.step[k] = 0.0
+        for j in range(work.size):
+            work.step[k] += share * dot(vector_at(work.damped[j], 0), pull) * work.damped[j, k]
+    return True

@@ -93,8 +93,8 @@ def search_minima(
             shape = suspects.fill_normals(other, source_row, markers, rows, in_use)
             tests = assumptions.Tests(other, summary, test_room, in_use, log_chances)
             _test_assumptions(tests, minimum, shape, source_row, markers, squared_residuals[SIDE])
-        if summary.verdict == GOOD and not config.term_count:
-            curvature.widen_std(other, minimum, summary, curvature_room)
+            if summary.verdict == GOOD and not config.term_count:
+                curvature.widen_std(other, minimum, shape[0], summary, covariance_factor, curvature_room)
         if not (summary.is_doubtful or len(rejected)) and is_coarse(config, summary):
             summary.is_doubtful = config.loss != SQUARED or screening.hides_outliers(screen)
 

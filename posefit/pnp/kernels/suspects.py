@@ -9,6 +9,8 @@ import math
 from posefit.geometry.lenses import models
 from posefit.geometry.rotation import matrix_from_quaternion, quaternion_at
 from posefit.geometry.vectors import ZERO, Vector, dot, plus, plus_outer, times, trace, vector_at
+from posefit.inference.assumptions import region_of
+from posefit.inference.thresholds import FEWEST_FOR_REGIONS, REGIONS
 from posefit.pnp.initial.rays import flattest_direction
 from posefit.pnp.kernels.judging import pixel_moments
 from posefit.pnp.kernels.layout import BLOCK, PIXEL
@@ -27,9 +29,6 @@ COLUMNS_OF = (0, 0b0000001, 0b0010000, 0b0001100, 0b0011111, 0b0100000, 0b100000
 
 Shape = tuple[Vector, float]
 """The points' thinnest direction, and their RMS thickness over their RMS radius."""
-
-REGIONS = 9
-_FEWEST_FOR_REGIONS = 24  # with fewer points, the residuals' own noise holds most of what they share
 
 
 @routine
@@ -66,7 +65,7 @@ def fill_normals(
 
 @formula
 def group_count(markers: Ints, count: int) -> int:
-    most = REGIONS if count >= _FEWEST_FOR_REGIONS and not len(markers) else 0
+    most = REGIONS if count >= FEWEST_FOR_REGIONS and not len(markers) else 0
     for i in range(len(markers)):
         most = max(most, markers[i] + 1)
     return most
@@ -82,12 +81,8 @@ def _clear(normals: Floats) -> None:
 
 @formula
 def _region(observations: Floats, i: int, of_pixels: tuple[float, float, float, float, float]) -> int:
-    """A cell of a 3×3 grid, sheared to follow the pixels. Half a deviation each way holds about a third."""
     mean_u, mean_v, uu, uv, vv = of_pixels
-    u = observations[PIXEL, i] - mean_u
-    v = observations[PIXEL + 1, i] - mean_v - u * uv / uu
-    reach_u, reach_v = 0.5 * math.sqrt(uu), 0.5 * math.sqrt(vv - uv * uv / uu)
-    return int(u > -reach_u) + int(u > reach_u) + 3 * (int(v > -reach_v) + int(v > reach_v))
+    return int(region_of(observations[PIXEL, i] - mean_u, observations[PIXEL + 1, i] - mean_v, uu, uv, vv))
 
 
 @routine
