@@ -1,6 +1,7 @@
 """Points from their pixels in posed views: the point nearest to its rays, then Gauss-Newton in the pixels.
 
-A point's *track* is its observations. One whose weight is 0 is not used.
+A point's *track* is its observations. One whose weight is 0 is not used. Noise can make a distant point's rays
+diverge. It then has no position, and its residuals are those of a point at infinity.
 """
 
 import math
@@ -42,7 +43,7 @@ OBSERVATION = np.dtype(
 )
 POINT = np.dtype(
     [
-        ("position", "f8", (3,)),  # NaN with fewer than two observations, or if a camera cannot see it
+        ("position", "f8", (3,)),  # NaN with fewer than two observations, or if their rays do not meet ahead
         ("covariance", "f8", (3, 3)),  # for a noise of 1
         ("distance", "f8"),  # to the nearest camera
         ("relative_std", "f8"),  # over that distance, for a noise of 1
@@ -81,7 +82,7 @@ class Tracks:
 
     def noise(self) -> Noise:
         """From the median point, so that nearly half may be wrong."""
-        is_fitted = self.points["squares"] < math.inf
+        is_fitted = self.points["distance"] < math.inf
         sigmas = self.points["sigma"][is_fitted]
         dof = 2 * int(self.points["count"].dot(is_fitted)) - 3 * len(sigmas)
         return Noise(median(sigmas), dof) if dof else Noise(1.0, 1)
@@ -140,29 +141,54 @@ def _fit_point(views: Any, track: Any, point: Struct, from_rays: bool) -> Vector
     origin = _camera_position(views, track[0], ZERO)  # so that map coordinates lose nothing
     given = plus(vector_at(point.position, 0), -1.0, origin)
     x = _nearest_to_rays(views, track, origin) if from_rays else given
+    x, squares, covariance, nearest, point.is_converged = _descend(views, track, origin, x, 1.0, from_rays)
+    if squares < math.inf:
+        _store(point, plus(x, 1.0, origin), squares, covariance, nearest)
+    else:
+        squares = _descend(views, track, origin, _mean_ray(track), 0.0, True)[1] if from_rays else math.inf
+        _store(point, _NOWHERE, squares if squares < math.inf else math.nan, _NO_MATRIX, math.nan)
+    return plus(x, 1.0, origin)
+
+
+@routine
+def _descend(
+    views: Any, track: Any, origin: Vector, x: Vector, parallax: float, to_the_end: bool
+) -> tuple[Vector, float, Matrix, float, bool]:
+    """x, its squares, covariance and distance, and whether it converged. With a `parallax` of 0, x is a direction."""
     squares, nearest, step, covariance = math.inf, math.nan, ZERO, _NO_MATRIX
     for _ in range(_MOST_STEPS + 1):
-        trial_squares, hessian, gradient, distance = _linearise(views, track, origin, plus(x, 1.0, step))
+        trial_squares, hessian, gradient, distance = _linearise(
+            views, track, origin, plus(x, 1.0, step), parallax
+        )
         if trial_squares < squares:
             x, squares, nearest = plus(x, 1.0, step), trial_squares, distance
-            covariance = inverse_with_ridge(hessian)
+            # A direction's length is held.
+            covariance = inverse_with_ridge(
+                plus_outer(hessian, scaled((1.0 - parallax) * trace(hessian), x), x)
+            )
             step = times(covariance, gradient)
             decrease = dot(step, gradient)
-            if not from_rays or decrease <= _TOLERANCE * squares + 1e-16:
-                x, squares, point.is_converged = plus(x, 1.0, step), max(squares - decrease, 0.0), True
-                break
+            if not to_the_end or decrease <= _TOLERANCE * squares + 1e-16:
+                return plus(x, 1.0, step), max(squares - decrease, 0.0), covariance, nearest, True
         elif squares == math.inf:
-            _store(point, _NOWHERE, math.nan, _NO_MATRIX, math.nan)
-            return plus(x, 1.0, origin)
+            break
         else:
             step = scaled(0.5, step)
-    _store(point, plus(x, 1.0, origin), squares, covariance, nearest)
-    return plus(x, 1.0, origin)
+    return x, squares, covariance, nearest, False
+
+
+@formula
+def _mean_ray(track: Any) -> Vector:
+    total = ZERO
+    for seen in track:
+        if seen.weight > 0.0:
+            total = plus(total, 1.0, vector_at(seen.ray, 0))
+    return unit(total)
 
 
 @formula
 def _store(point: Struct, position: Vector, squares: float, covariance: Matrix, distance: float) -> None:
-    dof = 2.0 * point.count - 3.0
+    dof = 2.0 * point.count - (3.0 if distance < math.inf or point.count < 2 else 2.0)
     point.squares, point.distance = squares, distance
     point.relative_std = math.sqrt(abs(trace(covariance))) / distance
     point.sigma = math.sqrt(squares / (dof * variance_ratio_quantile(0.0, dof)))
@@ -185,13 +211,15 @@ def _nearest_to_rays(views: Any, track: Any, origin: Vector) -> Vector:
 
 
 @formula
-def _linearise(views: Any, track: Any, origin: Vector, x: Vector) -> tuple[float, Matrix, Vector, float]:
+def _linearise(
+    views: Any, track: Any, origin: Vector, x: Vector, parallax: float
+) -> tuple[float, Matrix, Vector, float]:
     """rᵀr, infinite if a camera cannot see x; JᵀJ; Jᵀr; and the distance to the nearest camera."""
     squares, hessian, gradient, nearest = 0.0, (ZERO, ZERO, ZERO), ZERO, math.inf
     for seen in track:
         if seen.weight > 0.0:
             lens, rotation = views[seen.view_idx].lens, matrix_at(views[seen.view_idx].world_from_cam)
-            in_cam = times(transposed(rotation), plus(x, -1.0, _camera_position(views, seen, origin)))
+            in_cam = times(transposed(rotation), plus(x, -parallax, _camera_position(views, seen, origin)))
             u, v, u_by_point, v_by_point, is_visible = project_point(
                 terms_of(lens), in_cam, complexity_of(lens)
             )

@@ -18,7 +18,7 @@ from posefit.runtime.arrays import Floats, Mask, blank
 
 
 class Triangulation:
-    """A row for each point. One that fewer than two cameras saw is NaN, and `undetermined`."""
+    """A row for each point. It is NaN if fewer than two cameras saw it, or if its rays do not meet ahead."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Triangulation:
 
     @cached_property
     def _noise(self) -> Noise:
-        is_sound = (self._fits["count"] > 1) & ~self._is_poor
+        is_sound = (self._fits["distance"] < math.inf) & ~self._is_poor
         dof = int((2 * self._fits["count"] - 3).dot(is_sound))
         return Noise.from_squares(self._fits["squares"][is_sound].sum(), dof).unless_stated(self._sigma)
 

@@ -134,6 +134,28 @@ def test_mismatched_or_distant_points_are_not_good():
         posefit.triangulate([left, right[:2]], rig)
 
 
+@pytest.mark.parametrize("sigma", [None, 0.5])
+@pytest.mark.parametrize("step", [(-0.1, 0, 0), (0, 0, -0.1)], ids=["sideways", "forward"])
+@pytest.mark.parametrize("cameras", [2, 4])
+def test_a_distant_point_whose_rays_diverge_by_noise_is_undetermined(rng, cameras, step, sigma):
+    poses = [Pose(1, 0, 0, 0, *np.multiply(k, step)) for k in range(cameras)]
+    points = rng.uniform([-0.4, -0.3, 1], [0.4, 0.3, 1], (1000, 3)) * 10 ** rng.uniform(2.5, 6, (1000, 1))
+    pixels = rng.normal([LENS.project(pose.apply(points)) for pose in poses], 0.5)
+    found = posefit.triangulate(pixels, [LENS] * cameras, poses, sigma=sigma)
+    assert set(found.verdicts) == {"undetermined"} and found.inliers.all()
+    assert np.isnan(found.points[:, 0]).mean() > 0.3 and found.rms_px.max() < 2
+    assert found.sigma_px == pytest.approx(0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("sigma", [None, 0.5])
+def test_rays_that_diverge_beyond_their_noise_are_a_poor_fit(rng, sigma):
+    poses, points = [Pose(), Pose(tx=-0.1)], rng.uniform([-0.5, -0.5, 2], [0.5, 0.5, 3], (100, 3))
+    pixels = rng.normal([LENS.project(pose.apply(points)) for pose in poses], 0.5)
+    pixels[:, :60] = pixels[::-1, :60].copy()
+    found = posefit.triangulate(pixels, [LENS] * 2, poses, sigma=sigma)
+    assert found.verdicts == ["poor_fit"] * 60 + ["good"] * 40
+
+
 @pytest.mark.parametrize("cameras", [2, 4])
 @pytest.mark.parametrize("count", [1, 10, 600])
 def test_clicks_with_four_pixels_of_noise_are_good(room, cameras, count):
