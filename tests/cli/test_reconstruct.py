@@ -108,7 +108,7 @@ def test_rotated_damaged_and_blank_photos(command):
     Image.new("L", (480, 320), 128).save("photos/wall.png")
     outcome = command("reconstruct", "photos", "--out", "out", "--no-report")
     assert outcome.status == 0 and outcome.out.startswith("4 of 6 photos are registered")
-    assert "cut.jpg" in outcome.out and "wall.png (it has too few features" in outcome.out
+    assert "cut.jpg" in outcome.out and "wall.png (it has too few features" in " ".join(outcome.out.split())
     result = posefit.load_result("out")
     assert len(result.cameras) == 1 and photo_info(result.scene.frames[1].image).size == (480, 320)
 

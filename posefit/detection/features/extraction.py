@@ -31,6 +31,7 @@ from posefit.runtime.threads import parallel_map
 CACHE_SIZE_LIMIT = 2**30  # bytes: about 1,700 photos
 # SIFT takes half a gigabyte for a large photo. On more cores than this, OpenCV's own threads fill the rest.
 _PHOTOS_AT_ONCE = threading.BoundedSemaphore(4)
+_parsing = threading.Lock()
 _ARRAYS = ("pixels", "sizes", "colours", "descriptors", "image_size")
 
 
@@ -93,7 +94,8 @@ def _load(entry: Path) -> Features | None:
     if not (payload := read_entry(entry)):
         return None
     stream = io.BytesIO(payload)
-    features = Features(**{name: np.load(stream) for name in _ARRAYS})
+    with _parsing:  # NumPy reads a header with `ast`, which in Python 3.11 fails if two threads meet there
+        features = Features(**{name: np.load(stream) for name in _ARRAYS})
     width, height = map(int, features.image_size)
     return replace(features, image_size=(width, height))
 
