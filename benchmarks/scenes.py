@@ -3,7 +3,7 @@
 import numpy as np
 import poselib
 
-from posefit import Camera, Pose
+from posefit import Camera, Pose, Spline
 from posefit.geometry.lenses.models import OPENCV_TERMS
 from posefit.scene.synthetic import CAMERA, random_view
 
@@ -12,6 +12,7 @@ LENSES = {"pinhole": CAMERA, "opencv4": DISTORTED}
 _LINEAR = {"size": (1280, 720), "fx": 800, "fy": 790, "cx": 630, "cy": 370, "skew": 0.7}
 _WIDE = _LINEAR | {"size": (1280, 1280), "fx": 300, "fy": 297, "cy": 650}
 _BROWN = (-0.2, 0.05, 0.001, -0.002, 0.01, 0.03, -0.01, 0.004, 0.002, -0.001, 0.003, 0.001, 0.02, -0.01)
+_SPLINE = Spline(np.random.default_rng(0).normal(0, 0.01, (9, 10, 2)), 240)
 EVERY_MODEL = {
     **{
         model: Camera(model, **_LINEAR, **dict(zip(OPENCV_TERMS[:count], _BROWN, strict=False)))
@@ -24,6 +25,7 @@ EVERY_MODEL = {
     "fisheye": Camera("fisheye", **_WIDE, k1=0.01, k2=-0.002, k3=0.0003, k4=-0.00002),
     "unified": Camera("unified", **_WIDE, xi=1.2, k1=-0.1, k2=0.02, p1=0.001, p2=-0.002),
     "double_sphere": Camera("double_sphere", **_WIDE, xi=-0.2, alpha=0.58),
+    "spline": Camera("spline", **_WIDE, k1=-0.02, p1=0.001, p2=-0.002).with_spline(_SPLINE),
 }
 MAP_ORIGIN = (512_345.0, 6_695_578.0, 780.0)
 

@@ -9,7 +9,7 @@
     cameras         read_cameras, write_cameras, undistort, rectify, compare
     other models    least_squares, linear_fit
     tools           run_experiment, precompile
-    classes         Camera, Pose, Rig, Detection, Scene, PoseFit, Result
+    classes         Camera, Spline, Pose, Rig, Detection, Scene, PoseFit, Result
     errors          InputError, OutputError, FitError
 
 A fit that ends badly raises nothing: check that its `verdict` is "good", and read its `warnings`.
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from posefit.formats.result_file import save_map as save_map
     from posefit.geometry.camera import Camera as Camera
     from posefit.geometry.comparison import compare as compare
+    from posefit.geometry.lenses.spline import Spline as Spline
     from posefit.geometry.pose import Pose as Pose
     from posefit.geometry.rig import Rig as Rig
     from posefit.geometry.undistortion import rectify as rectify
@@ -101,6 +102,7 @@ _HOMES = {
     "load": "formats.loading",
     "save_bundle": "formats.bundle_files",
     "Camera": "geometry.camera",
+    "Spline": "geometry.lenses.spline",
     "Pose": "geometry.pose",
     "least_squares": "regression.fit",
     "linear_fit": "regression.linear",

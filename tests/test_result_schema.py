@@ -13,6 +13,7 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict
 
 import posefit
+from benchmarks import splines
 from posefit import Camera, Pose, Result, Rig, record
 from posefit.cli.main import main
 from posefit.detection.render import render_board
@@ -277,6 +278,14 @@ def write_room(folder):
     return ["calibrate", *write_rig(folder), *cameras, "--size=640x480", "--origin=0"]
 
 
+def write_moving_pupil(folder):
+    views = splines.views_of(np.random.default_rng(0), splines.WIDE, 10, pupil=0.005)[0]
+    rows = [f"{view}.png {u} {v} 0" for view, pixels in enumerate(views) for u, v in pixels]
+    (folder / "corners.vnl").write_text("\n".join(["# filename x y level", *rows]))
+    flags = "--board=chessboard:10x8:30mm --size=1280x960 --model=spline --knots=6x5 --working-distance=2"
+    return ["calibrate", folder / "corners.vnl", *flags.split()]
+
+
 def write_rig_check(folder):
     return [
         "check",
@@ -339,6 +348,7 @@ FURTHER_KINDS = {
     "second lens": scene(frames=1, most_points=3, priors={"fx": FOCAL_PRIOR}),
     "rig in a room": write_room,
     "check of a rig": write_rig_check,
+    "spline": write_moving_pupil,
 }
 # Their soft points and intrinsics are priors too, whose cost this file does not work out.
 WITH_OTHER_PRIORS = ["landmarks", "check"]

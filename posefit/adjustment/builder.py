@@ -17,6 +17,13 @@ from posefit.scene.names import SceneNames
 from posefit.scene.scene import Scene
 
 
+def refuse_unfitted_spline(scene: Scene) -> None:
+    """For a job that fits intrinsics, but no knots."""
+    if any(each.camera.model == "spline" and not each.camera.spline for each in scene.cameras):
+        fix = "Calibrate it from photos of a board and give that camera, or use another model."
+        raise InputError("model", f"this job can hold a spline's knots, but not fit them. {fix}")
+
+
 class ProblemBuilder:
     def __init__(self, scene: Scene) -> None:
         if scene.options.method == "gradient-descent":

@@ -10,7 +10,7 @@ from posefit.adjustment.pose_chain import chain_of, fill_view_map
 from posefit.adjustment.reprojection import Linearisation, linearise
 from posefit.adjustment.views import CAMERA, FRAME, TARGET, State
 from posefit.geometry.vectors import ZERO, dot, vector_at
-from posefit.runtime.arrays import Floats, Ints
+from posefit.runtime.arrays import Floats, Ints, Mask
 from posefit.runtime.compiled import formula, kernel, routine, sweep
 from posefit.solver.schur import Reduction, SchurSystem
 
@@ -21,10 +21,13 @@ class FrameElimination(Elimination):
     reduction: Reduction  # undamped
 
     def linearise(self, state: State) -> Linearisation:
-        return linearise(self.views, self.problem, state, with_rows=bool(self.problem.local))
+        return linearise(self.views, self.problem, state, with_rows=self.problem.has_local_columns)
 
     def assemble(self, at: Evaluation) -> Rank:
-        self._at, self._local = at, self.local_jacobian(at) if self.problem.local else _NO_LOCAL_COLUMNS
+        self._at, self._local = (
+            at,
+            self.local_jacobian(at) if self.problem.has_local_columns else _NO_LOCAL_COLUMNS,
+        )
         blocks, coupling, (kept,), scales = self.shares(np.zeros(len(at.state.frames), np.int64), 1)
         for rows in at.rows:
             _add_rows(*rows, blocks, coupling, kept)
@@ -63,6 +66,7 @@ class FrameElimination(Elimination):
             *self._local,
             *problem.view_columns,
             frame_group,
+            problem.camera_size + problem.targets.size,
         )
         _add_views(*poses, *observed, *sums)
         return sums  # type: ignore[no-any-return]
@@ -85,7 +89,8 @@ def _add_views(
     target_columns: Ints,
     intrinsic_columns: Ints,
     frame_group: Ints,  # (F,): which of `kept` gets each frame's share
-    blocks: Floats,  # this and the rest are added to
+    first_local: int,
+    blocks: Floats,  # this and the rest are zeros, to be filled
     coupling: Floats,
     kept: Floats,
     scales: Floats,
@@ -93,10 +98,9 @@ def _add_views(
     width, most = normals.shape[1], normals.shape[1] + 12
     view_map, column, places = np.empty((18, 6)), np.empty(width), np.empty(most, np.int64)
     half, whole, mapped = np.empty((6, most)), np.empty((most, most)), np.empty(most)
-    by_view, by_local = (
-        np.empty((local_columns.shape[1], width)),
-        np.empty((local_columns.shape[1], local_columns.shape[1])),
-    )
+    last_local = kept.shape[1] - 1 if len(local_columns) else first_local
+    by_view, is_touched = np.zeros((last_local, width)), np.zeros(last_local, np.bool_)
+    scratch = np.empty(local_columns.shape[1], np.uint64), np.empty(local_columns.shape[1])
     for view, row in enumerate(chains):
         frame, camera, target = row[FRAME], row[CAMERA], row[TARGET]
         fill_view_map(view_map, chain_of(row, frames, extrinsics, targets), bases[frame], centres[frame])
@@ -115,14 +119,15 @@ def _add_views(
             _map_row(view_map, moving, column, whole[j])
         _add_view(whole, places[:size], blocks[frame], coupling[frame], sums)
         _add_scales(normals[view], bases[frame], scales[frame])
-        first, end = view_first[view], view_first[view + 1] if len(local_columns) else 0
-        while first < end:  # observations with the same local columns are summed before they are mapped
-            own = local_columns[first]
-            first = _sum_local(first, end, rows, local_columns, local_jacobian, by_view, by_local)
-            for j, place in enumerate(own):
-                if place >= 0:
-                    _map_row(view_map, moving, by_view[j], mapped)
-                    _add_local(place, mapped, places[:size], by_local[j], own, coupling[frame], sums)
+        for i in range(view_first[view], view_first[view + 1] if len(local_columns) else 0):
+            _add_local_rows(local_columns[i], local_jacobian[i], rows[i], scratch, by_view, is_touched, sums)
+        for place in range(first_local, last_local):  # summed over the view before they are mapped
+            if is_touched[place]:
+                _map_row(view_map, moving, by_view[place], mapped)
+                _add_local(place, mapped, places[:size], coupling[frame], sums)
+                is_touched[place], by_view[place] = False, 0.0
+    for sums in kept:
+        _add_transpose(sums, first_local, last_local)
 
 
 @routine
@@ -160,52 +165,48 @@ def _add_scales(normal: Floats, basis: Floats, scales: Floats) -> None:
 
 
 @sweep
-def _sum_local(
-    first: int, end: int, rows: Floats, columns: Ints, jacobian: Floats, by_view: Floats, by_local: Floats
-) -> int:
-    """The local columns' products with the view's and with each other, up to where they change. Returns that place."""
-    last, count = first + 1, columns.shape[1]
-    while last < end and _are_equal(columns[last], columns[first]):
-        last += 1
-    for j in range(count):
-        for k in range(rows.shape[2]):
-            by_view[j, k] = _product(first, last, jacobian, j, rows, k)
-        for k in range(j + 1):
-            by_local[j, k] = by_local[k, j] = _product(first, last, jacobian, j, jacobian, k)
-    return last
-
-
-@formula
-def _are_equal(a: Ints, b: Ints) -> bool:
-    differences = 0
-    for k in range(len(a)):
-        differences |= a[k] ^ b[k]
-    return differences == 0
-
-
-@formula
-def _product(first: int, last: int, left: Floats, j: int, right: Floats, k: int) -> float:
-    of_u = of_v = 0.0
-    for i in range(np.uint64(first), np.uint64(last)):
-        of_u += left[i, 0, np.uint64(j)] * right[i, 0, np.uint64(k)]
-        of_v += left[i, 1, np.uint64(j)] * right[i, 1, np.uint64(k)]
-    return of_u + of_v
+def _add_local_rows(
+    columns: Ints,
+    jacobian: Floats,
+    rows: Floats,
+    scratch: Any,
+    by_view: Floats,
+    is_touched: Mask,
+    kept: Floats,
+) -> None:
+    """One observation's local columns: their products with the view's, and half of those with each other."""
+    used, values = scratch
+    for axis in range(2):
+        count = 0
+        for j in range(len(columns)):
+            used[count], values[count] = columns[j], jacobian[axis, j]
+            count += (columns[j] >= 0) & (jacobian[axis, j] != 0.0)
+        for j in range(count):
+            column, value = used[j], values[j]
+            is_touched[column] = True
+            for k in range(np.uint64(rows.shape[1])):
+                by_view[column, k] += value * rows[axis, k]
+            for k in range(np.uint64(j)):
+                kept[column, used[k]] += value * values[k]
+            kept[column, column] += 0.5 * value * value
 
 
 @routine
-def _add_local(
-    column: int, mapped: Floats, places: Ints, by_local: Floats, columns: Ints, coupling: Floats, kept: Floats
-) -> None:
-    """One local column's products with its view's columns, which are `mapped`, and with the local ones."""
+def _add_transpose(kept: Floats, first: int, end: int) -> None:
+    for j in range(first, end):
+        for k in range(first, j + 1):
+            kept[j, k] = kept[k, j] = kept[j, k] + kept[k, j]
+
+
+@routine
+def _add_local(column: int, mapped: Floats, places: Ints, coupling: Floats, kept: Floats) -> None:
+    """One local column's products with its view's columns, which are `mapped`."""
     for j in range(len(places)):
         if j < 6:
             coupling[j, column] += mapped[j]
         elif places[j] >= 0:
             kept[places[j], column] += mapped[j]
             kept[column, places[j]] += mapped[j]
-    for k, other in enumerate(columns):
-        if other >= 0:
-            kept[other, column] += by_local[k]
 
 
 @kernel

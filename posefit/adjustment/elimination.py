@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posefit.adjustment.blocks import LocalJacobian
+from posefit.adjustment.blocks import Block, LocalJacobian
 from posefit.adjustment.frames import TangentSpaces
-from posefit.adjustment.pose_chain import view_geometry
+from posefit.adjustment.pose_chain import points_in_cam, view_geometry
 from posefit.adjustment.problem import Problem
 from posefit.adjustment.reprojection import Linearisation
 from posefit.adjustment.residuals import Rows
@@ -68,13 +68,19 @@ class Elimination(ABC):
         """For shared columns that the gauge does not move. None where the system is too large to factor."""
 
     def local_jacobian(self, at: Evaluation) -> LocalJacobian:
-        """Of all the local blocks, side by side, in the shared columns."""
+        """Of the knots and the local blocks, side by side, in the shared columns."""
         views, problem = self.views, self.problem
         rotations = view_geometry(views.chain, *at.state.chain, problem.frames.centres)[0]
+        blocks: list[Block] = [*problem.local]
         parts = [block.jacobian(views, at.linearised.rows, rotations) for block in problem.local]
+        if knots := problem.knots:
+            in_cam = points_in_cam(views, at.state, problem.frames.centres)
+            blocks, parts = (
+                [knots, *blocks],
+                [knots.jacobian(views, at.state, in_cam, at.linearised.rows), *parts],
+            )
         columns = [
-            problem.shared_columns(block, part.columns)
-            for block, part in zip(problem.local, parts, strict=True)
+            problem.shared_columns(block, part.columns) for block, part in zip(blocks, parts, strict=True)
         ]
         if len(parts) == 1:
             return LocalJacobian(columns[0], parts[0].values)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from posefit.adjustment.fit import Adjustment
-from posefit.adjustment.jackknife import folds_of, leave_out, reduced_shares
+from posefit.adjustment.jackknife import folds_of, reduced_shares
 from posefit.runtime.arrays import Floats, Ints
 from posefit.runtime.compiled import kernel, routine
 from posefit.solver.cholesky import LEAST_PIVOT, factorise, solve_rows
@@ -44,7 +44,9 @@ def _squares_with(
         own_scales[j] = scales[column]
     for fold in range(len(shares)):
         share = shares[fold]
-        leave_out(whole, share, stays, rest)
+        for j in range(len(whole)):
+            for k in range(len(whole)):
+                rest[j, k] = whole[j, k] - (1.0 - stays) * share[j, k]
         basis = _elimination_basis(rest, scales, varied)
         small, small_share = _congruent(rest, basis), _congruent(share, basis)
         for choice in range(len(steps)):

@@ -6,7 +6,7 @@ since those of a video are not independent. A run of frames from one viewpoint, 
 
 import math
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ from posefit.inference.assumptions import errors_are_shared, jackknife_excess
 from posefit.inference.thresholds import FEWEST_FOLDS, FEWEST_GROUPS, FEWEST_TO_CHECK
 from posefit.runtime import lapack
 from posefit.runtime.arrays import Floats, Ints
-from posefit.runtime.compiled import kernel, routine
-from posefit.solver.cholesky import LEAST_PIVOT, factorise, solve_rows
+from posefit.runtime.compiled import kernel
 from posefit.solver.options import Options
 
 MOST_FOLDS = 10
@@ -97,53 +96,41 @@ def _subtract_frames(whitened: Floats, group: Ints, shares: Floats) -> None:
 
 class _Refits(NamedTuple):
     steps: Floats  # (G, p), of the wanted columns
-    covariances: Floats  # (G, p, p), for unit noise
+    informations: Floats  # (G, p, p), for unit noise
 
 
-@kernel
-def _refit_without(whole: Floats, shares: Floats, scales: Floats, columns: Ints, stays: float) -> Any:
-    count, size, wanted = len(shares), len(scales), len(columns)
-    steps, covariances = np.empty((count, wanted)), np.empty((count, wanted, wanted))
-    rest, rights = np.empty(whole.shape), np.zeros((wanted + 1, size + 1))
-    for fold, share in enumerate(shares):
-        leave_out(whole, share, stays, rest)
-        for j in range(size + 1):
-            rights[wanted, j] = rest[j, size]
-        for j, column in enumerate(columns):
-            rights[j, column] = 1.0
-        solutions = solve_rows(factorise(rest, scales, 0.0, LEAST_PIVOT), rights)
-        for j, column in enumerate(columns):
-            steps[fold, j] = solutions[wanted, column]
-            for k in range(wanted):
-                covariances[fold, j, k] = solutions[k, column]
-    return steps, covariances
+def _dense_refits(fit: Adjustment, folds: Ints, columns: Ints) -> _Refits:
+    """The other columns are eliminated, but for those that the whole fit dropped."""
+    rests = reduced_shares(fit, folds)
+    rests *= _STAYS - 1.0
+    rests += fit.reduction.reduced
+    is_other = np.ones(fit.problem.shared_size, bool)
+    is_other[columns] = is_other[fit.reduction.factor.dropped] = False
+    own, others = np.append(columns, len(is_other)), is_other.nonzero()[0]
+    forms = _part(rests, own[:-1], own)
+    if len(others):
+        coupling = _part(rests, others, own)
+        forms -= coupling.mT[:, :-1] @ np.linalg.solve(_part(rests, others, others), coupling)
+    return _Refits(
+        np.asarray(np.linalg.solve(forms[..., :-1], forms[..., -1:])[..., 0], float), forms[..., :-1]
+    )
 
 
-@routine
-def leave_out(whole: Floats, share: Floats, stays: float, rest: Floats) -> None:
-    for j in range(len(whole)):
-        for k in range(len(whole)):
-            rest[j, k] = whole[j, k] - (1.0 - stays) * share[j, k]
+def _part(matrices: Floats, rows: Ints, columns: Ints) -> Floats:
+    flat = matrices.reshape(len(matrices), -1)
+    return np.asarray(flat.take(rows[:, None] * matrices.shape[2] + columns, axis=1))
 
 
-def _dense_refits(fit: Adjustment, folds: Ints, columns: Ints, stays: float) -> _Refits:
-    scales = fit.reduction.system.kept.diagonal()[:-1].copy()
-    return _Refits(*_refit_without(fit.reduction.reduced, reduced_shares(fit, folds), scales, columns, stays))
-
-
-def _sparse_refits(fit: Adjustment, folds: Ints, columns: Ints) -> _Refits | None:
+def _sparse_refits(fit: Adjustment, folds: Ints, columns: Ints, formal: Floats) -> _Refits | None:
     """Points tie the folds together, so each needs a system of its own."""
-    views, marginals, size = fit.views, [], len(columns)
+    views, refits, size = fit.views, [], len(columns)
     for fold in range(int(folds[-1]) + 1):
         rest = views.keeping((folds[views.frame] != fold).repeat(views.counts))
-        if not (
-            marginal := Adjustment(rest, fit.problem, fit.state, Options())
-            .begun()
-            .elimination.marginal(columns)
-        ):
+        marginal = Adjustment(rest, fit.problem, fit.state, Options()).begun().elimination.marginal(columns)
+        if not marginal:
             return None
-        marginals.append((marginal.step[:size], marginal.covariance[:size]))
-    return _Refits(*map(np.array, zip(*marginals, strict=True)))
+        refits.append((marginal.step[:size], np.linalg.inv(marginal.covariance[:size] + 1e-9 * formal)))
+    return _Refits(*map(np.array, zip(*refits, strict=True)))
 
 
 class _Jackknife(NamedTuple):
@@ -153,6 +140,9 @@ class _Jackknife(NamedTuple):
     root: Floats  # of the formal covariance
     ratio: float  # of the variances, pooled over all directions
     steps: Floats | None = None  # (G, p), where there are enough folds for each direction to have its own
+    leverage: Floats | None = (
+        None  # (p, p), of all folds together: the rest of the information is the priors'
+    )
 
 
 def _jackknife(
@@ -176,26 +166,21 @@ def _jackknife(
         ratio = 1.0 if fit.problem.known else ratio_among_regions(fit, sigma)
         return _Jackknife(columns, root, ratio) if ratio > 1 else None
     if fit.problem.eliminates_points:
-        refits, weight = _sparse_refits(fit, folds, columns), 1.0
+        refits, weight = _sparse_refits(fit, folds, columns, formal), 1.0
     else:
-        refits, weight = _dense_refits(fit, folds, columns, _STAYS), 1.0 - _STAYS
+        refits, weight = _dense_refits(fit, folds, columns), 1.0 - _STAYS
     if refits is None:
         return None
-    whitening = np.linalg.inv(root)
-    steps, covariances = (
-        (refits.steps - step) @ whitening.T,
-        sigma**2 * whitening @ refits.covariances @ whitening.T,
-    )
-    information = np.linalg.inv(covariances + 1e-9 * unit)
-    leverages, observed = unit - information, float(np.vdot(steps, information @ steps[..., None]))
+    steps, leverages = refits.steps - step, unit - formal @ refits.informations
+    observed = float(np.vdot(steps, refits.informations @ steps[..., None])) / sigma**2
     total = float(np.einsum("gii->", leverages))
-    ratio, dof = (
-        observed / (weight * total),
-        total**2 / float(np.vdot(leverages, leverages)) * (count - 1) / count,
-    )
+    ratio = observed / (weight * total)
+    dof = total**2 / float(np.einsum("gij,gji->", leverages, leverages)) * (count - 1) / count
     if not (total > 0 and errors_are_shared(ratio, dof)):
         return None
-    return _Jackknife(columns, root, ratio, steps if count >= FEWEST_GROUPS else None)
+    whitening = np.linalg.inv(root)
+    leverage = whitening @ leverages.sum(axis=0) @ root / weight if fit.problem.knots else None
+    return _Jackknife(columns, root, ratio, steps @ whitening.T if count >= FEWEST_GROUPS else None, leverage)
 
 
 def ratio_among_regions(fit: Adjustment, sigma: float) -> float:
@@ -226,7 +211,10 @@ def shared_errors(fit: Adjustment, columns: Ints, formal: Floats, sigma: float) 
     """Each direction takes its own jackknife variance, or the pooled one where so few folds make that smaller."""
     if not (jackknife := _jackknife(fit, columns, formal, sigma, np.zeros(len(columns)))):
         return None
-    columns, root, ratio, steps = jackknife
+    columns, root, ratio, steps, leverage = jackknife
+    if leverage is not None:  # what only the knots' prior decides owes nothing to the observations' errors
+        shares, axes = np.linalg.eigh(leverage)
+        root = root @ (axes * np.sqrt(shares.clip(0.0, 1.0))) @ axes.T
     factor = root * math.sqrt(ratio - 1)
     if steps is not None:  # with a fold for each station, the pooled floor only overstates
         factor = root @ jackknife_excess(steps, 1.0 if fit.problem.frames.are_held else ratio)

@@ -127,7 +127,9 @@ def reject_outliers(views: Views, fit: Adjustment, options: Options, leniency: f
     if kept.all() and len(fit.views.pixels) == len(kept):
         return InlierFit(fit, kept)
     seen = np.isfinite(residual_lengths(views, fit.problem, fit.state))
-    robust = robust_fit(views.keeping(seen), fit.problem, fit.state, options, tolerance=ROUGH)
+    # Knots and a board's corners are many, and no outlier drags them far, so here they are held.
+    problem = fit.problem if fit.problem.known else fit.problem.without_local_columns()
+    robust = robust_fit(views.keeping(seen), problem, fit.state, options, tolerance=ROUGH)
     return refit_inliers(views, seen, fit.problem, robust, options, leniency)
 
 
@@ -141,7 +143,7 @@ def refit_inliers(
     adjust: Adjust = adjust,
 ) -> InlierFit:
     """From a robust fit of the observations `seen`, fit `problem` to the inliers until they stay the same."""
-    kept = seen
+    kept, is_rough = seen, problem.has_local_columns and not problem.known  # then each step costs much
     for round_ in range(MOST_ROUNDS):
         chosen = inliers(views, fit, options.max_error, leniency)
         if chosen.mean() < 0.5:  # then it is the model that fails, not the observations
@@ -149,5 +151,7 @@ def refit_inliers(
         if round_ and np.mean(chosen != kept) <= _SETTLED_SHARE:
             break
         kept = chosen
-        fit = adjust(views.keeping(kept), problem, fit.state, options, TOLERANCE)
+        fit = adjust(views.keeping(kept), problem, fit.state, options, ROUGH if is_rough else TOLERANCE)
+    if is_rough:
+        fit = adjust(fit.views, problem, fit.state, options, TOLERANCE).after(fit)
     return InlierFit(fit, kept)

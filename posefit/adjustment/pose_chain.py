@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from posefit.adjustment.views import CAMERA, FRAME, TARGET
+from posefit.adjustment.views import CAMERA, FRAME, TARGET, State, Views
 from posefit.geometry.rotation import Quaternion, matrix_from_quaternion, product, quaternion_at
 from posefit.geometry.vectors import Vector, axis, cross, plus, store_vector, times, transposed, vector_at
 from posefit.runtime.arrays import Floats, Ints
@@ -87,3 +87,10 @@ def view_geometry(
         for k in range(3):
             store_vector(rotations[view, k], 0, rotation[k])
     return rotations, positions
+
+
+def points_in_cam(views: Views, state: State, centres: Floats) -> Floats:
+    """(N, 3): each observation's point, in its camera's frame."""
+    rotations, positions = view_geometry(views.chain, *state.chain, centres)
+    offsets = state.points.take(views.point_idx, axis=0) - positions.repeat(views.counts, axis=0)
+    return np.asarray(np.einsum("nij,ni->nj", rotations.repeat(views.counts, axis=0), offsets))

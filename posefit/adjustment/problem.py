@@ -13,7 +13,8 @@ import numpy as np
 
 from posefit.adjustment.blocks import POSE_COLUMNS, Block, Intrinsics, LocalBlock, Poses, Shape
 from posefit.adjustment.frames import Frames
-from posefit.adjustment.residuals import Residual
+from posefit.adjustment.knots import Knots
+from posefit.adjustment.residuals import BlockPrior, Residual
 from posefit.geometry.camera import Camera
 from posefit.pnp.kernels.layout import CONFIG
 from posefit.runtime.arrays import Ints, Mask, blank
@@ -62,6 +63,13 @@ class Problem:
     def adding(self, *residuals: Residual, blocks: Sequence[LocalBlock] = ()) -> Self:
         return replace(self, residuals=(*self.residuals, *residuals), local=(*self.local, *blocks))
 
+    def without_local_columns(self) -> Self:
+        """With the knots and the local blocks held, and so without their priors."""
+        if not self.has_local_columns:
+            return self
+        residuals = tuple(each for each in self.residuals if not isinstance(each, Knots | BlockPrior))
+        return replace(self, local=(), residuals=residuals)
+
     def keeping_points(self, is_kept: Mask) -> Self:
         """A bundle in which the free coordinates of these points are shared columns."""
         assert self.known is not None
@@ -79,10 +87,18 @@ class Problem:
         )
 
     @cached_property
+    def knots(self) -> Knots | None:
+        return next((each for each in self.residuals if isinstance(each, Knots)), None)
+
+    @property
+    def has_local_columns(self) -> bool:
+        return bool(self.local or self.knots)
+
+    @cached_property
     def blocks(self) -> list[Block]:
         """The shared ones that have columns."""
-        blocks: list[Block] = [self.extrinsics, self.intrinsics, self.targets, *self.local]
-        return [block for block in blocks if block.size]
+        blocks: list[Block | None] = [self.extrinsics, self.intrinsics, self.targets, self.knots, *self.local]
+        return [block for block in blocks if block and block.size]
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -103,8 +119,8 @@ class Problem:
 
     @property
     def answer_size(self) -> int:
-        """Likewise with the targets' poses, which leaves out only the local blocks."""
-        return self.camera_size + self.targets.size
+        """Likewise with the targets' poses and the knots, which leaves out only the local blocks."""
+        return self.camera_size + self.targets.size + (self.knots.size if self.knots else 0)
 
     @property
     def first_shared(self) -> int:
@@ -130,6 +146,11 @@ class Problem:
 
     def lens_columns(self, camera: int) -> Ints:
         return self.view_columns[2][camera, : len(self.terms[camera])]
+
+    def knot_columns(self, camera: int) -> Ints:
+        if not (self.knots and camera in self.knots.spans):
+            return np.zeros(0, np.int64)
+        return self.shared_columns(self.knots, np.array(self.knots.spans[camera]))
 
     def point_columns(self, point_idx: Ints) -> Ints:
         """(n, 3), among all columns."""

@@ -140,7 +140,9 @@ def _linearise(
                     residuals[first + i, 0] = work.columns[RESIDUAL, i]
                     residuals[first + i, 1] = work.columns[RESIDUAL, BLOCK + i]
                 continue
-            if config.term_count:
+            if config.term_count and state.lens[models.SPLINE] != 0.0:  # its terms share no arithmetic
+                reprojection.insert_lens_columns(config, work, state, observations, 0, count)
+            elif config.term_count:
                 _insert_lens_columns(config, work, scratch, observations, count)
             if work.whitened or config.loss != SQUARED:
                 loss = reprojection.weigh_columns(config, work, observations, 0, count)

@@ -192,9 +192,12 @@ class ScoreTests:
             return [], False
         shift, whole = -self.effect(others).shift if others else 0.0, self.effect(self.significant)
         if not self._matters(shift := shift + whole.shift):
-            return stated * (whole.decrease > EXPLAINED * self._noise.sigma**2 * self._noise.dof), False
+            return stated * self.explains_much(self.significant), False
         relative_std = self._noise.sigma * math.sqrt(self._variance_ratio / whole.decrease)
         return stated, self._matters(shift * max(1 - Z_95 * relative_std, 0.0))
+
+    def explains_much(self, suspects: Sequence[Suspect]) -> bool:
+        return self.effect(suspects).decrease > EXPLAINED * self._noise.sigma**2 * self._noise.dof
 
     def _matters(self, shift: Floats) -> bool:
         """By its change in a focal length, in a camera's extrinsics, or in the usual frame's rotation or distance."""

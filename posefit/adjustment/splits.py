@@ -36,13 +36,13 @@ def has_uneven_views(fit: Adjustment) -> bool:
 
 
 class SplitTests:
-    """Over groups of frames. The local blocks are taken as held, which spares the largest matrices."""
+    """Over groups of frames. The knots and the local blocks are taken as held, which spares the largest matrices."""
 
     def __init__(self, fit: Adjustment, group: Ints | None = None) -> None:
         """By default each frame is a group, or in a long video each run of them."""
         count = len(fit.state.frames)
         self.group = group = np.arange(count) * min(count, _MOST_GROUPS) // count if group is None else group
-        if fit.problem.local:
+        if fit.problem.has_local_columns:
             fit = Adjustment(
                 fit.views, replace(fit.problem, local=(), residuals=()), fit.state, Options()
             ).begun()

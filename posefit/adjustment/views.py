@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from posefit.geometry.lenses.spline import Spline
 from posefit.inference.thresholds import FINEST_NOISE
 from posefit.runtime.arrays import Floats, Ints, Mask
 
@@ -78,6 +79,7 @@ class State(NamedTuple):
     points: Floats  # (P, 3), each in its target's frame
     targets: Floats = IDENTITY  # (T, 7): world_from_target
     values: Mapping[str, Floats] = {}  # of each local block, by its name; 0 until it has moved
+    splines: tuple[Spline, ...] = ()  # those that have moved, of which `lenses` has only the keys
 
     @property
     def chain(self) -> tuple[Floats, Floats, Floats]:

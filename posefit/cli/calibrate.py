@@ -1,6 +1,7 @@
 """`posefit calibrate`"""
 
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -41,6 +42,19 @@ def calibrate(
             metavar="FORMAT", help="Write the camera in this format too, and choose among its lenses."
         ),
     ] = "posefit",
+    knots: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WxH", help="A spline's knots, across and down.", show_default="16 along the longer side"
+        ),
+    ] = None,
+    working_distance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="LENGTH",
+            help="Where the lens is to be exact, if its entrance pupil moves: in the board's unit, or inf.",
+        ),
+    ] = None,
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="The images' size, for a file of corners.")
     ] = None,
@@ -76,6 +90,7 @@ def calibrate(
 
     The exit status is 0 for the verdict good, 3 for any other verdict, and 2 for bad input.
     """
+    from posefit.cli.camera_flags import read_size
     from posefit.cli.corners import detections_in_file
     from posefit.cli.fit_output import CAMERA_FILE, PICTURES, expected_files, write_and_exit
     from posefit.detection import scenes
@@ -91,7 +106,11 @@ def calibrate(
 
     stated = None if board is None else parse_board(board)
     options, choices = flags.options(), models_of(to)
-    unknown_camera((2, 2), model)  # a mistyped model is refused before the long search for boards
+    counts = None if knots is None else read_size(knots, "--knots", "16x11")
+    unknown = partial(
+        unknown_camera, model=model, choices=choices, knots=counts, working_distance=working_distance
+    )
+    unknown((2, 2))  # a mistake in these is refused before the long search for boards
     rig = read_rig_flags(camera, lens, offset, origin)
     if live is not None:
         from posefit.cli.live import gather_frames
@@ -128,9 +147,7 @@ def calibrate(
             problem = "a file of corners does not say which board they are on. Give one such as chessboard:9x6:25mm."
             raise InputError("--board", problem)
         cameras = [
-            SceneCamera(known, name)
-            if (known := rig.lens_for(name, own))
-            else unknown_camera(own, model, name, choices)
+            SceneCamera(known, name) if (known := rig.lens_for(name, own)) else unknown(own, name=name)
             for name, own in zip(rig.patterns or [CAMERA_NAME], found.sizes, strict=True)
         ]
         scene = scenes.scene_of(found, target, cameras)

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 Size = Annotated[str | None, typer.Option(metavar="WxH", help="The image's size, where the file lacks it.")]
 
 
-def read_size(size: str) -> tuple[int, int]:
+def read_size(size: str, flag: str = "--size", example: str = "1280x720") -> tuple[int, int]:
     if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*[x×X,]\s*([0-9]{1,9})\s*", size)):
-        raise InputError("--size", f"{size!r} is not a size. Give the width and height, as in 1280x720.")
+        raise InputError(flag, f"{size!r} is not a size. Give the width and height, as in {example}.")
     return int(match[1]), int(match[2])
 
 

@@ -44,12 +44,11 @@ class RigFlags(NamedTuple):
 
 
 def lens_of_size(lens: "Camera", file: Path, size: tuple[int, int], photos: str = "the photos") -> "Camera":
-    from posefit.geometry.camera import Camera
 
     if lens.size and lens.size != size:
         sizes = "is for images of {} x {}, but {} are {} x {}".format(*lens.size, photos, *size)
         raise InputError(str(file), f"{sizes}. Give a lens that was calibrated at this size.")
-    return lens if lens.size else Camera(lens.model, size, **lens.terms)
+    return lens if lens.size else lens.with_size(size)
 
 
 def read_rig_flags(

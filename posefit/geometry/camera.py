@@ -14,6 +14,7 @@ from posefit.geometry.file_options import FileFormat, FileOptions
 from posefit.geometry.intrinsics import IntrinsicKeywords, Intrinsics
 from posefit.geometry.lenses import brown, models, projection, unprojection
 from posefit.geometry.lenses.models import LINEAR, MODELS, OPENCV_TERMS, TERMS, LensModel, lens_model
+from posefit.geometry.lenses.spline import Spline
 from posefit.geometry.vectors import store_vector, vector_at
 from posefit.runtime.arrays import Floats, as_floats, as_rows
 from posefit.runtime.compiled import kernel
@@ -42,6 +43,8 @@ class Camera(Intrinsics):
     """How well the focal length is known: "known", "nominal" or "unknown"."""
     square: bool
     """Whether the focal length is one number, `f`, and so is fitted as one."""
+    spline: Spline | None
+    """The grid of a `spline` model."""
     lens: Floats
     """The intrinsics as kernels take them. Never change it."""
 
@@ -72,7 +75,8 @@ class Camera(Intrinsics):
         self, model: str, size: tuple[int, int] | None, focal: str, square: bool, lens: Floats
     ) -> None:
         lens[models.FAMILY], lens[models.FIELD] = MODELS[model].family, brown.widest_field(lens)
-        vars(self).update(model=model, size=size, focal=focal, square=square, lens=lens)
+        spline = Spline.with_key(lens[models.SPLINE]) if lens[models.SPLINE] else None
+        vars(self).update(model=model, size=size, focal=focal, square=square, spline=spline, lens=lens)
 
     @classmethod
     def from_opencv(
@@ -94,7 +98,7 @@ class Camera(Intrinsics):
 
     def to_opencv(self) -> tuple[Floats, Floats]:
         """(K, dist); for a `fisheye`, as `cv2.fisheye` takes them. OpenCV's functions ignore the skew in K."""
-        if "xi" in self.names:
+        if "xi" in self.names or self.model == "spline":
             raise InputError("camera", f"OpenCV has no {self.model} model. Convert it with posefit convert.")
         fx, fy, cx, cy, skew = self.complete_lens()[: len(LINEAR)]
         distortion = [getattr(self, name) for name in self.names[len(LINEAR) :]]
@@ -125,6 +129,18 @@ class Camera(Intrinsics):
         """The same lens, in a model that has at least OpenCV's first four terms or is not a perspective one."""
         return Camera("opencv4", self.size, **self.terms) if self.model in ("pinhole", "radial") else self
 
+    def with_size(self, size: ArrayLike | None) -> "Camera":
+        """The same intrinsics, for images of this `size`. Nothing is scaled."""
+        return Camera(self.model, size, **self.terms).with_spline(self.spline)
+
+    def with_spline(self, spline: Spline | None) -> "Camera":
+        """This camera of the spline model, with `spline` as its grid."""
+        if spline == self.spline:
+            return self
+        lens = self.lens.copy()
+        lens[models.SPLINE] = 0.0 if spline is None else _checked_spline(spline, self.model, self.focal).key
+        return self.with_lens(lens)
+
     def with_lens(self, lens: Floats) -> "Camera":
         """A camera of this model and size with a fitted `lens` array."""
         fx, fy, *rest = lens[: models.FAMILY].tolist()
@@ -152,7 +168,7 @@ class Camera(Intrinsics):
         if self.square and not replaced and not terms.keys() & {"fx", "fy"}:
             kept["f"] = kept.pop("fx")
             del kept["fy"]
-        return Camera(self.model, self.size, **kept, **terms)
+        return Camera(self.model, self.size, **kept, **terms).with_spline(self.spline)
 
     def project(self, points_in_cam: ArrayLike) -> Floats:
         """The pixels (..., 2) of `points_in_cam` (..., 3). NaN behind the camera, or where the lens does not reach."""
@@ -194,7 +210,7 @@ class Camera(Intrinsics):
 
     def __repr__(self) -> str:
         terms = ", ".join(f"{name}={value:.10g}" for name, value in self.terms.items())
-        return f"Camera({self.model!r}, size={self.size}, {terms})"
+        return f"Camera({self.model!r}, size={self.size}, {terms}{f', spline={self.spline}' * bool(self.spline)})"
 
 
 def _checked_size(size: ArrayLike | None) -> tuple[int, int] | None:
@@ -204,6 +220,16 @@ def _checked_size(size: ArrayLike | None) -> tuple[int, int] | None:
     if len(sides) != 2 or not all(side >= 1 and side.is_integer() for side in sides):
         raise InputError("size", f"is {size}. Give the image's width and height in whole pixels.")
     return int(sides[0]), int(sides[1])
+
+
+def _checked_spline(spline: Spline, model: str, focal: str) -> Spline:
+    if not isinstance(spline, Spline):
+        raise InputError("spline", "is no Spline. Give posefit.Spline(knots, field_of_view).")
+    if model != "spline":
+        raise InputError("spline", f"is no part of the {model} model. Remove it, or use the model spline.")
+    if focal != "known":
+        raise InputError("spline", "needs the focal length that it was fitted with. Give fx and fy.")
+    return spline
 
 
 def _focal_lengths(values: Mapping[str, float], size: tuple[int, int] | None) -> tuple[str, float, float]:

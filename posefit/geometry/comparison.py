@@ -86,7 +86,7 @@ def compare(first: Camera, second: Camera) -> Comparison:
     if first.size and second.size and first.size != second.size:
         sizes = " and ".join("{} x {}".format(*size) for size in (first.size, second.size))
         raise InputError("size", f"the cameras are for images of {sizes}. Compare calibrations of one size.")
-    first, second = (Camera(one.model, first.size or second.size, **one.terms) for one in (first, second))
+    first, second = (one.with_size(first.size or second.size) for one in (first, second))
     pixels, rays = rays_over_image(first, _CELLS)
     subsample = np.s_[::_FITTED_EVERY, ::_FITTED_EVERY]
     second_from_first = _best_rotation(
@@ -114,6 +114,8 @@ def largest_difference(first: Rig, second: Rig, index: int) -> Difference | None
     names = list(cameras[0].names) if cameras[0].model == cameras[1].model else []
     if not names and not any("xi" in each.names for each in cameras):  # other terms change their meaning
         names = ["fx", "fy", "cx", "cy"]
+    if any(each.spline for each in cameras):  # its knots can stand in for any term
+        names = []
     changes = {name: cameras[0].terms[name] - cameras[1].terms[name] for name in names}
     if poses[0] and poses[1]:
         shared = SEVEN[1:] if first.in_metres == second.in_metres else SEVEN[1:4]

@@ -13,6 +13,7 @@ from posefit.errors import InputError
 from posefit.geometry.camera import Camera, project_with_jacobian
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.models import MODELS, lens_model
+from posefit.geometry.nearest_spline import nearest_spline
 from posefit.geometry.rig import size_of
 from posefit.geometry.undistortion import focal_lengths_on_axis
 from posefit.runtime.arrays import Floats
@@ -60,7 +61,8 @@ def nearest_lens(camera: Camera, choices: Collection[str], keeps_skew: bool = Fa
         )
     refits: list[Refit] = []
     for model in sorted(
-        choices, key=lambda model: (not _is_same_family(model, camera), len(MODELS[model].slots))
+        (model for model in choices if model != "spline"),
+        key=lambda model: (not _is_same_family(model, camera), len(MODELS[model].slots)),
     ):
         simpler = [refit.camera for refit in refits if _is_same_family(model, refit.camera)]
         initial = simpler[-1] if simpler else _initial_guess(camera, model, keeps_skew)
@@ -68,6 +70,10 @@ def nearest_lens(camera: Camera, choices: Collection[str], keeps_skew: bool = Fa
             refits.append(refit)
             if refit.rms_px < _NEGLIGIBLE_PX:
                 break
+    else:  # few programs take a spline, so it comes last
+        if "spline" in choices:
+            spline = nearest_spline(camera if keeps_skew else camera.replace(skew=0.0), *checked)
+            refits += filter(None, [_measured(spline, *checked)])
     enough = _LEAST_IMPROVEMENT * min((refit.rms_px for refit in refits), default=0.0) + _NEGLIGIBLE_PX
     return next((refit for refit in refits if refit.rms_px <= enough), None)
 
@@ -105,12 +111,18 @@ def _refit(initial: Camera, fitted: tuple[Floats, Floats], checked: tuple[Floats
     guarded = [np.vstack([some, many[outermost]]) for some, many in zip(fitted, checked, strict=True)]
     for unconstrained, (pixels, rays) in ((True, fitted), (False, guarded)):
         camera = _fit(initial, pixels, rays, unconstrained)
-        errors = np.linalg.norm(camera.project(checked[1]) - checked[0], axis=1)
         if not is_in_range(camera):
             return None
-        if not np.isnan(errors).any():
-            return Refit(camera, math.sqrt(np.mean(errors**2)), float(errors.max()))
+        if refit := _measured(camera, *checked):
+            return refit
     return None
+
+
+def _measured(camera: Camera, pixels: Floats, rays: Floats) -> Refit | None:
+    errors = np.linalg.norm(camera.project(rays) - pixels, axis=1)
+    return (
+        None if np.isnan(errors).any() else Refit(camera, math.sqrt(np.mean(errors**2)), float(errors.max()))
+    )
 
 
 def _fit(initial: Camera, pixels: Floats, rays: Floats, unconstrained: bool) -> Camera:

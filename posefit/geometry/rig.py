@@ -114,9 +114,7 @@ class Rig:
     def sized(self, sizes: Sequence[Sequence[int]]) -> Self:
         """With a width and height for each camera that has none."""
         pairs = zip(self.cameras, sizes, strict=True)
-        cameras = (
-            camera if camera.size else Camera(camera.model, size, **camera.terms) for camera, size in pairs
-        )
+        cameras = (camera if camera.size else camera.with_size(size) for camera, size in pairs)
         return replace(self, cameras=tuple(cameras))
 
     def scaled_to_metres(self, metres_per_unit: float) -> Self:

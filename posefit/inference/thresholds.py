@@ -86,6 +86,8 @@ INTRINSICS_SIGMAS = {
 """Empirical (`photos`): how far held intrinsics may plausibly be off; the first two as shares of the focal length."""
 BOW_SIGMA, STRETCH_SIGMA, MISPRINT_SIGMA = 0.01, 0.005, 0.005
 """Empirical (`photos`): the same of a printed board's bow, stretch and single corners, as shares of its RMS radius."""
+PUPIL_SIGMA = 0.01
+"""A convention: the same of a wide lens's entrance pupil, a radian off axis, as a share of the board's distance."""
 NEXT_TERM_SIGMA = 1.0
 """Empirical (`assumptions`): the same of the radial terms that a model lacks, as a share of its own distortion."""
 EXPLAINED = 0.4
@@ -170,7 +172,9 @@ PERSPECTIVE_FIELD = math.radians(85.0)
 CLOSE_CONTENDER = 1.5
 """Empirical (`photos`): a model within this factor of the best may win once the board's shape is known."""
 SHAPE_GAIN = 0.95
-"""Empirical (`photos`): the held-out error must fall to this share to justify the board's next shape."""
+"""Empirical (`photos`): held-out errors must fall to this share to justify a board's shape, a spline or a pupil."""
+FEWEST_FOR_SPLINE = 30
+"""A convention: fewer viewpoints cannot tell a lens's ripples from the errors of the one view that saw each part."""
 
 # A rig
 

@@ -54,10 +54,17 @@ class LensEntry(Entry, Intrinsics): ...
 class CameraStd(Seven, Coordinates, Intrinsics): ...
 
 
+class SplineEntry(Entry):
+    order: int
+    field_of_view: float
+    knots: list[list[list[float]]]
+
+
 class CameraEntry(Entry, Intrinsics):
     name: str
     model: LensModel
     size: list[int] | None
+    spline: SplineEntry
     std: CameraStd
     pose: Transform
     position: list[float]

@@ -10,6 +10,7 @@ import numpy as np
 from posefit.documented import documented
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import MODELS
+from posefit.geometry.lenses.spline import Spline
 from posefit.geometry.pose import SEVEN, Pose
 from posefit.geometry.rig import Rig
 from posefit.geometry.similarity import Similarity
@@ -167,7 +168,8 @@ class Result:
 def camera_of(entry: Mapping[str, Any]) -> Camera:
     """The camera in an entry of `cameras`."""
     names = MODELS[entry["model"]].slots
-    return Camera(entry["model"], entry["size"], **{name: entry[name] for name in names})
+    spline = Spline(**entry["spline"]) if "spline" in entry else None
+    return Camera(entry["model"], entry["size"], **{name: entry[name] for name in names}).with_spline(spline)
 
 
 def pose_of(entry: Mapping[str, Any]) -> Pose:

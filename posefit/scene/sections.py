@@ -17,6 +17,13 @@ class ModelEntry(Entry):
     why_not: str | None
 
 
+class PupilEntry(Entry):
+    travel: float
+    working_distance: Number
+    board_distance: float
+    correction_rms_px: float
+
+
 class CalibratedCamera(Entry):
     name: str
     models: list[ModelEntry]
@@ -27,6 +34,7 @@ class CalibratedCamera(Entry):
     counts: list[list[int]]
     mean_residual_px: list[list[list[Number]]]
     pattern_rms_px: Number
+    entrance_pupil: PupilEntry | None
 
 
 class Baseline(Entry):

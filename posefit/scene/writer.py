@@ -107,6 +107,7 @@ def _camera_entry(scene: Scene, index: int, estimate: CameraEstimate) -> Record:
         "model": camera.model,
         "size": camera.size,
         **camera.terms,
+        **({"spline": camera.spline.to_dict()} if camera.spline else {}),
         "std": std,
     }
     if extrinsics:

@@ -10,7 +10,7 @@ from posefit import Camera, InputError
 from posefit.geometry.camera import project_with_jacobian
 from posefit.scene.synthetic import random_directions
 
-WIDE = ("fisheye", "unified", "double_sphere")
+WIDE = ("fisheye", "unified", "double_sphere", "spline")
 
 
 def points_seen_by(model, count=200):

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from posefit.errors import InputError
 from posefit.formats.camera_files import common
 from posefit.formats.camera_files.common import FOCAL_AND_CENTRE, Files, Format, numbers_at
@@ -15,12 +17,15 @@ from posefit.formats.yaml_file import YamlFile
 from posefit.formats.yaml_values import Parsed
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import lens_model
+from posefit.geometry.lenses.spline import Spline
+from posefit.geometry.nearest_spline import in_knots_alone
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig, size_of
 
-MODELS = ("pinhole", "radial", "opencv4", "opencv5", "opencv8", "opencv12")
-_READ_AS = {f"LENSMODEL_{model.upper()}": model for model in MODELS if model != "radial"}
+MODELS = ("pinhole", "radial", "opencv4", "opencv5", "opencv8", "opencv12", "spline")
+_READ_AS = {f"LENSMODEL_{model.upper()}": model for model in MODELS if model not in ("radial", "spline")}
 _STEREOGRAPHIC = "LENSMODEL_STEREOGRAPHIC"
+_SPLINED = "LENSMODEL_SPLINED_STEREOGRAPHIC_order={}_Nx={}_Ny={}_fov_x_deg={}"
 _POSE_KEYS = ("rt_cam_ref", "extrinsics")  # from 2.5 on, and before
 _MOST_CHARACTERS = 1_000_000
 _INPUTS = re.compile(r"(?<='optimization_inputs':)\s*b'[^'\n]*'")
@@ -67,6 +72,8 @@ def _rig(files: Sequence[YamlFile]) -> Rig:
 
 def _camera(file: YamlFile) -> Camera:
     stated = file.read(str, "lensmodel")
+    if splined := re.fullmatch(_SPLINED.format(*[r"(\d{1,5})"] * 4), stated):
+        return _splined_camera(file, *map(int, splined.groups()))
     if stated not in (*_READ_AS, _STEREOGRAPHIC):
         raise file.error(
             f"posefit has no lens like {shortened(stated)}. Refit it as LENSMODEL_OPENCV8 "
@@ -81,6 +88,17 @@ def _camera(file: YamlFile) -> Camera:
     size = numbers_at(file, "imagersize", counts=(2,)).tolist()
     with file.placing():
         return Camera(lens_model(model), size, **terms)
+
+
+def _splined_camera(file: YamlFile, order: int, columns: int, rows: int, field_of_view: int) -> Camera:
+    numbers = numbers_at(file, "intrinsics", counts=(len(FOCAL_AND_CENTRE) + 2 * columns * rows,))
+    core, knots = np.split(numbers, [len(FOCAL_AND_CENTRE)])
+    size = numbers_at(file, "imagersize", counts=(2,)).tolist()
+    with file.placing("lensmodel"):
+        spline = Spline(knots.reshape(rows, columns, 2), field_of_view, order)
+    with file.placing():
+        terms = dict(zip(FOCAL_AND_CENTRE, core.tolist(), strict=True))
+        return Camera("spline", size, **terms).with_spline(spline)
 
 
 def _pose(file: YamlFile) -> Pose | None:
@@ -100,16 +118,32 @@ def write(rig: Rig, path: Path) -> Files:
 
 def _text(rig: Rig, index: int) -> str:
     camera, pose = rig.cameras[index], common.needed_pose(rig, index, "mrcal")
-    model = "opencv4" if camera.model == "radial" else camera.model
+    lens_model, distortion = _lens_of(camera)
     rvec_and_translation = [float(value) for part in pose.to_opencv() for value in part]
     content = {
-        "lensmodel": f"LENSMODEL_{model.upper()}",
-        "intrinsics": common.values_of(camera, (*FOCAL_AND_CENTRE, *common.distortion_names(model))),
+        "lensmodel": lens_model,
+        "intrinsics": common.values_of(camera, FOCAL_AND_CENTRE) + distortion,
         **dict.fromkeys(_POSE_KEYS, rvec_and_translation),
         "imagersize": list(size_of(camera)),
     }
     lines = "".join(f"    {key!r}: {value!r},\n" for key, value in content.items())
     return f"# The camera {rig.names[index]!a}\n{{\n{lines}}}\n"
+
+
+def _lens_of(camera: Camera) -> tuple[str, list[float]]:
+    """Its name, and the intrinsics that follow the first four."""
+    if camera.model != "spline":
+        model = "opencv4" if camera.model == "radial" else camera.model
+        return f"LENSMODEL_{model.upper()}", common.values_of(camera, common.distortion_names(model))
+    spline = in_knots_alone(camera)
+    if not spline.field_of_view.is_integer():
+        raise InputError(
+            "field_of_view", f"is {spline.field_of_view:g}, but mrcal's splines take only whole degrees."
+        )
+    rows, columns, _ = spline.knots.shape
+    return _SPLINED.format(
+        spline.order, columns, rows, int(spline.field_of_view)
+    ), spline.knots.ravel().tolist()
 
 
 FORMAT = Format(

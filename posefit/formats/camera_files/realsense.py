@@ -73,7 +73,7 @@ def _stated_model(source: Source) -> str | None:
 def _worst_px(camera: Camera) -> float:
     """The SDK projects these two models with the tangential terms applied after the radial ones, not beside them."""
     size = camera.size or np.ceil([2 * camera.cx, 2 * camera.cy])
-    rays = rays_over_image(Camera(camera.model, size, **camera.terms))[1]
+    rays = rays_over_image(camera.with_size(size))[1]
     x, y = np.moveaxis(rays[..., :2] / rays[..., 2:], -1, 0)
     r2 = x * x + y * y
     radial = 1 + r2 * (camera.k1 + r2 * (camera.k2 + r2 * camera.k3))

@@ -9,9 +9,11 @@ from posefit.errors import InputError
 from posefit.formats.camera_keys import camera_at
 from posefit.formats.scene_file.exif_orientation import SIDEWAYS, turned_upright
 from posefit.formats.scene_file.source import SceneFile
+from posefit.formats.yaml_file import Number, Pair
 from posefit.formats.yaml_values import Key
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import MODELS
+from posefit.geometry.lenses.spline import knot_counts
 from posefit.geometry.rig import CAMERA_NAME
 from posefit.scene.scene import Frame, SceneCamera
 
@@ -42,7 +44,12 @@ def read_cameras(
     for name, own, size in zip_longest(names, photos, sizes):
         keys = ("cameras", name) if file.at("cameras") else ("camera",)
         camera = read_camera(file, keys, own, size)
-        cameras.append(SceneCamera(camera, name, lens_choices=_lens_choices(file, keys)))
+        choices, knots = _lens_choices(file, keys), None
+        if isinstance(given := file.at(*keys), dict) and "knots" in given:
+            counts = file.read(Pair[Number], *keys, "knots")
+            with file.placing(*keys):
+                knots = knot_counts(counts, "auto" if choices else camera.model)
+        cameras.append(SceneCamera(camera, name, lens_choices=choices, knots=knots))
     return tuple(cameras)
 
 
@@ -52,7 +59,9 @@ def read_camera(
     """The camera for pixels in the upright photos."""
     infos = _photo_infos(file, photos)
     if not isinstance(file.at(*keys), str):
-        camera = camera_at(file, keys, next((info.size for info in infos.values()), size), others=("pose",))
+        camera = camera_at(
+            file, keys, next((info.size for info in infos.values()), size), others=("pose", "knots")
+        )
     elif file.at(*keys).lower() == "exif":
         camera = _from_exif(file, keys, infos)
     else:

@@ -7,6 +7,7 @@ import numpy as np
 from posefit.errors import InputError
 from posefit.formats.camera_keys import keys_of
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.spline import Spline, degrees_across
 from posefit.geometry.pose import Pose
 from posefit.runtime.arrays import Floats
 
@@ -46,5 +47,12 @@ def turned_upright(camera: Camera, orientation: int) -> Camera:
         "s4": b * camera.s2,
         "size": (height, width),
     }
-    keys: dict[str, Any] = {name: rotated.get(name, value) for name, value in keys_of(camera).items()}
-    return Camera(**keys)
+    keys: dict[str, Any] = {
+        name: rotated.get(name, value) for name, value in keys_of(camera.with_spline(None)).items()
+    }
+    return Camera(**keys).with_spline(camera.spline and _turned_spline(camera.spline, a, b))
+
+
+def _turned_spline(spline: Spline, a: int, b: int) -> Spline:
+    knots = spline.knots.transpose(1, 0, 2)[::b, ::a, ::-1] * (a, b)
+    return Spline(knots, degrees_across(spline.spacing * (knots.shape[1] - spline.order)), spline.order)

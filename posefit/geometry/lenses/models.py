@@ -13,11 +13,13 @@ QUARTIC, XI, ALPHA = range(19, 22)
 FAMILY, FIELD = 22, 23  # derived: the projection, and the r² up to which the distortion is monotonic
 FOCAL = 24
 """A parameter to fit: fx and fy together, in their present ratio. Its slot stays 0; Jacobians have a column for it."""
-LENS_SIZE = 25
+SPLINE = 25
+"""The key of the lens's `Spline`; 0 without one."""
+LENS_SIZE = 26
 UNCHECKED = -1.0
 """As the field of a lens that is being fitted: its distortion may be non-monotonic until the fit converges."""
 
-PERSPECTIVE, EQUIDISTANT, UNIFIED, DOUBLE_SPHERE = range(4)
+PERSPECTIVE, EQUIDISTANT, UNIFIED, DOUBLE_SPHERE, STEREOGRAPHIC = range(5)
 
 LINEAR = ("fx", "fy", "cx", "cy", "skew")
 OPENCV_TERMS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "s1", "s2", "s3", "s4", "tau_x", "tau_y")
@@ -49,6 +51,7 @@ LensModel = Literal[
     "fisheye",
     "unified",
     "double_sphere",
+    "spline",
 ]
 """The keys of `MODELS`, for type checkers."""
 
@@ -59,6 +62,7 @@ MODELS = {
     "fisheye": _model(EQUIDISTANT, k1=K1, k2=K2, k3=K3, k4=QUARTIC),
     "unified": _model(UNIFIED, xi=XI, k1=K1, k2=K2, p1=P1, p2=P2),
     "double_sphere": _model(DOUBLE_SPHERE, xi=XI, alpha=ALPHA),
+    "spline": _model(STEREOGRAPHIC, k1=K1, p1=P1, p2=P2),  # a cubic grid can stand in for these exactly
 }
 
 
@@ -91,6 +95,7 @@ class Terms(NamedTuple):
     sphere: Pair  # xi, alpha
     family: float
     field: float
+    spline: float
 
 
 @formula
@@ -109,6 +114,7 @@ def terms_of(lens: Any) -> Terms:
         (lens[XI], lens[ALPHA]),
         lens[FAMILY],
         lens[FIELD],
+        lens[SPLINE],
     )
 
 

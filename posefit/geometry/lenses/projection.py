@@ -5,7 +5,7 @@
 
 import math
 
-from posefit.geometry.lenses import brown
+from posefit.geometry.lenses import brown, spline
 from posefit.geometry.lenses.models import (
     ALPHA,
     FOCAL,
@@ -30,15 +30,25 @@ Projection = tuple[float, float, Vector, Vector, bool]
 
 
 @formula
+def _distorted(lens: Terms, x: float, y: float, complexity: int) -> tuple[float, float, Jacobian, bool]:
+    """(x', y'), their Jacobian by (x, y), and whether the point is within the field."""
+    new_x, new_y, (a, b, c, d) = brown.distort(lens, x, y, complexity != PLAIN)
+    if complexity == WIDE and lens.spline != 0.0:
+        dx, dy, (e, f, g, h), is_within = spline.correction(lens.spline, x, y)
+        return new_x + dx, new_y + dy, (a + e, b + f, c + g, d + h), is_within
+    return new_x, new_y, (a, b, c, d), x * x + y * y < lens.field
+
+
+@formula
 def _pixel_of(lens: Terms, x: float, y: float, complexity: int) -> tuple[float, float, Jacobian, bool]:
     """From the plane: u and v, their Jacobian by (x, y), and whether the distortion is valid here."""
-    sensor_x, sensor_y, jacobian = brown.distort(lens, x, y, complexity != PLAIN)
+    sensor_x, sensor_y, jacobian, is_within = _distorted(lens, x, y, complexity)
     if complexity != PLAIN:
         sensor_x, sensor_y, tilt_jacobian, _ = brown.tilt(lens, sensor_x, sensor_y)
         jacobian = brown.chain(tilt_jacobian, jacobian)
     fx, fy, cx, cy, skew = lens.linear
     a, b, c, d = jacobian
-    is_valid = ((x * x + y * y < lens.field) & (a * d > b * c)) | (lens.field == UNCHECKED)
+    is_valid = (is_within & (a * d > b * c)) | (lens.field == UNCHECKED)
     return (
         fx * sensor_x + skew * sensor_y + cx,
         fy * sensor_y + cy,
@@ -74,7 +84,7 @@ def pixel_by_term(lens: Terms, point: Vector, slot: int, complexity: int) -> Pai
     if complexity == WIDE:
         (scale, _, _), by_sphere = wide_scale(lens, point[0] * point[0] + point[1] * point[1], point[2])
     x, y = point[0] * scale, point[1] * scale
-    distorted_x, distorted_y, distortion_jacobian = brown.distort(lens, x, y, complexity != PLAIN)
+    distorted_x, distorted_y, distortion_jacobian, _ = _distorted(lens, x, y, complexity)
     sensor_x, sensor_y, jacobian, inverse_w = distorted_x, distorted_y, (1.0, 0.0, 0.0, 1.0), 1.0
     if complexity != PLAIN:
         sensor_x, sensor_y, jacobian, inverse_w = brown.tilt(lens, distorted_x, distorted_y)

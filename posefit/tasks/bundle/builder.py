@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from posefit.adjustment.builder import ProblemBuilder
+from posefit.adjustment.builder import ProblemBuilder, refuse_unfitted_spline
 from posefit.adjustment.fit import Adjustment
 from posefit.adjustment.problem import Problem
 from posefit.adjustment.residuals import PointPriors
@@ -44,6 +44,7 @@ def transformed(state: State, world_from_model: Similarity) -> State:
 
 class BundleBuilder(ProblemBuilder):
     def __init__(self, scene: Scene) -> None:
+        refuse_unfitted_spline(scene)
         super().__init__(scene)
         self.known = self.names.known_points()
 

@@ -1,5 +1,6 @@
 """The Python call that calibrates from arrays."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
@@ -10,6 +11,7 @@ from posefit.documented import documented
 from posefit.errors import InputError, positive_number
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import MODELS, lens_model
+from posefit.geometry.lenses.spline import knot_counts
 from posefit.geometry.rig import CAMERA_NAME
 from posefit.runtime.arrays import Floats, Ints, as_rows
 from posefit.scene import inputs
@@ -31,6 +33,8 @@ def calibrate(
     free: Free = (),
     priors: Priors = None,
     sigma: Sigma = None,
+    knots: tuple[int, int] | None = None,
+    working_distance: float | None = None,
     **options: Unpack[SolverOptions],
 ) -> Result:
     """Calibrate a camera from views of a board, as `cv2.calibrateCamera` does. It gives a `Result`.
@@ -40,8 +44,10 @@ def calibrate(
 
     Args:
         size: The images' (width, height).
+        knots: A spline's counts of knots, across and down; by default 16 along the longer side.
+        working_distance: Where the lens is to be exact if its entrance pupil moves: in the points' unit, or `inf`.
     """
-    camera = unknown_camera(size, model)
+    camera = unknown_camera(size, model, knots=knots, working_distance=working_distance)
     return calibrate_scene(
         scene_of_views(points_per_view, pixels_per_view, camera, freeze, free, priors, sigma, **options)
     )
@@ -76,14 +82,19 @@ def scene_of_views(
 
 
 def unknown_camera(
-    size: ArrayLike, model: str, name: str = CAMERA_NAME, choices: Iterable[str] = MODELS
+    size: ArrayLike,
+    model: str,
+    name: str = CAMERA_NAME,
+    choices: Iterable[str] = MODELS,
+    knots: ArrayLike | None = None,
+    working_distance: float | None = None,
 ) -> SceneCamera:
     """A camera to be calibrated. With the model "auto", it will be one of `choices`."""
-    if model == "auto":
-        return SceneCamera(
-            Camera(None, size), name, lens_choices=tuple(name for name in MODELS if name in choices)
-        )
-    return SceneCamera(Camera(lens_model(model), size), name)
+    camera = Camera(None if model == "auto" else lens_model(model), size)
+    choices = tuple(each for each in MODELS if each in choices and model == "auto")
+    if working_distance not in (None, math.inf):
+        working_distance = positive_number("working_distance", working_distance)
+    return SceneCamera(camera, name, None, choices, (), knot_counts(knots, model), working_distance)
 
 
 def _shared_points(points_per_view: Sequence[ArrayLike]) -> tuple[Floats, list[Ints]]:

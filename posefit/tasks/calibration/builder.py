@@ -1,5 +1,6 @@
 """A calibration's scene, as the problems of its lens models."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -46,7 +47,7 @@ class CalibrationBuilder(ProblemBuilder):
 
     @cached_property
     def candidates(self) -> list[str]:
-        """The models that can hold all that the scene says of the lens."""
+        """The models that can hold all that the scene says of the lens. `auto` tries a spline only after them."""
         scene, camera = self.scene, self.scene.camera
         if camera.focal != "unknown" or not scene.cameras[0].lens_choices:
             return [camera.model]
@@ -57,12 +58,41 @@ class CalibrationBuilder(ProblemBuilder):
             name
             for name in scene.cameras[0].lens_choices
             if named <= MODELS[name].slots.keys() and (not given or MODELS[name].family == PERSPECTIVE)
+            if name != "spline"
         ]
         if not able:
             raise InputError(
                 "camera", f"no model has all of {' '.join(sorted(named))}. {suggestion('', MODELS)}"
             )
         return able
+
+    @property
+    def asks_for_spline(self) -> bool:
+        """Its grid counts as distortion. One that is given is held."""
+        camera, frozen = self.scene.camera, self.names.named("lens", self.scene.camera_name).freeze
+        is_free = camera.focal == "unknown" or "k1" in self.names.of_lens(0).fitted_terms
+        return camera.model == "spline" and not camera.spline and is_free and "distortion" not in frozen
+
+    @property
+    def allows_spline(self) -> bool:
+        """Whether `auto` may choose one: not once the scene says anything of the distortion."""
+        entry, names = self.scene.cameras[0], self.names.named("lens", self.scene.camera_name)
+        said = {
+            *names.freeze,
+            *names.free,
+            *names.priors,
+            *(name for name, value in entry.camera.terms.items() if value),
+        }
+        is_open = entry.camera.focal == "unknown" and said.isdisjoint(("distortion", *TERMS[len(LINEAR) :]))
+        return is_open and "spline" in entry.lens_choices
+
+    def with_pixels(self, pixels: Floats) -> "CalibrationBuilder":
+        """With these in place of the views' own."""
+        parts = np.split(pixels, np.cumsum([len(frame.pixels) for frame in self.scene.frames])[:-1])
+        frames = tuple(
+            replace(frame, pixels=own) for frame, own in zip(self.scene.frames, parts, strict=True)
+        )
+        return CalibrationBuilder(replace(self.scene, frames=frames), self.tolerance)
 
     def problem_for(self, model: str) -> Problem:
         if model not in self._problems:

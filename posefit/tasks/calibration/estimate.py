@@ -1,28 +1,32 @@
 """`CalibrationEstimate`: a finished calibration, and its section of the result."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from posefit.adjustment.builder import ProblemBuilder
+from posefit.adjustment.covariance import Widening
 from posefit.adjustment.estimate import JointEstimate, Rule
 from posefit.adjustment.fit import Adjustment
 from posefit.adjustment.held_out import held_out_rms
 from posefit.adjustment.jackknife import viewpoint_count
 from posefit.adjustment.rules import excess_noise, held_wrong
-from posefit.adjustment.score_tests import Suspect, held_intrinsics
+from posefit.adjustment.score_tests import ScoreTests, Suspect, held_intrinsics
 from posefit.inference.thresholds import FEWEST_GROUPS
 from posefit.record import Record
 from posefit.runtime.arrays import Floats, Mask
 from posefit.tasks.calibration.board_shape import warps_of
 from posefit.tasks.calibration.lens_quality import Lens, LensQuality
-from posefit.tasks.calibration.model_selection import Candidate, why_not_chosen
+from posefit.tasks.calibration.model_selection import Candidate, is_seen_far_off_axis, why_not_chosen
+from posefit.tasks.calibration.pupil import PupilTerms
 from posefit.tasks.calibration.rules import (
     convergence,
     lens_faults,
     lens_warnings,
+    moving_pupil,
     rejected_views,
     several_lenses,
     too_few_to_check,
@@ -39,7 +43,7 @@ class CalibrationEstimate(JointEstimate):
         lens_faults,
         too_few_to_check,
     )
-    warnings: ClassVar[Sequence[Rule]] = (lens_warnings,)
+    warnings: ClassVar[Sequence[Rule]] = (lens_warnings, moving_pupil)
 
     def __init__(
         self,
@@ -65,6 +69,12 @@ class CalibrationEstimate(JointEstimate):
                     if is_chosen and "distortion" not in frozen
                     else each
                 )
+            if (
+                fit.problem.terms[index]
+                and is_seen_far_off_axis(fit, index)
+                and not self.choices[index].pupil
+            ):
+                suspects.append(PupilTerms(fit, index, math.inf).suspect)
         if fit.problem.local:
             return suspects
         is_stated = scene.options.board_shape != "auto"
@@ -75,6 +85,17 @@ class CalibrationEstimate(JointEstimate):
             replace(each, is_stated=is_stated, is_ever_exact=is_ever_exact)
             for each in warps_of(fit.state.points)
         ]
+
+    def widenings(self, formal: Floats) -> Iterator[Widening]:
+        """Observations that were corrected for a moving pupil share the error of its estimate."""
+        yield from super().widenings(formal)
+        pupils = [
+            PupilTerms(self.fit, k, each.pupil.distance).suspect
+            for k, each in enumerate(self.choices)
+            if each.pupil
+        ]
+        if pupils and (tests := ScoreTests(self.fit, pupils, columns := self.answer_columns())).suspects:
+            yield Widening(columns, tests.effect(pupils).covariance[: len(columns), : len(columns)])
 
     def about(self, camera: int, message: str) -> str:
         return f"{self.given.cameras[camera].name}: {message}" if len(self.lenses) > 1 else message

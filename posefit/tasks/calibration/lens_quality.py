@@ -10,6 +10,7 @@ import numpy as np
 
 from posefit.adjustment.covariance import Covariance
 from posefit.adjustment.fit import Adjustment
+from posefit.adjustment.pose_chain import points_in_cam
 from posefit.adjustment.reprojection import residuals_of
 from posefit.adjustment.score_tests import ScoreTests, Suspect
 from posefit.geometry.axes import axes_of
@@ -17,6 +18,7 @@ from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import LINEAR, MODELS, PERSPECTIVE
 from posefit.geometry.transforms import rotation_matrices
 from posefit.inference.findings import Finding, warning
+from posefit.inference.noise import median
 from posefit.inference.thresholds import (
     EXTRAPOLATED_SHARE,
     LEAST_TILT,
@@ -30,7 +32,8 @@ from posefit.runtime.arrays import Floats
 from posefit.scene.writer import intrinsics_std
 from posefit.tasks.calibration import maps
 from posefit.tasks.calibration.model_selection import Candidate
-from posefit.tasks.calibration.monotonic import fold
+from posefit.tasks.calibration.monotonic import folds_inside
+from posefit.tasks.calibration.pupil import Pupil
 
 _SAMPLE = np.arange(48) * 0.6180339887 % 1  # which observations stand for all
 
@@ -38,17 +41,15 @@ _SAMPLE = np.arange(48) * 0.6180339887 % 1  # which observations stand for all
 class Lens(NamedTuple):
     box: Floats  # its image
     candidates: Sequence[Candidate]  # the models that it was chosen from
+    pupil: Pupil | None = None  # for which the observations were corrected
 
 
 class LensQuality:
     def __init__(self, fit: Adjustment, covariance: Covariance, index: int, lens: Lens) -> None:
-        self._fit, self._index, (self._box, self._candidates) = fit, index, lens
+        self._fit, self._index, (self._box, self._candidates, self._pupil) = fit, index, lens
         self.camera = fit.problem.cameras[index].with_lens(fit.state.lenses[index])
-        self._terms, columns, noise = (
-            fit.problem.terms[index],
-            fit.problem.lens_columns(index),
-            covariance.noise,
-        )
+        self._terms, noise = fit.problem.terms[index], covariance.noise
+        self._columns = columns = np.append(fit.problem.lens_columns(index), fit.problem.knot_columns(index))
         assert covariance.shared is not None
         self._covariance = self._wide_covariance = noise**2 * covariance.shared.take(columns, 0).take(
             columns, 1
@@ -66,7 +67,7 @@ class LensQuality:
     @cached_property
     def std(self) -> dict[str, float]:
         """Of the fitted terms."""
-        std = dict(zip(self._terms, np.sqrt(np.abs(self._covariance.diagonal())).tolist(), strict=True))
+        std = dict(zip(self._terms, np.sqrt(np.abs(self._covariance.diagonal())).tolist(), strict=False))
         return std | dict.fromkeys(self._unobservable, math.inf)
 
     def _uncertainty_at(
@@ -82,14 +83,14 @@ class LensQuality:
         """No lens follows its model exactly, and past the last observation the terms left out soon dominate."""
         fit, size, further = (
             self._fit,
-            len(self._terms),
+            len(self._columns),
             maps.NextRadialTerms(self._index, self.camera, self._box),
         )
         suspect = Suspect(
             further.name, [NEXT_TERM_SIGMA * self._corner_distortion] * further.size, False, block=further
         )
         tests, covariance = (
-            ScoreTests(fit, [suspect], fit.problem.lens_columns(self._index)),
+            ScoreTests(fit, [suspect], self._columns),
             np.zeros((size + 2, size + 2)),
         )
         if tests.suspects:
@@ -225,7 +226,7 @@ class LensQuality:
         ):
             cause = f"The residuals form a pattern of {self._pattern.rms:.2g} px over the image."
             yield warning("residual_pattern", f"{cause} Try a richer model, or auto.")
-        if fold(self.camera.lens, self._box):
+        if folds_inside(self.camera.lens, self._box):
             cause = "This lens folds back inside the image, so its corners have no rays."
             yield warning("lens_folds", f"{cause} Try another model.")
         if self._unobservable and not self.is_undetermined:
@@ -244,6 +245,20 @@ class LensQuality:
         std = self.lit_uncertainty
         return float(np.mean(std > WIDEST_PROJECTION_ERROR * self._diagonal)) if len(std) else 0.0
 
+    @cached_property
+    def pupil_entry(self) -> dict[str, float] | None:
+        if not (pupil := self._pupil):
+            return None
+        fit = self._fit
+        in_cam = points_in_cam(fit.views, fit.state, fit.problem.frames.centres)[self._rows]
+        offsets = pupil.offsets(self.camera.lens, in_cam)
+        return {
+            "travel": pupil.travel(in_cam),
+            "working_distance": pupil.distance,
+            "board_distance": median(np.linalg.norm(in_cam, axis=1)),
+            "correction_rms_px": math.sqrt(np.vdot(offsets, offsets) / len(offsets)),
+        }
+
     def maps(self) -> dict[str, Any]:
         """The maps for the result, each as rows of cells over `box`."""
         coarse = maps.grid_shape(self._box, 80)
@@ -257,4 +272,5 @@ class LensQuality:
             "counts": pattern.counts.reshape(coarse).tolist(),
             "mean_residual_px": means.reshape(*coarse, 2).round(4).tolist(),
             "pattern_rms_px": pattern.rms,
+            "entrance_pupil": self.pupil_entry,
         }

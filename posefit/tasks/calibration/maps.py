@@ -9,6 +9,7 @@ import numpy as np
 
 from posefit.adjustment.blocks import Intrinsics, LocalJacobian, Poses
 from posefit.adjustment.frames import Frames
+from posefit.adjustment.knots import pixel_by_knots
 from posefit.adjustment.problem import Problem
 from posefit.adjustment.reprojection import linearise
 from posefit.adjustment.views import IDENTITY, State, Views
@@ -98,13 +99,18 @@ def projection_uncertainty(
 ) -> Floats:
     """The RMS distance, in pixels, by which a far point at each of `pixels` may be misplaced; NaN where no ray is.
 
+    The `covariance` is of the terms, then of the knots if they were fitted, then of the `further` terms.
     A change of lens that only rotates the view, as a shifted centre mostly does, is absorbed by any pose
     fitted with it. So the rotation that best matches the change over the first `observed` pixels is taken out.
     """
-    rows = projection_jacobian(camera, terms, camera.unproject(pixels))
-    if further:
-        rows = np.concatenate([rows, further.at(pixels)], axis=2)
-    return _pixel_std(rows, covariance, observed)
+    rays = camera.unproject(pixels)
+    parts, last = [projection_jacobian(camera, terms, rays)], [further.at(pixels)] if further else []
+    if knots := len(covariance) - len(terms) - (further.size if further else 0):
+        columns, values = pixel_by_knots(camera.lens, rays, np.ones(len(rays)))
+        parts.append(np.zeros((len(rays), 2, knots)))
+        np.put_along_axis(parts[-1], columns[:, None], values, axis=2)
+    left = _without_rotation(np.concatenate([*parts, *last], axis=2), observed)
+    return np.asarray(np.sqrt(np.vecdot(left @ covariance, left).reshape(-1, 2).sum(axis=1).clip(0.0)))
 
 
 def projection_jacobian(
@@ -118,20 +124,16 @@ def projection_jacobian(
 
 
 @kernel
-def _pixel_std(rows: Floats, covariance: Floats, observed: int) -> Floats:
-    """`rows` are as `projection_jacobian` gives them, and NaN where there is no ray."""
-    size, std = len(covariance), np.zeros(len(rows))
-    absorbed, left = np.zeros((size, 3)), np.empty(size)
+def _without_rotation(rows: Floats, observed: int) -> Floats:
+    """(2 n, K), from `rows` as `projection_jacobian` gives them. Both are NaN where there is no ray."""
+    size = rows.shape[2] - 6
+    absorbed, left = np.zeros((size, 3)), np.empty((2 * len(rows), size))
     _fit_rotations(rows[:observed], absorbed)
-    for i in range(len(rows)):
-        for row in rows[i]:
-            for j in range(size):
-                left[j] = row[6 + j] - dot(vector_at(row, 0), vector_at(absorbed[j], 0))
-            for j in range(size):
-                for k in range(size):
-                    std[i] += left[j] * covariance[j, k] * left[k]
-        std[i] = math.nan if math.isnan(rows[i, 0, 0]) else math.sqrt(max(std[i], 0.0))
-    return std
+    for i in range(len(left)):
+        row = rows[i // 2, i % 2]
+        for j in range(size):
+            left[i, j] = row[6 + j] - dot(vector_at(row, 0), vector_at(absorbed[j], 0))
+    return left
 
 
 @routine

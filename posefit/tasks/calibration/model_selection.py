@@ -31,7 +31,8 @@ from posefit.tasks.calibration.board_shape import with_board_of
 from posefit.tasks.calibration.builder import CalibrationBuilder
 from posefit.tasks.calibration.initial_guess import FirstFit, first_lens, fit_afresh, is_sound
 from posefit.tasks.calibration.maps import grid_pixels, grid_shape
-from posefit.tasks.calibration.monotonic import fold, made_monotonic
+from posefit.tasks.calibration.monotonic import folds_inside, made_monotonic
+from posefit.tasks.calibration.spline import fit_spline
 
 _TOLERANCE = 1e-5
 _OPTIONS = Options(max_iterations=30)
@@ -59,14 +60,17 @@ def first_fit(builder: CalibrationBuilder, options: Options) -> FirstFit:
     """A fit good enough to reject outliers and to start the other models from."""
     names = builder.candidates
     if len(names) == 1:
-        return fit_afresh(builder, builder.views, builder.problem_for(names[0]), options)
+        problem = builder.problem_for(names[0])
+        if builder.asks_for_spline:  # until there are knots, further terms stand in for them
+            problem = problem.freeing([(0, "k2"), (0, "k3")])
+        return fit_afresh(builder, builder.views, problem, options)
     narrow, plain = (
         [name for name in names if MODELS[name].family == PERSPECTIVE],
         Options(outliers=options.outliers),
     )
     fits = list[FirstFit]()
     for name in _most_usual(narrow) + [name for name in names if name not in narrow][:1]:
-        if not (fits and is_sound(builder, fits[0].fit) and not _is_seen_far_off_axis(fits[0].fit)):
+        if not (fits and is_sound(builder, fits[0].fit) and not is_seen_far_off_axis(fits[0].fit)):
             fits.append(fit_afresh(builder, builder.views, builder.problem_for(name), plain))
     return min(
         fits, key=lambda each: each.fit.cost / len(each.fit.views.pixels) * (1 if each is fits[0] else 1.5)
@@ -77,11 +81,14 @@ def _most_usual(narrow: list[str]) -> list[str]:
     return [name for name in narrow if len(MODELS[name].slots) <= _USUAL_SIZE][-1:] or narrow[:1]
 
 
-def _is_seen_far_off_axis(fit: Adjustment) -> bool:
-    lens = fit.state.lenses[0]
-    offsets = fit.views.pixels - lens[models.CX : models.CY + 1]
+def is_seen_far_off_axis(fit: Adjustment, camera: int = 0) -> bool:
+    lens, pixels = fit.state.lenses[camera], fit.views.pixels
+    if len(fit.state.lenses) > 1:
+        pixels = pixels[fit.views.camera[fit.views.view_idx] == camera]
+    offsets = pixels - lens[models.CX : models.CY + 1]
     return bool(
-        math.sqrt(np.vecdot(offsets, offsets).max()) * (1 + lens[models.XI]) / lens[models.FX] > WIDE_ANGLE
+        math.sqrt(np.vecdot(offsets, offsets).max(initial=0.0)) * (1 + lens[models.XI]) / lens[models.FX]
+        > WIDE_ANGLE
     )
 
 
@@ -89,7 +96,7 @@ def choose(
     builder: CalibrationBuilder, names: Sequence[str], base: Adjustment
 ) -> tuple[Adjustment, list[Candidate]]:
     """The best model's fit, from the poses and the board of `base`; and all that were compared."""
-    found, is_wide = dict[str, Candidate](), _is_seen_far_off_axis(base)
+    found, is_wide = dict[str, Candidate](), is_seen_far_off_axis(base)
     narrow = [name for name in names if MODELS[name].family == PERSPECTIVE]
     wide = [name for name in names if name not in narrow]
     if (
@@ -123,6 +130,13 @@ def choose(
     return base, []
 
 
+def spline_candidate(builder: CalibrationBuilder, base: Adjustment) -> Candidate | None:
+    if not (fit := fit_spline(builder, base, _OPTIONS)).history:
+        return None
+    held_out, folds = held_out_rms(fit), folds_inside(fit.state.lenses[0], builder.box)
+    return Candidate("spline", fit.history[-1].rms, held_out, held_out, fit, folds)
+
+
 def _up_to_next(nested: list[str], size: int) -> list[str]:
     """A model past the usual ones is tried only while the one that it extends leads."""
     return nested[: sum(len(MODELS[name].slots) <= size for name in nested) + 1]
@@ -149,7 +163,7 @@ def _fitted(builder: CalibrationBuilder, name: str, base: Adjustment) -> Candida
     if not fit.history:
         return None
     fit = made_monotonic(fit, {0: builder.box}, _OPTIONS).after(fit)
-    rms, folds = fit.history[-1].rms, fold(fit.state.lenses[0], builder.box) is not None
+    rms, folds = fit.history[-1].rms, folds_inside(fit.state.lenses[0], builder.box)
     held_out = held_out_rms(fit)
     return Candidate(name, rms, held_out, _error(fit, rms, held_out, fit.problem.camera_size), fit, folds)
 
@@ -205,6 +219,8 @@ def why_not_chosen(loser: Candidate, winner: Candidate) -> str:
         if loser.error == loser.held_out:
             return "its held-out error is larger"
         return "too few viewpoints to hold out, and the Bayesian information criterion ranks it lower"
+    if loser.name == "spline":
+        return "its gain is too small to leave a formula, which most tools take"
     if loser.is_perspective or (loser.size > winner.size and not winner.is_perspective):
         return "it has more terms, and its gain could be chance"
     return "its gain is too small to leave OpenCV's usual lenses, which most tools take"

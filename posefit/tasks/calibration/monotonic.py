@@ -15,11 +15,14 @@ import numpy as np
 
 from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.residuals import LensPrior
+from posefit.geometry.camera import project_with_jacobian
 from posefit.geometry.lenses import models
 from posefit.geometry.lenses.brown import widest_field
+from posefit.geometry.lenses.spline import Spline
 from posefit.inference.thresholds import LIT_ANGLE, ROUGH
 from posefit.runtime.arrays import Floats
 from posefit.solver.options import Options
+from posefit.tasks.calibration.maps import grid_pixels, grid_shape
 
 _TOP = np.array([models.K1, models.K2, models.K3, models.QUARTIC])  # the radial gain's numerator
 _BOTTOM = np.array([models.K4, models.K5, models.K6])
@@ -56,6 +59,20 @@ def fold(lens: Floats, box: Floats) -> float | None:
     """The q at which the lens folds or meets a pole, if that is inside the image's `box`."""
     field = widest_field(lens)
     return field if field < _rim(lens) and _shortfall(lens, field, box) > 1 else None
+
+
+def folds_inside(lens: Floats, box: Floats) -> bool:
+    """Whether a lens of any model folds inside the image. A spline can do so anywhere, and is searched."""
+    if not lens[models.SPLINE]:
+        return fold(lens, box) is not None
+    plane = Spline.with_key(lens[models.SPLINE]).positions[[0, -1], [0, -1]]
+    plane = grid_pixels(plane, grid_shape(plane, 5000))
+    rays = np.column_stack([plane, 1 - np.vecdot(plane, plane) / 4])  # of any length
+    rays = rays[rays[:, 2] > math.cos(LIT_ANGLE) * np.linalg.norm(rays, axis=1)]
+    unchecked, checked = lens.copy(), lens.copy()
+    unchecked[models.FIELD], checked[models.FIELD] = models.UNCHECKED, math.inf
+    pixels, valid = (project_with_jacobian(each, rays)[0] for each in (unchecked, checked))
+    return bool(np.isnan(valid[((pixels >= box[0]) & (pixels <= box[1])).all(axis=1)]).any())
 
 
 def _growth_pin(q: float, lens: Floats) -> tuple[Floats, Floats]:
@@ -101,7 +118,9 @@ def made_monotonic(fit: Adjustment, boxes: dict[int, Floats], options: Options) 
     Where the observations themselves call for the fold, the model is at fault, and the fit stays as it is.
     """
     terms = fit.problem.terms
-    pins: dict[int, dict[str, float]] = {c: {} for c in boxes if _RADIAL.intersection(terms[c])}
+    pins: dict[int, dict[str, float]] = {
+        c: {} for c in boxes if _RADIAL.intersection(terms[c]) and not fit.state.lenses[c, models.SPLINE]
+    }
 
     def folds_of(fit: Adjustment) -> dict[int, float]:
         return {camera: q for camera in pins if (q := fold(fit.state.lenses[camera], boxes[camera]))}

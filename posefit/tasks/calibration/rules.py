@@ -7,9 +7,10 @@ import numpy as np
 
 from posefit.adjustment.jackknife import ratio_among_regions, viewpoint_count
 from posefit.adjustment.views import finest_noise
-from posefit.inference.findings import Finding, fault
+from posefit.inference.findings import Finding, fault, warning
 from posefit.inference.thresholds import FEWEST_FOLDS, MOST_REJECTED
 from posefit.tasks.calibration.mistakes import mixed_photos, transposed_size
+from posefit.tasks.calibration.pupil import PupilTerms
 
 if TYPE_CHECKING:
     from posefit.tasks.calibration.estimate import CalibrationEstimate
@@ -64,3 +65,24 @@ def lens_warnings(estimate: "CalibrationEstimate") -> Iterator[Finding]:
             yield from (
                 each._replace(message=estimate.about(index, each.message)) for each in lens.warnings()
             )
+
+
+def moving_pupil(estimate: "CalibrationEstimate") -> Iterator[Finding]:
+    """Unless the user has said how far away the lens will be used."""
+    tests = estimate.score_tests
+    for index, (entry, lens) in enumerate(zip(estimate.given.cameras, estimate.lenses, strict=True)):
+        held = [
+            each for each in tests.significant if isinstance(each.block, PupilTerms) and each.camera == index
+        ]
+        if (pupil := lens.pupil_entry) and not entry.working_distance:
+            cause = (
+                f"The entrance pupil moves by {pupil['travel']:.2g}, so the lens is exact only for far points. "
+                f"At the board's distance it is off by {pupil['correction_rms_px']:.2g} px."
+            )
+            fix = f"For near work, add --working-distance, such as {pupil['board_distance']:.2g}."
+        elif held and tests.explains_much(held):
+            cause = "The entrance pupil moves, so this lens suits only points about as near as the board."
+            fix = "For far scenes, add --working-distance inf."
+        else:
+            continue
+        yield warning("moving_pupil", estimate.about(index, f"{cause} {fix}"))

@@ -42,8 +42,7 @@ def fit_hand_eye(scene: Scene, readings: Sequence[RobotReading], tried: Sequence
     _check_count(len(scene.frames))
     if named := [name for name in (*scene.freeze, *scene.free, *scene.priors) if name.startswith("frame.")]:
         raise InputError(named[0], "a station's pose is the robot's. Name only intrinsics.")
-    builder = CalibrationBuilder(without_thin_views(scene))
-    fit, kept, starts, lens = fit_lens(builder)
+    builder, fit, kept, starts, lens = fit_lens(CalibrationBuilder(without_thin_views(scene)))
     alone, is_used = CalibrationEstimate(builder, fit, kept, starts, [lens]), fit.views.counts > 0
     _check_count(int(is_used.sum()))
     rows = [scene.pose_idx[name] for name in compress(builder.frame_names, is_used)]

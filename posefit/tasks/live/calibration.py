@@ -13,6 +13,7 @@ from posefit.detection.images import as_grey
 from posefit.detection.selection import blur_within, outline_of
 from posefit.errors import InputError
 from posefit.geometry.camera import Camera
+from posefit.geometry.lenses.models import MODELS
 from posefit.inference.thresholds import CHECK_TOLERANCE, FEWEST_GROUPS, FEWEST_TO_CHECK
 from posefit.runtime.arrays import Floats
 from posefit.runtime.threads import blas_on_one_thread
@@ -42,7 +43,9 @@ class LiveCalibration:
         self.seen: Detection | None = None
         self.remark = ""  # on the last frame
         self.camera = Camera("opencv4", size, f=0.8 * max(size))  # a usual one, until the views give better
-        self._unknown, self._follower = unknown_camera(size, model), Follower(board, quick=False)
+        # A spline would take seconds for each view, so only the final fit may be one.
+        unknown = unknown_camera(size, model.replace("spline", "auto"), choices=MODELS.keys() - {"spline"})
+        self._unknown, self._follower = unknown, Follower(board, quick=False)
         self._blurs = deque[float](maxlen=100)
         self.suggestion = self._next_suggestion()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from posefit.adjustment.blocks import Poses
-from posefit.adjustment.builder import ProblemBuilder
+from posefit.adjustment.builder import ProblemBuilder, refuse_unfitted_spline
 from posefit.adjustment.problem import Problem
 from posefit.adjustment.views import IDENTITY, State
 from posefit.errors import InputError, listed
@@ -45,6 +45,7 @@ class MapBuilder(ProblemBuilder):
 
     def __init__(self, sightings: Sightings, dropped: Collection[int] = ()) -> None:
         whole, self.sightings = sightings.scene, sightings
+        refuse_unfitted_spline(whole)
         seen = np.unique(np.concatenate([np.zeros(0, np.int64), *map(markers_in, whole.frames)]))
         _check_size(len(whole.frames), len(seen))
         is_seen = np.array([np.isin(seen, markers_in(frame)) for frame in whole.frames], float, ndmin=2)

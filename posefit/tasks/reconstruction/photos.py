@@ -117,4 +117,4 @@ def check_size(camera: Camera, photos: Sequence[Photo]) -> Camera:
     if sizes and size not in sizes:
         found = "is for images of {}x{}, but the photos are {}x{}".format(*size or (), *next(iter(sizes)))
         raise InputError("camera", f"{found}. Give a camera that was calibrated at this size, or none.")
-    return camera if camera.size else Camera(camera.model, size, **camera.terms)
+    return camera if camera.size else camera.with_size(size)

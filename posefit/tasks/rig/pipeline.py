@@ -1,5 +1,6 @@
 """A rig's calibration: each camera alone, then the links between them, then all together."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from posefit.adjustment.estimate import start_entry
 from posefit.adjustment.fit import adjust
+from posefit.adjustment.knots import Knots
 from posefit.adjustment.outliers import reject_outliers
 from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.views import State, Views
 from posefit.errors import InputError
+from posefit.geometry.lenses.spline import MOST_KNOTS, USUAL_KNOTS
 from posefit.geometry.transforms import about_centres, pose_row
 from posefit.inference.thresholds import ROUGH, UNUSUAL_SYNC_ERROR
 from posefit.runtime.arrays import Floats, Ints, Mask
@@ -59,7 +62,10 @@ def rig_estimate(scene: Scene, is_free: list[bool]) -> RigEstimate:
     unlimited = replace(scene, options=replace(options, max_iterations=None, max_error=None, loss="squared"))
     each_of = parallel_map if len(scene.points) >= _LARGE_BOARD else map
     alone = list(each_of(partial(_fit_alone, unlimited), range(len(is_free))))
-    cam_from_world, kept = _gathered(builder.views, alone)
+    cam_from_world, pixels, kept = _gathered(builder.views, alone)
+    if any(each.lens.pupil for each in alone):
+        builder = builder.with_pixels(pixels)
+        scene = builder.scene
 
     symmetries = symmetries_of(scene.points)
     view_poses = linking.ViewPoses(builder.views, scene.points, cam_from_world, symmetries)
@@ -73,6 +79,10 @@ def rig_estimate(scene: Scene, is_free: list[bool]) -> RigEstimate:
         )
 
     problem = builder.problem(builder.centres, [each.fit.problem.cameras[0] for each in alone], is_free)
+    if priors := {
+        k: each.fit.problem.knots.priors[0] for k, each in enumerate(alone) if each.fit.problem.knots
+    }:
+        problem = replace(problem, noise=min(each.fit.problem.noise for each in alone)).adding(Knots(priors))
     frames, lenses = (
         about_centres(rig_from_world, builder.centres),
         [each.fit.state.lenses for each in alone],
@@ -119,7 +129,13 @@ def _connected(scene: Scene, views: Views) -> Ints:
 def _fit_alone(scene: Scene, index: int) -> LensFit:
     """One camera, calibrated without the others."""
     own = scene.cameras[index]
-    if choices := tuple(name for name in own.lens_choices if name not in _TOO_PLAIN):
+    is_crowded = len(scene.cameras) * math.prod(own.knots or (USUAL_KNOTS, USUAL_KNOTS * 3 / 4)) > MOST_KNOTS
+    if is_crowded and own.camera.model == "spline" and not own.camera.spline:
+        fix = "Give fewer with --knots, or calibrate each camera alone and give its file with --lens."
+        raise InputError("model", f"these splines would have more than {MOST_KNOTS:,} knots in all. {fix}")
+    if choices := tuple(
+        name for name in own.lens_choices if name not in _TOO_PLAIN + ("spline",) * is_crowded
+    ):
         own = replace(own, lens_choices=choices)
     photos = (
         Frame(each.name, each.point_idx, each.pixels, each.sigma)
@@ -129,7 +145,7 @@ def _fit_alone(scene: Scene, index: int) -> LensFit:
     builder = CalibrationBuilder(
         subset(with_only_lens_names(replace(scene, point_sigma=None)), photos, [own]), ROUGH
     )
-    if len(builder.candidates) > 1:
+    if len(builder.candidates) > 1 or builder.asks_for_spline or own.working_distance:
         return fit_lens(builder)
     (fit, starts), kept = (
         model_selection.first_fit(builder, scene.options),
@@ -140,14 +156,15 @@ def _fit_alone(scene: Scene, index: int) -> LensFit:
         raise InputError("observations", f"{cause} Check its lens, and the order of each view's pixels.")
     if scene.options.outliers == "auto":
         fit, kept = reject_outliers(builder.views, fit, scene.options, LENIENT)
-    return LensFit(fit, kept, starts, Lens(builder.box, []))
+    return LensFit(builder, fit, kept, starts, Lens(builder.box, []))
 
 
-def _gathered(views: Views, alone: list[LensFit]) -> tuple[Floats, Mask]:
-    """Each view's own `cam_from_world`, and which observations its camera alone kept."""
+def _gathered(views: Views, alone: list[LensFit]) -> tuple[Floats, Floats, Mask]:
+    """Each view's own `cam_from_world`; its pixels as its camera alone corrected them, and which it kept."""
     poses, kept = np.empty((len(views.frame), 7)), np.empty(len(views.pixels), dtype=bool)
-    for index, (fit, own_kept, _, _) in enumerate(alone):
+    pixels = views.pixels.copy()
+    for index, (builder, fit, own_kept, _, _) in enumerate(alone):
         is_own = views.camera == index
         poses[is_own] = about_centres(fit.state.frames, -fit.problem.frames.centres)
-        kept[is_own[views.view_idx]] = own_kept
-    return poses, kept
+        pixels[is_own[views.view_idx]], kept[is_own[views.view_idx]] = builder.views.pixels, own_kept
+    return poses, pixels, kept

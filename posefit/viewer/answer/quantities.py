@@ -140,7 +140,8 @@ def field_of_view(entry: CameraEntry) -> str:
 def lens_title(result: Result, camera: CameraEntry) -> str:
     name = f"{camera.name}: " * (len(result.cameras) > 1)
     size = ", {} × {} px, field of view {}".format(*camera.size, field_of_view(camera)) if camera.size else ""
-    return f"{name}{camera.model} lens{size}"
+    grid = " of {1} × {0} knots".format(*np.shape(camera.spline.knots)) if "spline" in camera else ""
+    return f"{name}{camera.model} lens{grid}{size}"
 
 
 def lens(result: Result, camera: CameraEntry, with_held: bool = True) -> Values:

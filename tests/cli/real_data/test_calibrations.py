@@ -60,7 +60,7 @@ def test_corners_through_a_very_wide_lens(fit, folder):
         "calibrate", folder / "corners.vnl", "--size", "6016x4016", "--board", "chessboard:10x10:77mm"
     )
     assert (result.verdict, len(result.poses)) == ("good", 186)
-    assert result.rms_px < 0.81 and result.calibration.held_out_rms_px < 1.5  # those of mrcal's OPENCV8
+    assert result.camera.model == "spline" and result.calibration.held_out_rms_px < 0.9 * 0.518  # a formula's
     reference = posefit.Camera.load(folder / "opencv8.cameramodel")
     assert_lens(result.camera, reference.fx, reference.fy, reference.cx, reference.cy)
 

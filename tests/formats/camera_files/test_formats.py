@@ -120,7 +120,7 @@ TOOLS = [
 
 @pytest.mark.parametrize(("format", "name", "tool"), TOOLS)
 def test_every_model_of_a_format_projects_the_same_in_its_tool_and_here(tmp_path, format, name, tool):
-    for model in models_of(format):
+    for model in set(models_of(format)) - {"spline"}:  # test_spline.py has that
         camera = lens(model)
         assert not [note for note in camera.save(tmp_path / name, format) if "Refitted" in note]
         assert np.abs(tool(tmp_path / name) - camera.project(POINTS)).max() < 1e-9
@@ -280,7 +280,7 @@ def test_a_poor_refit_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"px RMS.*--tolerance"):
         lens("opencv5").save(tmp_path / "out", model="pinhole")
     with pytest.raises(InputError, match="as wide a field"):
-        Camera("fisheye", (1000, 1000), f=300).save(tmp_path / "out", "mrcal")
+        Camera("fisheye", (1000, 1000), f=300).save(tmp_path / "out", "photonvision")
     assert not list(tmp_path.iterdir())
     assert "Refitted as pinhole" in lens("opencv5").save(tmp_path / "out", model="pinhole", tolerance=50)[0]
 

@@ -105,7 +105,7 @@ def test_bad_files_are_refused_for_their_cause(saved, content, cause):
 
 
 def test_real_files_load_or_are_refused_for_their_cause(shared_data):
-    causes = {"surround-view": "fisheye_model", "splined": "SPLINED"}
+    causes = {"surround-view": "fisheye_model"}
     paths = sorted((shared_data / "camera-files").glob("*/*"))
     assert paths
     for path in paths:

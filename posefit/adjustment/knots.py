@@ -1,0 +1,120 @@
+"""`Knots`: the grids of the spline lenses that a fit moves.
+
+Most knots are seen by few observations, and some by none. So they never go without a prior, under which a grid
+bends away from its start only as a thin plate would. This one class is both the block and that residual.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from posefit.adjustment.blocks import LocalJacobian
+from posefit.adjustment.frames import TangentSpaces
+from posefit.adjustment.residuals import Residual, Rows
+from posefit.adjustment.views import State, Views
+from posefit.geometry.camera import project_with_jacobian
+from posefit.geometry.lenses.models import FX, FY, SKEW, SPLINE
+from posefit.geometry.lenses.spline import SUPPORT, Spline, bending, plane_of
+from posefit.runtime.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from posefit.adjustment.problem import Problem
+
+_CORRELATION_LENGTH = 0.25  # of the grid's longer side
+
+
+class GridPrior(NamedTuple):
+    mean: Spline
+    sigma: float  # of a correction, in focal lengths
+
+    def rows(self) -> tuple[Ints, Floats]:
+        """(m, 4) values of the flattened knots, and their weights.
+
+        The bending leaves a scale, a shift and a shear free, which the intrinsics have. A pull to the mean fixes those.
+        With a length of L cells, these weights give each correction a variance of about σ².
+        """
+        knot_idx, weights = bending(self.mean)
+        count, length = self.mean.knots.size // 2, _CORRELATION_LENGTH * max(self.mean.knots.shape)
+        knot_idx = np.concatenate([knot_idx, np.arange(count)[:, None].repeat(4, axis=1)])
+        weights = np.concatenate([weights * length, np.eye(1, 4).repeat(count, axis=0) / length])
+        return np.concatenate([2 * knot_idx, 2 * knot_idx + 1]), np.tile(weights, (2, 1)) / (
+            8**0.5 * self.sigma
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Knots(Residual):
+    priors: Mapping[int, GridPrior]  # by camera
+    name = "knots"
+
+    @cached_property
+    def spans(self) -> dict[int, range]:
+        """Each camera's columns of this block."""
+        ends = np.cumsum([each.mean.knots.size for each in self.priors.values()]).tolist()
+        return dict(zip(self.priors, map(range, [0, *ends], ends), strict=False))
+
+    @cached_property
+    def size(self) -> int:
+        return sum(map(len, self.spans.values()))
+
+    def stepped(self, state: State, step: Floats) -> State:
+        return with_splines(
+            state,
+            {
+                camera: (spline := spline_at(state, camera)).with_knots(spline.knots.ravel() + step[span])
+                for camera, span in self.spans.items()
+            },
+        )
+
+    @cached_property
+    def _rows(self) -> tuple[Ints, Floats, Floats]:
+        """The prior's columns and weights, and the knots that it expects."""
+        parts = [each.rows() for each in self.priors.values()]
+        columns = [own + span.start for (own, _), span in zip(parts, self.spans.values(), strict=True)]
+        means = [each.mean.knots.ravel() for each in self.priors.values()]
+        return (
+            np.concatenate(columns),
+            np.concatenate([weights for _, weights in parts]),
+            np.concatenate(means),
+        )
+
+    def linearise(self, problem: "Problem", state: State, tangents: TangentSpaces) -> Rows:
+        columns, weights, means = self._rows
+        changes = np.concatenate([spline_at(state, camera).knots.ravel() for camera in self.priors]) - means
+        first = problem.first_shared + problem.spans[self.name].start
+        return Rows(first + columns, weights, -np.vecdot(weights, changes[columns]))
+
+    def jacobian(self, views: Views, state: State, in_cam: Floats, rows: Floats) -> LocalJacobian:
+        """From each observation's point `in_cam`, and its `Linearisation.rows`, which show how it is weighted."""
+        columns, values = np.full((len(rows), 2 * SUPPORT), -1), np.zeros((len(rows), 2, 2 * SUPPORT))
+        for camera, span in self.spans.items():
+            own = np.flatnonzero(views.camera[views.view_idx] == camera)
+            lens, points, weighted = state.lenses[camera], in_cam[own], rows[own, 0, 3:6]
+            unweighted = project_with_jacobian(lens, points)[1][:, 0]
+            weights = np.vecdot(weighted, unweighted) / np.vecdot(unweighted, unweighted)
+            columns[own], values[own] = pixel_by_knots(lens, points, weights, span.start)
+        return LocalJacobian(columns, values)
+
+
+def pixel_by_knots(lens: Floats, in_cam: Floats, weights: Floats, first: int = 0) -> LocalJacobian:
+    """The Jacobian of these points' pixels by a lens's flattened knots, which are numbered from `first`."""
+    knot_idx, basis = Spline.with_key(lens[SPLINE]).basis(plane_of(in_cam))
+    basis *= weights[:, None]
+    values = np.zeros((len(basis), 2, 2 * SUPPORT))
+    values[:, 0, :SUPPORT], values[:, 1, SUPPORT:] = lens[FX] * basis, lens[FY] * basis
+    values[:, 0, SUPPORT:] = lens[SKEW] * basis
+    return LocalJacobian(first + np.concatenate([2 * knot_idx, 2 * knot_idx + 1], axis=1), values)
+
+
+def spline_at(state: State, camera: int) -> Spline:
+    return Spline.with_key(state.lenses[camera, SPLINE])
+
+
+def with_splines(state: State, splines: Mapping[int, Spline]) -> State:
+    """With these in their cameras' lenses."""
+    lenses = state.lenses.copy()
+    lenses[list(splines), SPLINE] = [each.key for each in splines.values()]
+    return state._replace(lenses=lenses, splines=tuple(splines.values()))
