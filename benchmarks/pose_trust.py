@@ -90,12 +90,12 @@ def landmark_coverage(trials):
     return covered / trials
 
 
-def marker_coverage(trials, distance, tilt):
+def marker_coverage(trials, distance, tilt, sigma=0.4):
     """Of the good fits of a square, 2 units wide: the share whose intervals hold the true x and y."""
     corners = np.array([[-1, 1, 0], [1, 1, 0], [1, -1, 0], [-1, -1, 0]])
     truth = posefit.Pose.from_opencv([np.radians(tilt), 0, 0], [0, 0, distance])
     pixels = np.random.default_rng(5).normal(CAMERA.project(truth.apply(corners)), 0.4, (trials, 4, 2))
-    fits = posefit.fit_poses(corners, pixels, CAMERA, sigma=0.4)
+    fits = posefit.fit_poses(corners, pixels, CAMERA, sigma=sigma)
     hits = [abs(fits.values[name] - getattr(truth, name)) <= 1.96 * fits.std[name] for name in "xy"]
     return np.mean(hits, where=fits.verdicts == "good")
 
@@ -110,4 +110,6 @@ def coverage():
         )
     shares = [marker_coverage(1500, distance, tilt) for distance in (8, 16, 32) for tilt in (0, 5, 10, 25)]
     print(f"  a marker of 50 to 200 px, tilted by 0° to 25°: {min(shares):.1%} to {max(shares):.1%}")
+    shares = [marker_coverage(6000, 16, tilt, sigma=None) for tilt in (0, 5, 10, 25)]
+    print(f"  one of 100 px, with no sigma stated: {min(shares):.1%} to {max(shares):.1%}")
     print(f"  landmarks, x y z: {' '.join(f'{share:.1%}' for share in landmark_coverage(1500))}")

@@ -79,8 +79,8 @@ def region_of(u: Any, v: Any, uu: float, uv: float, vv: float) -> Any:
 
     The grid is sheared to follow them. Half a deviation each way holds about a third.
     """
-    across = v - u * uv / uu
-    reach_u, reach_v = 0.5 * math.sqrt(uu), 0.5 * math.sqrt(abs(vv - uv * uv / uu))
+    shear = uv / uu if uu > 0.0 else 0.0
+    across, reach_u, reach_v = v - shear * u, 0.5 * math.sqrt(uu), 0.5 * math.sqrt(abs(vv - shear * uv))
     return 1 * (u > -reach_u) + 1 * (u > reach_u) + 3 * (across > -reach_v) + 3 * (across > reach_v)
 
 

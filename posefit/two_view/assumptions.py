@@ -125,22 +125,16 @@ class _Tests:
 
     def doubted(self) -> Iterator[_Freed]:
         """The stated focal lengths and the principal points, where an error too slight to be denied would matter."""
-        cameras = self.suspects.shape[1]
+        cameras, noise, dof = self.suspects.shape[1], self.shared.ratio * self.variance, self.shared.dof
         is_stated = (self.best.matches.focal_priors.sum(axis=0) == 0)[:cameras]
         for which, of_cameras in (_FOCAL, is_stated), (_PRINCIPAL_POINT, np.ones(cameras, bool)):
             if not of_cameras.any():
                 continue
             freed, columns = self.free(which, of_cameras), self.suspects[which, of_cameras]
             absorbed = float(np.square(columns @ self.own.T).sum())
-            left, noise = (
-                max(float(np.vdot(columns, columns)) - absorbed, 0.0),
-                self.shared.ratio * self.variance,
-            )
-            level = level_of_doubt(absorbed / noise, left / noise, 2)
-            if (
-                rough_chance(float(freed.scores @ freed.scores), len(freed.scores), noise, self.shared.dof)
-                < level
-            ):
+            left = max(float(np.vdot(columns, columns)) - absorbed, 0.0)
+            chance = rough_chance(float(freed.scores @ freed.scores), len(freed.scores), noise, dof)
+            if chance < level_of_doubt(absorbed / noise, left / noise, 2):
                 yield freed
 
 
@@ -151,7 +145,8 @@ def check_assumptions(best: Minimum) -> Checked:
         factors.append(math.sqrt(tests.variance) * best.formal_factor[:POSE_DOF] @ excess)
     denied, variance = tests.denied()
     factors += [each.widening(variance) for each in denied]
-    factors += [each.widening(tests.variance) for each in tests.doubted()]
+    covered = [each.which for each in denied]
+    factors += [each.widening(tests.variance) for each in tests.doubted() if each.which not in covered]
     blamed = next(filter(tests.may_blame, denied), None)
     return Checked(np.hstack(factors), *(blamed.sure_angles(variance) if blamed else (0.0, 0.0)))
 

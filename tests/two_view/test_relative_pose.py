@@ -131,6 +131,14 @@ def test_repeated_or_bunched_random_matches_are_no_evidence(rng):
         assert fitted(*pixels).verdict != "good"
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_matches_on_a_line_through_the_principal_point_are_not_good(rng, axis):
+    points = rng.uniform((-2, -2, 5), (2, 2, 10), (100, 3))
+    points[:, axis] = 0
+    a, b = CAMERA.project(points), CAMERA.project(points - (0.5, 0.3, 0.1))
+    assert fitted(a, b).verdict != "good"
+
+
 def test_a_wrong_lens_that_shifts_the_pose_is_a_poor_fit(rng):
     for fit, truth in fits(rng, 20, posefit.Camera(size=CAMERA.size, f=800, k1=0.3)):
         scores = np.subtract(fit.pose.seven, truth.seven)[1:] / list(fit.std.values())[1:]
@@ -156,7 +164,7 @@ def test_a_wrong_lens_or_smooth_errors_are_named_or_covered(case, most_wrong):
 
 def test_many_fine_matches_under_an_exact_lens_stay_good_and_covered():
     verdicts, _, coverage = outcomes(generated(100, count=1500, noise=0.1))
-    assert verdicts == {"good": 100} and 0.93 < coverage < 0.985
+    assert verdicts == {"good": 100} and 0.93 < coverage < 0.98
 
 
 @pytest.mark.parametrize("wrong_one", [0, 1])
