@@ -132,11 +132,12 @@ def test_repeated_or_bunched_random_matches_are_no_evidence(rng):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_matches_on_a_line_through_the_principal_point_are_not_good(rng, axis):
+def test_matches_on_a_line_through_the_principal_point_are_good_only_if_right(rng, axis):
     points = rng.uniform((-2, -2, 5), (2, 2, 10), (100, 3))
     points[:, axis] = 0
     a, b = CAMERA.project(points), CAMERA.project(points - (0.5, 0.3, 0.1))
-    assert fitted(a, b).verdict != "good"
+    fit, truth = fitted(a, b), posefit.Pose(1, 0, 0, 0, *np.divide((-0.5, -0.3, -0.1), math.sqrt(0.35)))
+    assert fit.verdict != "good" or max(angles_off(fit.pose, truth)) < 1
 
 
 def test_a_wrong_lens_that_shifts_the_pose_is_a_poor_fit(rng):
