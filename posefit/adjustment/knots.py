@@ -24,17 +24,18 @@ if TYPE_CHECKING:
     from posefit.adjustment.problem import Problem
 
 _CORRELATION_LENGTH = 0.25  # of the grid's longer side
+_GAUGE_SIGMA = 1e-6  # in focal lengths
 
 
 class GridPrior(NamedTuple):
     mean: Spline
     sigma: float  # of a correction, in focal lengths
+    gauge: Floats  # rows over the flattened knots, which are kept at 0
 
     def rows(self) -> tuple[Ints, Floats]:
         """(m, 4) values of the flattened knots, and their weights.
 
-        The bending leaves a scale, a shift and a shear free, which the intrinsics have. A pull to the mean fixes those.
-        With a length of L cells, these weights give each correction a variance of about σ².
+        They are the bending, and a pull to the mean. Together they give each correction a variance of about σ².
         """
         knot_idx, weights = bending(self.mean)
         count, length = self.mean.knots.size // 2, _CORRELATION_LENGTH * max(self.mean.knots.shape)
@@ -48,7 +49,12 @@ class GridPrior(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Knots(Residual):
     priors: Mapping[int, GridPrior]  # by camera
-    name = "knots"
+    name, is_on_local_columns = "knots", True
+
+    @property
+    def residuals(self) -> list[Residual]:
+        """All that a problem needs, to fit these knots."""
+        return [self, *(_Gauge(camera, each.gauge) for camera, each in self.priors.items())]
 
     @cached_property
     def spans(self) -> dict[int, range]:
@@ -97,6 +103,23 @@ class Knots(Residual):
             weights = np.vecdot(weighted, unweighted) / np.vecdot(unweighted, unweighted)
             columns[own], values[own] = pixel_by_knots(lens, points, weights, span.start)
         return LocalJacobian(columns, values)
+
+
+@dataclass(frozen=True, eq=False)
+class _Gauge(Residual):
+    """A grid could stand in for any term, and for a rotation of the camera. This keeps it from doing so."""
+
+    camera: int
+    rows: Floats
+    is_on_local_columns = True
+
+    def linearise(self, problem: "Problem", state: State, tangents: TangentSpaces) -> Rows:
+        columns, weights = problem.first_shared + problem.knot_columns(self.camera), self.rows / _GAUGE_SIGMA
+        return Rows(
+            np.tile(columns, (len(weights), 1)),
+            weights,
+            -weights @ spline_at(state, self.camera).knots.ravel(),
+        )
 
 
 def pixel_by_knots(lens: Floats, in_cam: Floats, weights: Floats, first: int = 0) -> LocalJacobian:

@@ -127,9 +127,11 @@ def reject_outliers(views: Views, fit: Adjustment, options: Options, leniency: f
     if kept.all() and len(fit.views.pixels) == len(kept):
         return InlierFit(fit, kept)
     seen = np.isfinite(residual_lengths(views, fit.problem, fit.state))
-    # Knots and a board's corners are many, and no outlier drags them far, so here they are held.
+    # Knots and a board's corners are many, and no outlier drags them far, so at first they are held.
     problem = fit.problem if fit.problem.known else fit.problem.without_local_columns()
     robust = robust_fit(views.keeping(seen), problem, fit.state, options, tolerance=ROUGH)
+    if problem is not fit.problem:
+        robust = refit_inliers(views, seen, problem, robust, options, leniency).fit
     return refit_inliers(views, seen, fit.problem, robust, options, leniency)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from posefit.adjustment.blocks import POSE_COLUMNS, Block, Intrinsics, LocalBlock, Poses, Shape
 from posefit.adjustment.frames import Frames
 from posefit.adjustment.knots import Knots
-from posefit.adjustment.residuals import BlockPrior, Residual
+from posefit.adjustment.residuals import Residual
 from posefit.geometry.camera import Camera
 from posefit.pnp.kernels.layout import CONFIG
 from posefit.runtime.arrays import Ints, Mask, blank
@@ -67,7 +67,7 @@ class Problem:
         """With the knots and the local blocks held, and so without their priors."""
         if not self.has_local_columns:
             return self
-        residuals = tuple(each for each in self.residuals if not isinstance(each, Knots | BlockPrior))
+        residuals = tuple(each for each in self.residuals if not each.is_on_local_columns)
         return replace(self, local=(), residuals=residuals)
 
     def keeping_points(self, is_kept: Mask) -> Self:

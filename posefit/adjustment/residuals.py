@@ -37,6 +37,8 @@ class Rows(NamedTuple):
 class Residual:
     is_measurement: ClassVar[bool] = False
     """Whether it counts in the noise estimate. A prior that is wider than the truth would bias that low."""
+    is_on_local_columns: ClassVar[bool] = False
+    """Whether it concerns only knots or a local block, and so goes where those are held."""
 
     def linearise(self, problem: "Problem", state: State, tangents: TangentSpaces) -> Rows:
         raise NotImplementedError
@@ -97,6 +99,7 @@ class BlockPrior(Residual):
     block: str
     columns: Ints  # (m, w), of the block
     weights: Floats  # (m, w)
+    is_on_local_columns = True
 
     @classmethod
     def on_each(cls, block: Block, sigma: float) -> Self:

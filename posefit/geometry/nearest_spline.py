@@ -1,6 +1,7 @@
 """The spline lens that sends the same rays to the same pixels as another lens."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.linalg import solve
@@ -17,9 +18,13 @@ from posefit.geometry.lenses.spline import (
     plane_of,
 )
 from posefit.geometry.undistortion import focal_lengths_on_axis
+from posefit.inference.thresholds import MOST_ROUNDS
 from posefit.runtime.arrays import Floats
 
-CORE_TERMS = tuple(models.MODELS["spline"].slots)[len(models.LINEAR) :]
+_SLOTS = models.MODELS["spline"].slots
+_DISTORTION = tuple(_SLOTS)[len(models.LINEAR) :]
+_FITTED = ("fx", "fy", "cx", "cy", *_DISTORTION)
+_NO_DISTORTION = models.terms_of(np.zeros(models.LENS_SIZE))
 _MARGIN = 1.02  # for the fit to move the image's edge
 _SMOOTHING = 1e-3  # of the bending, beside a sample's weight: it decides only knots that no sample reaches
 
@@ -29,32 +34,64 @@ def nearest_spline(
     pixels: Floats,
     rays: Floats,
     counts: tuple[int, int] | None = None,
-    held: dict[str, float] | None = None,
+    held: Mapping[str, float] = {},
 ) -> Camera:
     """Over `pixels` (n, 2), which have these `rays`, with `counts` of knots across and down.
 
-    It has the camera's principal point, and its scale there. Its distortion terms take up what they can, but for
-    those that are `held`, and the knots the rest.
+    Its terms take up what they can, but for those that are `held`, and the knots the rest.
     """
     plane, (fx, fy) = plane_of(rays), focal_lengths_on_axis(camera)
-    linear = {"fx": fx, "fy": fy, "cx": camera.cx, "cy": camera.cy, "skew": camera.skew * fx / camera.fx}
-    core = Camera("spline", camera.size, **linear, **(held or {}))
-    y = (pixels[:, 1] - core.cy) / fy
-    left = (
-        np.column_stack([(pixels[:, 0] - core.cx - core.skew * y) / fx, y]) - plane - _distortion(core, plane)
-    )
-    if free := [name for name in CORE_TERMS if name not in (held or {})]:
-        columns = np.stack([_by_term(core, plane, name) for name in free], axis=-1)
-        values = np.linalg.lstsq(columns.reshape(-1, len(free)), left.ravel())[0]
-        core, left = core.replace(**dict(zip(free, values, strict=True))), left - columns @ values
-    return core.with_spline(_through(_grid_over(plane, counts), plane, left))
+    terms = {"fx": fx, "fy": fy, "cx": camera.cx, "cy": camera.cy, "skew": camera.skew * fx / camera.fx}
+    core, shares = Camera("spline", camera.size, **terms | dict(held)), np.linalg.pinv(_patterns(plane))
+    for _ in range(MOST_ROUNDS):
+        units = core.fx, core.fy, core.fx, core.fy, 1.0, 1.0, 1.0
+        steps = zip(_FITTED, units, shares @ _left_over(core, plane, pixels).ravel(), strict=False)
+        core = core.replace(
+            **{name: core.terms[name] + unit * step for name, unit, step in steps if name not in held}
+        )
+    return core.with_spline(_through(_grid_over(plane, counts), plane, _left_over(core, plane, pixels)))
+
+
+def gauge_of(spline: Spline, plane: Floats) -> Floats:
+    """(10, knots): by how much, as an RMS over these points, the flattened knots imitate each term and each rotation.
+
+    Where all ten are 0, the terms are those of the polynomial that fits the whole lens best, as `opencv5`'s would be.
+    """
+    patterns, (knot_idx, weights) = _patterns(plane), spline.basis(plane)
+    shares = np.linalg.pinv(patterns / np.sqrt(np.mean(patterns**2, axis=0)))[:-2]
+    basis = np.zeros((len(plane), spline.knots.size // 2))
+    np.put_along_axis(basis, knot_idx, weights, axis=1)
+    return np.asarray((basis.T @ shares.reshape(len(shares), -1, 2)).reshape(len(shares), -1))
+
+
+def _patterns(plane: Floats) -> Floats:
+    """(2 n, 12): how the points move with each of `_FITTED`, with the rest of each rotation, and with k2 and k3."""
+    (x, y), zero, q = plane.T, np.zeros(len(plane)), np.vecdot(plane, plane)[:, None]
+    linear = (x, zero), (zero, y), (zero + 1, zero), (zero, zero + 1)
+    rotations = (-y, x), (x * x - y * y, 2 * x * y), (2 * x * y, y * y - x * x)
+    distortion = (_by_term(plane, name) for name in _DISTORTION)
+    patterns = [
+        *map(np.transpose, linear),
+        *distortion,
+        *map(np.transpose, rotations),
+        plane * q**2,
+        plane * q**3,
+    ]
+    return np.stack(patterns, axis=-1).reshape(-1, len(patterns))
+
+
+def _left_over(core: Camera, plane: Floats, pixels: Floats) -> Floats:
+    """The corrections that would take these points of the plane to these pixels."""
+    y = (pixels[:, 1] - core.cy) / core.fy
+    distorted = np.column_stack([(pixels[:, 0] - core.cx - core.skew * y) / core.fx, y])
+    return np.asarray(distorted - plane - _distortion(core, plane))
 
 
 def in_knots_alone(camera: Camera) -> Spline:
     """A spline camera's grid with its distortion terms taken in, which a cubic grid does exactly."""
     if not (spline := camera.spline):
         raise InputError("camera", "has the spline model, but no knots. Calibrate it, or use another model.")
-    if not any(getattr(camera, name) for name in CORE_TERMS):
+    if not any(getattr(camera, name) for name in _DISTORTION):
         return spline
     if spline.order != 3:
         raise InputError("camera", "has distortion terms beside a quadratic spline. Set k1, p1 and p2 to 0.")
@@ -65,13 +102,13 @@ def in_knots_alone(camera: Camera) -> Spline:
     return spline.with_knots(spline.knots.reshape(-1, 2) + at - laplacian / 6)
 
 
-def _by_term(camera: Camera, plane: Floats, name: str) -> Floats:
+def _by_term(plane: Floats, name: str) -> Floats:
     x, y = plane.T
-    return np.column_stack(brown.distorted_by_term(models.terms_of(camera.lens), x, y, camera.slots[name]))
+    return np.column_stack(brown.distorted_by_term(_NO_DISTORTION, x, y, _SLOTS[name]))
 
 
 def _distortion(camera: Camera, plane: Floats) -> Floats:
-    return np.asarray(sum(getattr(camera, name) * _by_term(camera, plane, name) for name in CORE_TERMS))
+    return np.asarray(sum(getattr(camera, name) * _by_term(plane, name) for name in _DISTORTION))
 
 
 def _grid_over(plane: Floats, counts: tuple[int, int] | None) -> Spline:

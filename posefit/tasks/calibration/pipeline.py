@@ -10,9 +10,7 @@ from posefit.adjustment.estimate import start_entry
 from posefit.adjustment.fit import Adjustment, adjust
 from posefit.adjustment.held_out import held_out_rms
 from posefit.adjustment.jackknife import viewpoint_count
-from posefit.adjustment.knots import Knots
 from posefit.adjustment.outliers import InlierFit, reject_outliers, robust_fit
-from posefit.adjustment.residuals import BlockPrior
 from posefit.adjustment.views import Views
 from posefit.errors import InputError
 from posefit.geometry.axes import axes_of
@@ -152,9 +150,7 @@ def polished(
     options, kept = builder.scene.options, np.ones(len(views.pixels), dtype=bool)
     if options.outliers == "auto":
         fit, kept = reject_outliers(views, fit, options)
-    if builder.sigma is None and any(
-        not isinstance(each, BlockPrior | Knots) for each in fit.problem.residuals
-    ):
+    if builder.sigma is None and fit.problem.without_local_columns().residuals:
         fit = adjust(fit.views, replace(fit.problem, noise=max(fit.sigma, 1e-3)), fit.state, options)
     if options.loss != "squared":
         fit = robust_fit(fit.views, fit.problem, fit.state, options, options.loss)

@@ -11,10 +11,10 @@ from posefit.adjustment.knots import GridPrior, Knots, with_splines
 from posefit.adjustment.reprojection import residuals_of
 from posefit.adjustment.views import finest_noise
 from posefit.errors import InputError
-from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
-from posefit.geometry.lenses.spline import normal_matrix
-from posefit.geometry.nearest_spline import CORE_TERMS, nearest_spline
+from posefit.geometry.lenses.spline import normal_matrix, plane_of
+from posefit.geometry.nearest_spline import gauge_of, nearest_spline
+from posefit.geometry.undistortion import focal_lengths_on_axis
 from posefit.inference.thresholds import LIT_ANGLE, ROUGH, SHAPE_GAIN
 from posefit.runtime.arrays import Floats
 from posefit.solver.options import Options
@@ -36,22 +36,28 @@ def fit_spline(builder: CalibrationBuilder, base: Adjustment, options: Options) 
     """From the lens, the poses and the board of `base`. Where nothing was observed, the spline follows that lens."""
     noise = builder.sigma or max(base.sigma, finest_noise(base.state))
     problem = replace(with_board_of(builder.problem_for("spline"), base.problem), noise=noise)
-    start = _start(builder, base, problem.cameras[0], problem.terms[0])
+    pixels, rays = _lit_rays(base, builder.box)
+    (given,), (fitted,), camera = problem.cameras, problem.terms, base.cameras()[0]
+    held = {name: value for name, value in given.terms.items() if name not in fitted}
+    if "fx" not in fitted:  # one focal length, or a known one
+        held |= zip(("fx", "fy"), focal_lengths_on_axis(camera).tolist(), strict=True)
+    start = nearest_spline(camera, pixels, rays, builder.scene.cameras[0].knots, held)
     assert start.spline is not None
     lens = start.lens.copy()
     lens[models.FIELD] = models.UNCHECKED
     state = with_splines(base.state._replace(lenses=lens[None]), {0: start.spline})
-    prior = GridPrior(start.spline, noise / start.fx)
-    trial = Adjustment(base.views, problem.adding(Knots({0: prior})), state, options).begun()
+    prior = GridPrior(start.spline, noise / start.fx, gauge_of(start.spline, plane_of(rays)))
+    trial = Adjustment(base.views, problem.adding(*Knots({0: prior}).residuals), state, options).begun()
     if not trial.history:
         return trial
     prior = prior._replace(sigma=prior.sigma * _likeliest_scale(trial, prior))
-    return adjust(base.views, problem.adding(Knots({0: prior})), state, options, ROUGH)
+    return adjust(base.views, problem.adding(*Knots({0: prior}).residuals), state, options, ROUGH)
 
 
-def _start(builder: CalibrationBuilder, base: Adjustment, given: Camera, fitted: tuple[str, ...]) -> Camera:
-    camera, box = base.cameras()[0], builder.box
-    shape = maps.grid_shape(box, 5000)
+def _lit_rays(base: Adjustment, box: Floats) -> tuple[Floats, Floats]:
+    """Pixels over the image, and their rays."""
+    camera = base.cameras()[0]
+    shape = maps.grid_shape(box, 3000)
     margin = (box[1] - box[0]) / (
         2 * np.array(shape[::-1]) - 2
     )  # the outer cells' centres lie on the image's edge
@@ -60,8 +66,7 @@ def _start(builder: CalibrationBuilder, base: Adjustment, given: Camera, fitted:
     is_lit = rays[:, 2] > np.nanmin(seen[:, 2], initial=math.cos(LIT_ANGLE))
     if np.count_nonzero(is_lit) < len(pixels) / 10:
         raise InputError("model", "no lens fits these views well enough to start a spline from. Try auto.")
-    held = {name: getattr(given, name) for name in CORE_TERMS if name not in fitted}
-    return nearest_spline(camera, pixels[is_lit], rays[is_lit], builder.scene.cameras[0].knots, held)
+    return pixels[is_lit], rays[is_lit]
 
 
 def _likeliest_scale(fit: Adjustment, prior: GridPrior) -> float:

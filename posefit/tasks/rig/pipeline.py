@@ -82,7 +82,9 @@ def rig_estimate(scene: Scene, is_free: list[bool]) -> RigEstimate:
     if priors := {
         k: each.fit.problem.knots.priors[0] for k, each in enumerate(alone) if each.fit.problem.knots
     }:
-        problem = replace(problem, noise=min(each.fit.problem.noise for each in alone)).adding(Knots(priors))
+        problem = replace(problem, noise=min(each.fit.problem.noise for each in alone)).adding(
+            *Knots(priors).residuals
+        )
     frames, lenses = (
         about_centres(rig_from_world, builder.centres),
         [each.fit.state.lenses for each in alone],
