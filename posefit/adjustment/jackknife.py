@@ -27,6 +27,7 @@ MOST_FOLDS = 10
 _REGIONS = 4  # across and down a view
 _NEW_VIEWPOINT = 0.03  # in radians, or as a share of the distance
 _SAME_ROTATION = math.cos(_NEW_VIEWPOINT / 2)
+_CACHED = 1 << 18  # floats that are worked on at once
 _STAYS = 0.05  # of the whole's information, in every refit: what one fold alone determines then stays put
 
 
@@ -101,24 +102,21 @@ class _Refits(NamedTuple):
 
 def _dense_refits(fit: Adjustment, folds: Ints, columns: Ints) -> _Refits:
     """The other columns are eliminated, but for those that the whole fit dropped."""
-    rests = reduced_shares(fit, folds)
-    rests *= _STAYS - 1.0
-    rests += fit.reduction.reduced
     is_other = np.ones(fit.problem.shared_size, bool)
     is_other[columns] = is_other[fit.reduction.factor.dropped] = False
-    own, others = np.append(columns, len(is_other)), is_other.nonzero()[0]
-    forms = _part(rests, own[:-1], own)
-    if len(others):
-        coupling = _part(rests, others, own)
-        forms -= coupling.mT[:, :-1] @ np.linalg.solve(_part(rests, others, others), coupling)
+    order = np.concatenate([columns, [len(is_other)], is_other.nonzero()[0]])
+    size, shares = len(columns), reduced_shares(fit, folds)
+    forms = np.empty((len(shares), size, size + 1))
+    for batch in np.array_split(np.arange(len(shares)), min(len(shares), 1 + shares.size // _CACHED)):
+        rests = (fit.reduction.reduced - (1.0 - _STAYS) * shares[batch]).take(order, 1).take(order, 2)
+        forms[batch], coupling = rests[:, :size, : size + 1], rests[:, size + 1 :, : size + 1]
+        if coupling.size:
+            forms[batch] -= coupling.mT[:, :size] @ np.linalg.solve(
+                rests[:, size + 1 :, size + 1 :], coupling
+            )
     return _Refits(
         np.asarray(np.linalg.solve(forms[..., :-1], forms[..., -1:])[..., 0], float), forms[..., :-1]
     )
-
-
-def _part(matrices: Floats, rows: Ints, columns: Ints) -> Floats:
-    flat = matrices.reshape(len(matrices), -1)
-    return np.asarray(flat.take(rows[:, None] * matrices.shape[2] + columns, axis=1))
 
 
 def _sparse_refits(fit: Adjustment, folds: Ints, columns: Ints, formal: Floats) -> _Refits | None:

@@ -15,10 +15,14 @@ from posefit.adjustment.blocks import LocalJacobian
 from posefit.adjustment.frames import TangentSpaces
 from posefit.adjustment.residuals import Residual, Rows
 from posefit.adjustment.views import State, Views
-from posefit.geometry.camera import project_with_jacobian
-from posefit.geometry.lenses.models import FX, FY, SKEW, SPLINE
-from posefit.geometry.lenses.spline import SUPPORT, Spline, bending, plane_of
+from posefit.geometry.lenses.models import SPLINE, WIDE, terms_of
+from posefit.geometry.lenses.projection import project_point
+from posefit.geometry.lenses.spline import SUPPORT, Spline, bending, fill_basis
+from posefit.geometry.lenses.wide import wide_scale
+from posefit.geometry.vectors import dot, vector_at
 from posefit.runtime.arrays import Floats, Ints
+from posefit.runtime.compiled import kernel
+from posefit.runtime.interned import address_of
 
 if TYPE_CHECKING:
     from posefit.adjustment.problem import Problem
@@ -95,14 +99,11 @@ class Knots(Residual):
 
     def jacobian(self, views: Views, state: State, in_cam: Floats, rows: Floats) -> LocalJacobian:
         """From each observation's point `in_cam`, and its `Linearisation.rows`, which show how it is weighted."""
-        columns, values = np.full((len(rows), 2 * SUPPORT), -1), np.zeros((len(rows), 2, 2 * SUPPORT))
-        for camera, span in self.spans.items():
-            own = np.flatnonzero(views.camera[views.view_idx] == camera)
-            lens, points, weighted = state.lenses[camera], in_cam[own], rows[own, 0, 3:6]
-            unweighted = project_with_jacobian(lens, points)[1][:, 0]
-            weights = np.vecdot(weighted, unweighted) / np.vecdot(unweighted, unweighted)
-            columns[own], values[own] = pixel_by_knots(lens, points, weights, span.start)
-        return LocalJacobian(columns, values)
+        firsts = np.full(len(state.lenses), -1)
+        firsts[list(self.spans)] = [span.start for span in self.spans.values()]
+        return LocalJacobian(
+            *pixel_by_knots(state.lenses, firsts, views.camera[views.view_idx], in_cam, rows)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,14 +123,33 @@ class _Gauge(Residual):
         )
 
 
-def pixel_by_knots(lens: Floats, in_cam: Floats, weights: Floats, first: int = 0) -> LocalJacobian:
-    """The Jacobian of these points' pixels by a lens's flattened knots, which are numbered from `first`."""
-    knot_idx, basis = Spline.with_key(lens[SPLINE]).basis(plane_of(in_cam))
-    basis *= weights[:, None]
-    values = np.zeros((len(basis), 2, 2 * SUPPORT))
-    values[:, 0, :SUPPORT], values[:, 1, SUPPORT:] = lens[FX] * basis, lens[FY] * basis
-    values[:, 0, SUPPORT:] = lens[SKEW] * basis
-    return LocalJacobian(first + np.concatenate([2 * knot_idx, 2 * knot_idx + 1], axis=1), values)
+@kernel
+def pixel_by_knots(
+    lenses: Floats, firsts: Ints, camera_idx: Ints, in_cam: Floats, rows: Floats
+) -> tuple[Ints, Floats]:
+    """A `LocalJacobian`, weighted as `rows` are. Each camera's columns begin at its `firsts`, or it has none for −1."""
+    columns, values = np.empty((len(rows), 2 * SUPPORT), np.int64), np.zeros((len(rows), 2, 2 * SUPPORT))
+    knot_idx, basis = np.zeros(SUPPORT, np.int64), np.zeros(SUPPORT)
+    for n in range(len(rows)):
+        lens, first, (x, y, z) = (
+            terms_of(lenses[camera_idx[n]]),
+            firsts[camera_idx[n]],
+            vector_at(in_cam[n], 0),
+        )
+        if first >= 0:
+            scale = wide_scale(lens, x * x + y * y, z)[0][0]
+            fill_basis(address_of(lens.spline), scale * x, scale * y, knot_idx, basis)
+        u_by_point = project_point(lens, (x, y, z), WIDE)[2]
+        weight, (fx, fy, _, _, skew) = (
+            dot(vector_at(rows[n, 0], 3), u_by_point) / dot(u_by_point, u_by_point),
+            lens.linear,
+        )
+        for k in range(SUPPORT):
+            columns[n, k] = first + 2 * knot_idx[k] if first >= 0 else -1
+            columns[n, SUPPORT + k] = columns[n, k] + (first >= 0)
+            values[n, 0, k], values[n, 0, SUPPORT + k] = weight * fx * basis[k], weight * skew * basis[k]
+            values[n, 1, SUPPORT + k] = weight * fy * basis[k]
+    return columns, values
 
 
 def spline_at(state: State, camera: int) -> Spline:

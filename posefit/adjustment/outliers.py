@@ -150,10 +150,8 @@ def refit_inliers(
         chosen = inliers(views, fit, options.max_error, leniency)
         if chosen.mean() < 0.5:  # then it is the model that fails, not the observations
             chosen = seen
-        if round_ and np.mean(chosen != kept) <= _SETTLED_SHARE:
+        if round_ and np.mean(chosen != kept) <= max(_SETTLED_SHARE, is_rough * np.mean(~kept) / 10):
             break
         kept = chosen
         fit = adjust(views.keeping(kept), problem, fit.state, options, ROUGH if is_rough else TOLERANCE)
-    if is_rough:
-        fit = adjust(fit.views, problem, fit.state, options, TOLERANCE).after(fit)
-    return InlierFit(fit, kept)
+    return InlierFit(fit.run(options) if is_rough and fit.history else fit, kept)

@@ -42,7 +42,7 @@ def nearest_spline(
     """
     plane, (fx, fy) = plane_of(rays), focal_lengths_on_axis(camera)
     terms = {"fx": fx, "fy": fy, "cx": camera.cx, "cy": camera.cy, "skew": camera.skew * fx / camera.fx}
-    core, shares = Camera("spline", camera.size, **terms | dict(held)), np.linalg.pinv(_patterns(plane))
+    core, shares = Camera("spline", camera.size, **terms | dict(held)), _shares(_patterns(plane), pixels)
     for _ in range(MOST_ROUNDS):
         units = core.fx, core.fy, core.fx, core.fy, 1.0, 1.0, 1.0
         steps = zip(_FITTED, units, shares @ _left_over(core, plane, pixels).ravel(), strict=False)
@@ -52,13 +52,14 @@ def nearest_spline(
     return core.with_spline(_through(_grid_over(plane, counts), plane, _left_over(core, plane, pixels)))
 
 
-def gauge_of(spline: Spline, plane: Floats) -> Floats:
-    """(10, knots): by how much, as an RMS over these points, the flattened knots imitate each term and each rotation.
+def gauge_of(spline: Spline, pixels: Floats, rays: Floats) -> Floats:
+    """(10, knots): by how much, as an RMS over the image, the flattened knots imitate each term and each rotation.
 
-    Where all ten are 0, the terms are those of the polynomial that fits the whole lens best, as `opencv5`'s would be.
+    Where all ten are 0, the terms are those of the polynomial that fits the lens best, as `opencv5`'s would be.
     """
+    plane = plane_of(rays)
     patterns, (knot_idx, weights) = _patterns(plane), spline.basis(plane)
-    shares = np.linalg.pinv(patterns / np.sqrt(np.mean(patterns**2, axis=0)))[:-2]
+    shares = _shares(patterns / np.sqrt(np.mean(patterns**2, axis=0)), pixels)[:-2]
     basis = np.zeros((len(plane), spline.knots.size // 2))
     np.put_along_axis(basis, knot_idx, weights, axis=1)
     return np.asarray((basis.T @ shares.reshape(len(shares), -1, 2)).reshape(len(shares), -1))
@@ -78,6 +79,12 @@ def _patterns(plane: Floats) -> Floats:
         plane * q**3,
     ]
     return np.stack(patterns, axis=-1).reshape(-1, len(patterns))
+
+
+def _shares(patterns: Floats, pixels: Floats) -> Floats:
+    """Their least-squares fit within the image's inscribed ellipse, since its corners are seldom well observed."""
+    offsets = 2 * (pixels - pixels.min(axis=0)) / np.ptp(pixels, axis=0) - 1
+    return np.linalg.pinv(patterns * (np.vecdot(offsets, offsets) <= 1).repeat(2)[:, None])
 
 
 def _left_over(core: Camera, plane: Floats, pixels: Floats) -> Floats:

@@ -8,7 +8,9 @@ import math
 from posefit.geometry.lenses import brown, spline
 from posefit.geometry.lenses.models import (
     ALPHA,
+    EXTENDED,
     FOCAL,
+    FY,
     PERSPECTIVE,
     PLAIN,
     SKEW,
@@ -84,7 +86,11 @@ def pixel_by_term(lens: Terms, point: Vector, slot: int, complexity: int) -> Pai
     if complexity == WIDE:
         (scale, _, _), by_sphere = wide_scale(lens, point[0] * point[0] + point[1] * point[1], point[2])
     x, y = point[0] * scale, point[1] * scale
-    distorted_x, distorted_y, distortion_jacobian, _ = _distorted(lens, x, y, complexity)
+    # No other term's derivative depends on a spline, which is costly.
+    needs_spline = complexity == WIDE and (slot <= FY or slot in (SKEW, FOCAL))
+    distorted_x, distorted_y, distortion_jacobian, _ = _distorted(
+        lens, x, y, complexity if needs_spline else min(complexity, EXTENDED)
+    )
     sensor_x, sensor_y, jacobian, inverse_w = distorted_x, distorted_y, (1.0, 0.0, 0.0, 1.0), 1.0
     if complexity != PLAIN:
         sensor_x, sensor_y, jacobian, inverse_w = brown.tilt(lens, distorted_x, distorted_y)

@@ -164,18 +164,23 @@ def correction(key: float, x: float, y: float) -> tuple[float, float, Jacobian, 
     return dx, dy, (dx_by_x, dx_by_y, dy_by_x, dy_by_y), is_within_columns and is_within_rows
 
 
+@routine
+def fill_basis(spline: int, x: float, y: float, knot_idx: Ints, weights: Floats) -> None:
+    """The `SUPPORT` knots that reach a point, and their weights. `spline` is an address."""
+    columns, last = int(float_at(spline, _COLUMNS)), int(float_at(spline, _ORDER))
+    left, across, _, _ = _along(spline, x, _COLUMNS)
+    top, down, _, _ = _along(spline, y, _ROWS)
+    for j in range(4):
+        for i in range(4):  # a quadratic's fourth weights are 0
+            knot_idx[4 * j + i] = (top + min(j, last)) * columns + left + min(i, last)
+            weights[4 * j + i] = down[j] * across[i]
+
+
 @kernel
 def _basis(key: float, plane: Floats) -> tuple[Ints, Floats]:
-    spline = address_of(key)
-    columns, last = int(float_at(spline, _COLUMNS)), int(float_at(spline, _ORDER))
     knot_idx, weights = np.empty((len(plane), SUPPORT), np.int64), np.empty((len(plane), SUPPORT))
     for n in range(len(plane)):
-        left, across, _, _ = _along(spline, plane[n, 0], _COLUMNS)
-        top, down, _, _ = _along(spline, plane[n, 1], _ROWS)
-        for j in range(4):
-            for i in range(4):  # a quadratic's fourth weights are 0
-                knot_idx[n, 4 * j + i] = (top + min(j, last)) * columns + left + min(i, last)
-                weights[n, 4 * j + i] = down[j] * across[i]
+        fill_basis(address_of(key), plane[n, 0], plane[n, 1], knot_idx[n], weights[n])
     return knot_idx, weights
 
 

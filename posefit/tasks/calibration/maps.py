@@ -106,7 +106,8 @@ def projection_uncertainty(
     rays = camera.unproject(pixels)
     parts, last = [projection_jacobian(camera, terms, rays)], [further.at(pixels)] if further else []
     if knots := len(covariance) - len(terms) - (further.size if further else 0):
-        columns, values = pixel_by_knots(camera.lens, rays, np.ones(len(rays)))
+        zeros = np.zeros(len(rays), np.int64)
+        columns, values = pixel_by_knots(camera.lens[None], zeros[:1], zeros, rays, parts[0])
         parts.append(np.zeros((len(rays), 2, knots)))
         np.put_along_axis(parts[-1], columns[:, None], values, axis=2)
     left = _without_rotation(np.concatenate([*parts, *last], axis=2), observed)

@@ -84,7 +84,7 @@ def fit_lens(builder: CalibrationBuilder) -> LensFit:
             fit,
             [*(Record(each, chosen=False) for each in starts), start_entry(f"{model} fit", fit)],
         )
-    if len(builder.candidates) > 1 or fit.problem.knots:  # they were fitted only roughly
+    if len(builder.candidates) > 1 and not fit.problem.knots:  # they were fitted only roughly
         fit = adjust(fit.views, fit.problem, fit.state, options)
     fit, kept = polished(builder, builder.views, fit, {0: builder.box})
     return LensFit(builder, fit.after(first), kept, starts, Lens(builder.box, candidates, moving))
@@ -150,6 +150,8 @@ def polished(
     options, kept = builder.scene.options, np.ones(len(views.pixels), dtype=bool)
     if options.outliers == "auto":
         fit, kept = reject_outliers(views, fit, options)
+    if fit.problem.knots:  # it may have been fitted only roughly
+        fit = fit.run(options)
     if builder.sigma is None and fit.problem.without_local_columns().residuals:
         fit = adjust(fit.views, replace(fit.problem, noise=max(fit.sigma, 1e-3)), fit.state, options)
     if options.loss != "squared":

@@ -12,7 +12,7 @@ from posefit.adjustment.reprojection import residuals_of
 from posefit.adjustment.views import finest_noise
 from posefit.errors import InputError
 from posefit.geometry.lenses import models
-from posefit.geometry.lenses.spline import normal_matrix, plane_of
+from posefit.geometry.lenses.spline import normal_matrix
 from posefit.geometry.nearest_spline import gauge_of, nearest_spline
 from posefit.geometry.undistortion import focal_lengths_on_axis
 from posefit.inference.thresholds import LIT_ANGLE, ROUGH, SHAPE_GAIN
@@ -46,7 +46,7 @@ def fit_spline(builder: CalibrationBuilder, base: Adjustment, options: Options) 
     lens = start.lens.copy()
     lens[models.FIELD] = models.UNCHECKED
     state = with_splines(base.state._replace(lenses=lens[None]), {0: start.spline})
-    prior = GridPrior(start.spline, noise / start.fx, gauge_of(start.spline, plane_of(rays)))
+    prior = GridPrior(start.spline, noise / start.fx, gauge_of(start.spline, pixels, rays))
     trial = Adjustment(base.views, problem.adding(*Knots({0: prior}).residuals), state, options).begun()
     if not trial.history:
         return trial
