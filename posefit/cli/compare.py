@@ -72,7 +72,7 @@ def _answer(a: "Rig", b: "Rig", index: int) -> str:
     from posefit.geometry.comparison import largest_difference
 
     if not (found := largest_difference(a, b, index)):
-        return "The files state no uncertainty to judge their difference by. posefit check tests one against photos."
+        return "The files state no uncertainty of a parameter that they share. posefit check tests one against photos."
     stating = [label for label, rig in (("A", a), ("B", b)) if rig.std.get(rig.names[index])]
     whose = "their uncertainty" if stating[1:] else f"{stating[0]}'s uncertainty (the other states none)"
     size = f"{found.deviations:.1f} standard deviations"

@@ -114,7 +114,8 @@ def largest_difference(first: Rig, second: Rig, index: int) -> Difference | None
     names = list(cameras[0].names) if cameras[0].model == cameras[1].model else []
     if not names and not any("xi" in each.names for each in cameras):  # other terms change their meaning
         names = ["fx", "fy", "cx", "cy"]
-    if any(each.spline for each in cameras):  # its knots can stand in for any term
+    if any(rig.cameras[index].spline and not rig.std for rig in (first, second)):
+        # Other tools let a spline's knots stand in for any term.
         names = []
     changes = {name: cameras[0].terms[name] - cameras[1].terms[name] for name in names}
     if poses[0] and poses[1]:

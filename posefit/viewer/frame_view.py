@@ -110,10 +110,9 @@ class FrameView:
         return self.result_view.result.scene.point_names[int(self.point_idx[row])]
 
     def wireframe(self, entry: Record, most_vertices: int = 20_000) -> Floats:
-        """(edges, vertices, 2)"""
-        edges = np.array(self.result_view.result.scene.edges[: most_vertices // 2], dtype=np.int64).reshape(
-            -1, 2
-        )
+        """(edges, vertices, 2). Where they are too many there are none, since some alone would mislead."""
+        every = self.result_view.result.scene.edges
+        edges = np.array(every if 2 * len(every) <= most_vertices else (), dtype=np.int64).reshape(-1, 2)
         pieces = min(_PIECES, most_vertices // max(len(edges), 1) - 1)
         return self._lines(entry, self.result_view.points[edges], pieces)
 

@@ -70,7 +70,7 @@ def _state(name: str, prefix: str, states: Mapping[str, Collection[str]]) -> str
 def _parameter(name: str, value: float, std: float | None, state: str, show_std: bool) -> Parameter:
     if state == "frozen" and name in SEVEN + PLACE:
         value = round(value, 11)  # a frozen 0 comes back as 1e-14
-    form = "" if name in (*SEVEN, *PLACE, "f") or std == 0 else term_form(name)
+    form = "" if name in (*SEVEN, *PLACE, "f") or std == 0 else term_form(name, value)
     unit, quantity = "°" * (name in _ANGLES), Quantity(name, value, std, state=state, form=form)
     std_text = "held" if state == "frozen" or std == 0 else quantity.std_text and quantity.std_text + unit
     return Parameter(name, typeset(quantity.value_text) + unit, std_text * show_std, state)

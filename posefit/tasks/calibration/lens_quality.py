@@ -62,7 +62,7 @@ class LensQuality:
         self._rows = (fit.views.camera == index).repeat(fit.views.counts).nonzero()[0]
         self.pixels = fit.views.pixels.take(self._rows, axis=0)
         self._sample = self.pixels.take((_SAMPLE * len(self.pixels)).astype(int), axis=0)
-        self._diagonal = maps.diagonal_of(self._box)
+        self._diagonal, self._cells = maps.diagonal_of(self._box), maps.grid_shape(self._box, 80)
 
     @cached_property
     def std(self) -> dict[str, float]:
@@ -179,15 +179,12 @@ class LensQuality:
     def _pattern(self) -> maps.Pattern:
         fit = self._fit
         residuals = residuals_of(fit.views, fit.problem, fit.state)
-        return maps.residual_pattern(
-            self.pixels, residuals[self._rows], self._box, maps.grid_shape(self._box, 80)
-        )
+        return maps.residual_pattern(self.pixels, residuals[self._rows], self._box, self._cells)
 
     @cached_property
     def _coverage(self) -> float:
         """The share of the image's cells, of those that rays reach, that hold an observation."""
-        shape = maps.grid_shape(self._box, 80)
-        has_ray = ~np.isnan(self.camera.unproject(maps.grid_pixels(self._box, shape))[:, 0])
+        has_ray = ~np.isnan(self.camera.unproject(maps.grid_pixels(self._box, self._cells))[:, 0])
         is_seen = self._pattern.counts > 0
         return float(is_seen.sum() / (has_ray | is_seen).sum())
 
@@ -261,8 +258,7 @@ class LensQuality:
 
     def maps(self) -> dict[str, Any]:
         """The maps for the result, each as rows of cells over `box`."""
-        coarse = maps.grid_shape(self._box, 80)
-        pattern = self._pattern
+        coarse, pattern = self._cells, self._pattern
         means = np.where(pattern.counts[:, None] > 0, pattern.means, math.nan)
         return {
             "box": self._box.tolist(),

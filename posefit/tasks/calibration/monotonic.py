@@ -51,8 +51,9 @@ def _rim(lens: Floats) -> float:
 def _shortfall(lens: Floats, q: float, box: Floats) -> float:
     """The radius of the image's furthest corner, over the distorted radius just inside q."""
     corner = np.abs((box - lens[[models.CX, models.CY]]) / lens[:2]).max(axis=0)
-    top, bottom = _gain_parts(lens, 0.98 * q)  # so that a pole which nearly cancels does not count as reach
-    return _MARGIN * math.hypot(*corner) * bottom / (math.sqrt(0.98 * q) * top)
+    inside = 0.98 * q  # so that a pole which nearly cancels does not count as reach
+    top, bottom = _gain_parts(lens, inside)
+    return _MARGIN * math.hypot(*corner) * bottom / (math.sqrt(inside) * top)
 
 
 def fold(lens: Floats, box: Floats) -> float | None:

@@ -69,14 +69,14 @@ def lens_warnings(estimate: "CalibrationEstimate") -> Iterator[Finding]:
 
 def moving_pupil(estimate: "CalibrationEstimate") -> Iterator[Finding]:
     """Unless the user has said how far away the lens will be used."""
-    tests = estimate.score_tests
+    tests, unit = estimate.score_tests, " m" * estimate.given.in_metres
     for index, (entry, lens) in enumerate(zip(estimate.given.cameras, estimate.lenses, strict=True)):
         held = [
             each for each in tests.significant if isinstance(each.block, PupilTerms) and each.camera == index
         ]
         if (pupil := lens.pupil_entry) and not entry.working_distance:
             cause = (
-                f"The entrance pupil moves by {pupil['travel']:.2g}, so the lens is exact only for far points. "
+                f"The entrance pupil moves by {pupil['travel']:.2g}{unit}, so the lens is exact only for far points. "
                 f"At the board's distance it is off by {pupil['correction_rms_px']:.2g} px."
             )
             fix = f"For near work, add --working-distance, such as {pupil['board_distance']:.2g}."

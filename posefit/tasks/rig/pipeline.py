@@ -26,8 +26,9 @@ from posefit.scene.writer import result_of
 from posefit.tasks.calibration import model_selection
 from posefit.tasks.calibration.board_shape import with_best_shape
 from posefit.tasks.calibration.builder import CalibrationBuilder
+from posefit.tasks.calibration.choice import LENIENT
 from posefit.tasks.calibration.lens_quality import Lens
-from posefit.tasks.calibration.pipeline import LENIENT, LensFit, fit_lens, polished, without_thin_views
+from posefit.tasks.calibration.pipeline import LensFit, fit_lens, polished, without_thin_views
 from posefit.tasks.rig import linking, synchronisation
 from posefit.tasks.rig.estimate import RigEstimate, ViewChecks
 from posefit.tasks.rig.extrinsics import check_camera_count, free_extrinsics, in_rig_order

@@ -119,7 +119,7 @@ def intrinsics(result: Result, camera: CameraEntry) -> list[Quantity]:
     for name, value in camera_of(camera).terms.items():
         std, is_in_pixels = camera.std.get(name), name in _IN_PIXELS
         state = state_of(result, name, camera.name, std)
-        form = ".6g" if std == 0 else term_form(name)
+        form = ".6g" if std == 0 else term_form(name, value)
         if value or state != "held":
             terms.append(Quantity(name, value, std, "px" * is_in_pixels, state, form))
     return terms
@@ -171,6 +171,6 @@ def _lens_row(result: Result, camera: CameraEntry) -> list[Quantity]:
     return [Quantity("camera", camera.name), *cells, Quantity("field of view", field_of_view(camera))]
 
 
-def term_form(name: str) -> str:
+def term_form(name: str, value: float) -> str:
     """Distortion terms are so correlated that, rounded to their own deviations, they would be another lens."""
-    return "" if name in _IN_PIXELS else ".5g"
+    return "" if name in _IN_PIXELS else ".8f" if abs(value) < 1e-4 else ".5g"
