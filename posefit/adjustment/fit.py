@@ -11,6 +11,7 @@ from posefit.adjustment.eliminate_frames import FrameElimination
 from posefit.adjustment.eliminate_points import PointElimination
 from posefit.adjustment.elimination import Evaluation, Rank
 from posefit.adjustment.frames import TangentSpaces
+from posefit.adjustment.knots import Knots
 from posefit.adjustment.problem import Problem
 from posefit.adjustment.reprojection import Linearisation
 from posefit.adjustment.residuals import Rows
@@ -102,7 +103,10 @@ class Adjustment:
         squares, count = float(np.add.reduce(self.history[-1].losses)), 2 * len(self.views.pixels)
         for residual, rows in zip(self.problem.residuals, self.now.rows, strict=True):
             if residual.is_measurement:
-                squares, count = squares + float(rows.residuals @ rows.residuals), count + len(rows.residuals)
+                squares += float(rows.residuals @ rows.residuals)
+                count += (
+                    residual.size if isinstance(residual, Knots) else len(rows.residuals)
+                )  # its rows overlap
         return Noise.from_squares(squares, count - self.history[-1].rank_without(gauge))
 
     @property

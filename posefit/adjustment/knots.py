@@ -54,6 +54,7 @@ class GridPrior(NamedTuple):
 class Knots(Residual):
     priors: Mapping[int, GridPrior]  # by camera
     name, is_on_local_columns = "knots", True
+    is_measurement = True  # the observations chose its sigma
 
     @property
     def residuals(self) -> list[Residual]:

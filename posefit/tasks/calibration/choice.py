@@ -35,6 +35,8 @@ def with_formula(builder: CalibrationBuilder, fit: Adjustment) -> Choice:
         fit = reject_outliers(builder.views, fit, replace(options, max_error=None), LENIENT).fit
     if len(builder.candidates) > 1:
         return Choice(builder, *_choose_lens_and_shape(builder, fit, options))
+    if builder.asks_for_spline:
+        fit = model_selection.start_of_spline(builder, fit)
     return Choice(builder, with_best_shape(fit, builder.sigma, options), [])
 
 

@@ -130,6 +130,14 @@ def choose(
     return base, []
 
 
+def start_of_spline(builder: CalibrationBuilder, polynomial: Adjustment) -> Adjustment:
+    """Far off axis no polynomial in the stereographic plane follows a fisheye, or extrapolates it."""
+    if builder.scene.camera.focal != "unknown" or not is_seen_far_off_axis(polynomial):
+        return polynomial
+    unified = _refit(builder, "unified", polynomial)
+    return unified if unified.cost < CLOSE_CONTENDER * polynomial.cost else polynomial
+
+
 def spline_candidate(builder: CalibrationBuilder, base: Adjustment) -> Candidate | None:
     if not (fit := fit_spline(builder, base, _OPTIONS)).history:
         return None

@@ -54,7 +54,12 @@ def too_few_to_check(estimate: "CalibrationEstimate") -> Iterator[Finding]:
     """The part of a shared error that the lens absorbs shows only between views."""
     fit = estimate.fit
     is_unchecked = any(fit.problem.terms) and viewpoint_count(fit) < FEWEST_FOLDS and fit.has_converged
-    if is_unchecked and ratio_among_regions(fit, max(estimate.noise.sigma, finest_noise(fit.state))) > 1:
+    if is_unchecked and fit.problem.knots:
+        cause = (
+            "A spline can follow each view's own errors, and so few viewpoints cannot show whether it has."
+        )
+        yield fault("undetermined", f"{cause} Add photos from other angles, or use auto.")
+    elif is_unchecked and ratio_among_regions(fit, max(estimate.noise.sigma, finest_noise(fit.state))) > 1:
         cause = "Neighbouring points share their errors, and so few viewpoints cannot show how far that moves the lens."
         yield fault("undetermined", f"{cause} Add photos from other angles.")
 

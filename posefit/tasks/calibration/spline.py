@@ -72,17 +72,16 @@ def _lit_rays(base: Adjustment, box: Floats) -> tuple[Floats, Floats]:
 def _likeliest_scale(fit: Adjustment, prior: GridPrior) -> float:
     """The factor on the prior's sigma that makes the observations likeliest, with the knots integrated out.
 
-    Along each axis, with information λ against the prior's 1 / t and a gradient g, twice the logarithm of that
-    likelihood is g² / σ²(λ + 1 / t) − log(1 + t λ).
+    On an axis with information λ, against the prior's 1 / t, and a gradient g, the squares fall by g² / (λ + 1 / t).
+    At the likeliest noise, twice the logarithm of that likelihood is −dof log(squares) − Σ log(1 + t λ).
     """
     columns, reduction = fit.problem.knot_columns(0), fit.reduction
     stiffness = fit.problem.noise**2 * normal_matrix(*prior.rows(), len(columns))
     information = np.linalg.inv(reduction.factor.inverse[columns][:, columns])
     values, axes = eigh(information - stiffness, stiffness, check_finite=False)
     gradient, values = reduction.kept_step[columns] @ information @ axes, np.maximum(values, 0.0)
-    variance = max(
-        2 * (fit.cost - reduction.predicted) / max(fit.noise().dof, 1), finest_noise(fit.state) ** 2
-    )
-    t = _VARIANCES[:, None]
-    likelihoods = np.sum(gradient**2 / (variance * (values + 1 / t)) - np.log1p(t * values), axis=1)
+    t, dof = _VARIANCES[:, None], max(fit.noise().dof, 1)
+    falls = np.sum(gradient**2 * (1 / (values + 1 / t) - 1 / (values + 1)), axis=1)
+    squares = np.maximum(2 * (fit.cost - reduction.predicted) - falls, dof * finest_noise(fit.state) ** 2)
+    likelihoods = -dof * np.log(squares) - np.log1p(t * values).sum(axis=1)
     return math.sqrt(_VARIANCES[likelihoods.argmax()])

@@ -40,6 +40,17 @@ def test_a_named_spline_follows_a_plain_lens_from_few_views(focal):
     assert np.nanmean(error < 2 * stated) > 0.9
 
 
+def test_a_spline_from_three_views_is_undetermined(ripples):
+    assert calibrated(ripples[1][:3], model="spline").verdict == "undetermined"
+
+
+def test_a_spline_follows_a_circular_fisheye_without_folding():
+    truth = posefit.Camera("fisheye", SIZE, f=380, k1=-0.02)
+    result = calibrated(views_of(np.random.default_rng(5), truth, 20)[0], model="spline")
+    assert result.verdict == "good" and result.rms_px < 0.22
+    assert "lens_folds" not in [each.code for each in result.warnings]
+
+
 def test_a_result_with_a_spline_is_saved_whole(ripples, tmp_path):
     result = ripples[-1]
     loaded = posefit.load_result(save_result(result, tmp_path))
