@@ -6,6 +6,7 @@ from inspect import get_annotations
 from pathlib import Path
 from types import UnionType
 from typing import Literal, Union, get_args, get_origin
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -16,10 +17,14 @@ import posefit
 from benchmarks import splines
 from posefit import Camera, Pose, Result, Rig, record
 from posefit.cli.main import main
+from posefit.cli.summary import summary
 from posefit.detection.render import render_board
 from posefit.examples import EXAMPLES, write_example
 from posefit.scene.boards import parse_board
 from posefit.scene.synthetic_map import room_cameras, room_markers, seen_markers
+from posefit.viewer.answer import answer_of
+from posefit.viewer.report import report_html
+from posefit.viewer.result_view import ResultView
 
 STREET = Path(__file__).parents[1] / "data/reconstruct"
 WORST_FIRST = ("not_converged", "poor_fit", "undetermined", "ambiguous", "good")
@@ -259,6 +264,19 @@ def write_model(folder):
     return ["locate", STREET / "new.jpg", "--model", folder / "model"]
 
 
+def write_model_on_a_map(folder):
+    command = [
+        "reconstruct",
+        *STREET.glob("photos/[1-4].jpg"),
+        "--positions",
+        STREET / "geo.txt",
+        "--no-report",
+    ]
+    with pytest.raises(SystemExit):
+        main([*map(str, command), "--out", str(folder / "model")])
+    return ["locate", STREET / "new.jpg", "--model", folder / "model"]
+
+
 def write_rig(folder):
     """A stereo pair's corners, as mrcal lists them, and its rig. Gives the file and the board."""
     rng, camera, board = np.random.default_rng(0), Camera(**LENS), "chessboard:7x4:60mm"
@@ -345,6 +363,7 @@ FURTHER_KINDS = {
     **{f"example {name}": example(name) for name in ("map", "robot", "bad-start")},
     "eye-to-hand": example("handeye", "--setup=eye-to-hand"),
     "positions": example("reconstruct", "--positions", STREET / "geo.txt"),
+    "location on a map": write_model_on_a_map,
     "second lens": scene(frames=1, most_points=3, priors={"fx": FOCAL_PRIOR}),
     "rig in a room": write_room,
     "check of a rig": write_rig_check,
@@ -356,24 +375,27 @@ WITHOUT_A_SIGMA = ["reconstruction", "location"]
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory):
+def fresh():
+    """The result that each kind's command had in hand, once `written` has run it."""
+    return {}
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory, fresh):
     """The folder that a kind's command wrote. Each is run once."""
     folders = {}
 
     def written(kind):
         if kind not in folders:
             folder = tmp_path_factory.mktemp("kind")
-            with pytest.raises(SystemExit) as leaving:
-                main(
-                    [
-                        *map(str, (KINDS | FURTHER_KINDS)[kind](folder)),
-                        "--no-report",
-                        "--out",
-                        str(folder / "out"),
-                    ]
-                )
+            words = [*(KINDS | FURTHER_KINDS)[kind](folder), "--no-report", "--out", folder / "out"]
+            with (
+                patch("posefit.cli.summary.answer_of", wraps=answer_of) as spy,
+                pytest.raises(SystemExit) as leaving,
+            ):
+                main([*map(str, words)])
             assert leaving.value.code in (0, 3)
-            folders[kind] = folder / "out"
+            folders[kind], fresh[kind] = folder / "out", spy.call_args.args[0]
         return folders[kind]
 
     return written
@@ -541,6 +563,35 @@ def test_the_declared_keys_are_those_that_are_written(written):
 def test_the_keys_of_released_results_are_declared(shared_data):
     files = list(shared_data.parent.glob("released/*/results/*/result.json"))
     assert files and all(declared_keys(posefit.load_result(file).document, Result) for file in files)
+
+
+@pytest.mark.parametrize("kind", KINDS | FURTHER_KINDS)
+def test_a_loaded_result_has_the_same_summary_and_it_fits_80_columns(written, fresh, kind, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    loaded = posefit.load_result(written(kind))
+    for verbose in False, True:
+        text = summary(loaded, verbose)
+        assert text == summary(fresh[kind], verbose)
+        assert [line for line in text.split("\n") if len(line) > 80] == []
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "landmarks",
+        "rig in a room",
+        "survey",
+        "track",
+        "example robot",
+        "hand-eye",
+        "map",
+        "reconstruction",
+        "location on a map",
+    ],
+)
+def test_a_loaded_result_has_the_same_page(written, fresh, kind):
+    loaded = posefit.load_result(written(kind))
+    assert report_html(ResultView(loaded)).split("\n") == report_html(ResultView(fresh[kind])).split("\n")
 
 
 def test_each_frame_gives_its_pose(result):

@@ -109,8 +109,11 @@ def backdrop_names(scene: Scene) -> dict[Path, str]:
 
 def scene_opening(scene: Scene) -> str:
     """The key `scene`, up to the list of its views. That and a closing brace are to follow."""
-    names = _compactly({"file": scene.path.name if scene.path else None, "point_names": scene.point_names})
-    return f'"scene": {names[:-1]},"points":{_flat(scene.points)},"edges":{_flat(scene.edges)},"views":'
+    file = scene.path.name if scene.path else None
+    names = _compactly({"file": file, "in_metres": scene.in_metres, "point_names": scene.point_names})
+    arrays = {"points": scene.points, "colours": scene.colours, "edges": scene.edges}
+    lists = "".join(f',"{key}":{_flat(array)}' for key, array in arrays.items() if array is not None)
+    return f'"scene": {names[:-1]}{lists},"views":'
 
 
 def view_texts(scene: Scene) -> Iterator[str]:
@@ -151,6 +154,8 @@ def _loaded_scene(saved: Record, document: Record, folder: Path) -> Scene:
         points=np.array(saved["points"], dtype=np.float64).reshape(len(saved["point_names"]), 3),
         frames=tuple(_loaded_frame(view, index_of[view["camera"]], folder) for view in saved["views"]),
         edges=tuple(zip(saved["edges"][::2], saved["edges"][1::2], strict=True)),
+        in_metres=saved.get("in_metres") is True,
+        colours=np.array(saved["colours"], dtype=np.uint8).reshape(-1, 3) if saved.get("colours") else None,
         origin=Origin(**document.origin) if document.get("origin") else None,
         path=Path(saved["file"]) if saved["file"] else None,
     )

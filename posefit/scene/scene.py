@@ -49,10 +49,9 @@ class Frame:
 
 
 class Appearance(NamedTuple):
-    """What a reconstruction's points look like. Control points follow them in the scene, and have no rows here."""
+    """By which a new photo is matched to a reconstruction."""
 
-    colours: NDArray[np.uint8]  # (n, 3), RGB
-    descriptors: NDArray[np.uint8]  # (n, 128)
+    descriptors: NDArray[np.uint8]  # (n, 128), of the points that have `Scene.colours`
     camera_keys: tuple[str, ...]  # by which a new photo is known to be from one of the scene's cameras
 
 
@@ -88,6 +87,7 @@ class Scene:
     survey: Survey | None = None
     distances: Distances | None = None
     georeference: Georeference | None = None  # set where the survey came in a map's coordinates
+    colours: NDArray[np.uint8] | None = None  # (k, 3), RGB, of a reconstruction's points; its control follows
     appearance: Appearance | None = None
     path: Path | None = None
     lines: Mapping[str, int] = field(default_factory=dict)  # top-level key → its line in the file

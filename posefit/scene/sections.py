@@ -194,6 +194,8 @@ class TrackSection(Entry):
     outliers: int
     last_good: LastGoodPose | None
     largest_position_std: Number
+    plotted: list[list[Number]]
+    path: list[list[Number]]  # only on a map
     robot: RobotEntry | None
 
 
@@ -254,3 +256,6 @@ class LocatedPhoto(Entry):
 
 class LocationSection(Entry):
     photos: list[LocatedPhoto]
+    # Only where the model is in a map's coordinates.
+    horizontal_unit: str
+    vertical_unit: str

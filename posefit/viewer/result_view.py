@@ -108,9 +108,9 @@ class ResultView:
 
     @cached_property
     def unused(self) -> dict[str, list[str]]:
-        """The inputs that were not used, by their cause."""
+        """The inputs that were not used, by their cause. A track's are its gaps, which its answer gives."""
         by_cause: dict[str, list[str]] = {}
-        for entry in self.result.skipped:
+        for entry in () if self.job == "track" else self.result.skipped:
             by_cause.setdefault(entry.reason, []).append(entry.input)
         return by_cause
 

@@ -15,7 +15,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from posefit.cli.main import main
+from posefit.cli.summary.blocks import blocks_text
 from posefit.examples import EXAMPLES
+from posefit.viewer.answer.parts import Quantity, Table
 
 DATA = Path(__file__).parents[2] / "data"
 ANGLES = ("heading", "pitch", "roll")
@@ -279,3 +281,22 @@ def test_a_track_gives_its_largest_deviation(run):
 
 def test_a_check_says_that_its_pictures_show_the_refit(run):
     assert "as fitted again to these photos" in (run("check")[0] / "report.html").read_text("utf-8")
+
+
+def test_a_table_too_wide_for_the_terminal_goes_on_under_itself(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "46")
+    cells = {
+        "frame": "a.jpg",
+        "lat": "-44.4997672",
+        "lon": "-131.1998536",
+        "±": "0.3",
+        "heading": "1.00",
+        "pitch": "2.00",
+    }
+    text = blocks_text([Table("", [[Quantity(*cell) for cell in cells.items()]])], 4)
+    assert [line.split() for line in text.split("\n")] == [
+        ["frame", "lat", "lon", "±"],
+        ["a.jpg", "-44.4997672", "-131.1998536", "0.3"],
+        ["frame", "heading", "pitch"],
+        ["a.jpg", "1.00", "2.00"],
+    ]

@@ -56,7 +56,22 @@ def _table(block: Table, most_rows: int) -> str:
     alignments = "".join("<" if isinstance(each.value, str) else ">" for each in shown[0])
     close = [[cell.replace(" ± ", "±") for cell in row] for row in rows]
     layouts = columns(rows, alignments), columns(close, alignments), columns(close, alignments, gap=" ")
-    return next(filter(_fits, layouts), layouts[0]) + f"\n  {'; '.join(notes)}" * bool(notes)
+    text = next(filter(_fits, layouts), None) or _folded(rows, alignments)
+    return text + f"\n  {'; '.join(notes)}" * bool(notes)
+
+
+def _folded(rows: list[list[str]], alignments: str) -> str:
+    """The columns that do not fit go under the others, after the first column again. A ± stays with its values."""
+
+    def up_to(end: int) -> str:
+        return columns([row[:end] for row in rows], alignments[:end])
+
+    ends = [end for end in range(2, len(alignments) + 1) if _fits(up_to(end))]
+    if not ends or ends[-1] == len(alignments):
+        return columns(rows, alignments)
+    end = max(ends, key=lambda end: (rows[0][end - 1].startswith("±"), end))
+    rest = _folded([[row[0], *row[end:]] for row in rows], alignments[0] + alignments[end:])
+    return f"{up_to(end)}\n{rest}"
 
 
 def _cell(quantity: Quantity) -> str:

@@ -1,9 +1,10 @@
 """The table of iterations."""
 
+import textwrap
 from collections.abc import Sequence
 from itertools import groupby
 
-from posefit.cli.terminal import columns, paragraph
+from posefit.cli.terminal import columns, paragraph, width
 from posefit.errors import listed
 from posefit.scene.result import Result
 from posefit.viewer.theme import counted
@@ -25,7 +26,10 @@ def iteration_table(result: Result, most_rows: int) -> str:
     if len(rows) > most_rows + 1:
         middle = slice(most_rows - most_rows // 3, -(most_rows // 3))
         rows[middle] = [row for row, _ in groupby(row if row[5] else ["..."] for row in rows[middle])]
-    return "\n".join([columns([header, *rows], ">>>><<"), paragraph(result.stop_reason)])
+    lines = columns([header, *rows], ">>>><<").split("\n")
+    past_numbers = " " * (lines[0].index("rank") + len("rank  "))
+    wrapped = (textwrap.fill(line, width(), subsequent_indent=past_numbers) for line in lines)
+    return "\n".join([*wrapped, paragraph(result.stop_reason)])
 
 
 def _dropped(names: Sequence[str]) -> str:

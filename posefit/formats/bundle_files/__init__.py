@@ -39,14 +39,14 @@ def write_bundle(
     if source:
         with output.attempt(Path(source.output_names[0]).parts[0]):
             written.append(source.write(result, output.draft))
-    if appearance := result.scene.appearance:
+    if result.scene.appearance:
         for name, write in (
             (FOLDER_NAME, reconstruction.write_model),
             (FEATURES_NAME, reconstruction.write_features),
         ):
             with output.attempt(name):
                 written.append(write(result, output.draft))
-    colours = source.colours if isinstance(source, ColmapModel) else appearance and appearance.colours
+    colours = source.colours if isinstance(source, ColmapModel) else result.scene.colours
     with output.attempt(_CLOUD):
         points, georeference = result.scene.points, result.scene.georeference
         if georeference and georeference.is_rigid:

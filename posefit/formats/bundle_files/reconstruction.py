@@ -30,13 +30,13 @@ _POINT = np.dtype([("id", "<u8"), ("xyz", "<f8", 3), ("rgb", "u1", 3), ("error",
 def write_model(result: Result, folder: Path) -> Path:
     """Binary, with the inliers alone. A point's id is its name; control points are left out."""
     scene, cameras = result.scene, result.rig.cameras
-    assert scene.appearance is not None
-    points = np.zeros(len(scene.appearance.colours), _POINT)
+    assert scene.colours is not None
+    points = np.zeros(len(scene.colours), _POINT)
     points["id"], points["xyz"] = (
         list(map(int, scene.point_names[: len(points)])),
         scene.points[: len(points)],
     )
-    points["rgb"] = scene.appearance.colours
+    points["rgb"] = scene.colours
     images, seen = [_COUNT.pack(len(scene.frames))], []
     for index, (frame, entry) in enumerate(zip(scene.frames, result.poses, strict=True)):
         is_kept, pose = result.inliers(index) & (frame.point_idx < len(points)), pose_of(entry)
@@ -92,9 +92,7 @@ def load_reconstruction(path: Path) -> Result:
     result = load_result(folder)
     try:
         with np.load(folder / FEATURES_NAME) as saved:
-            appearance = Appearance(
-                saved["colours"], saved["descriptors"], tuple(saved["camera_keys"].tolist())
-            )
+            appearance = Appearance(saved["descriptors"], tuple(saved["camera_keys"].tolist()))
             system = CoordinateSystem.named(str(saved["crs"])) if "crs" in saved else None
             georeference = Georeference.at(saved["centre"], system) if system else None
         if appearance.descriptors.shape != (result.reconstruction.points, 128):

@@ -50,9 +50,11 @@ class ReconstructionEstimate(BundleEstimate):
         return self.given.appearance
 
     def fitted_scene(self) -> Scene:
-        scene, (colours, descriptors, camera_keys) = super().fitted_scene(), self._appearance
+        colours, (descriptors, camera_keys) = self.given.colours, self._appearance
+        assert colours is not None
         is_placed = ~np.isnan(self.placed_points[: len(colours), 0])
-        return replace(scene, appearance=Appearance(colours[is_placed], descriptors[is_placed], camera_keys))
+        appearance = Appearance(descriptors[is_placed], camera_keys)
+        return replace(super().fitted_scene(), colours=colours[is_placed], appearance=appearance)
 
     def starts(self) -> list[Any]:
         return [start | {"source": "incremental mapping"} for start in super().starts()]
@@ -66,7 +68,7 @@ class ReconstructionEstimate(BundleEstimate):
         return {
             "photos": len(scene.frames) + left_out,
             "registered": int(np.count_nonzero(views.counts)),
-            "points": int(np.isfinite(self.placed_points[: len(self._appearance.colours), 0]).sum()),
+            "points": int(np.isfinite(self.placed_points[: len(self._appearance.descriptors), 0]).sum()),
             "mean_track_length": len(views.pixels) / len(np.unique(views.point_idx)),
             "fitted_intrinsics": [list(terms) for terms in self.fit.problem.terms],
         }

@@ -148,9 +148,8 @@ def _scene_of(scene: Scene, located: Sequence[_Located]) -> Scene:
         SceneCamera(lens, str(k)) if lenses[1:] else SceneCamera(lens) for k, lens in enumerate(lenses, 1)
     )
     names = tuple(scene.point_names[row] for row in rows.tolist())
-    return replace(
-        scene, cameras=cameras, point_names=names, points=scene.points[rows], frames=frames, appearance=None
-    )
+    scene = replace(scene, colours=None, appearance=None)
+    return replace(scene, cameras=cameras, point_names=names, points=scene.points[rows], frames=frames)
 
 
 class LocationEstimate(PoseEstimate):
@@ -204,7 +203,11 @@ class LocationEstimate(PoseEstimate):
             {"frame": frame.name, "matches": len(frame.pixels), "inliers": fit.inlier_count}
             for frame, fit in self._located
         ]
-        return {"location": lambda: {"photos": entries}}
+        section: dict[str, Any] = {"photos": entries}
+        if georeference := self.given.georeference:
+            system = georeference.system
+            section |= {"horizontal_unit": system.horizontal_unit, "vertical_unit": system.vertical_unit}
+        return {"location": lambda: section}
 
 
 def _is_chance(fit: PoseFit, model: Result) -> bool:

@@ -84,7 +84,8 @@ class Matched(NamedTuple):
             point_names=tuple(map(str, range(1, len(colours) + 1))),
             points=state.points[is_placed],
             sigmas_are_relative=True,
-            appearance=Appearance(_bytes(colours), _bytes(descriptors), tuple(keys[k] for k in sorted(keys))),
+            colours=_bytes(colours),
+            appearance=Appearance(_bytes(descriptors), tuple(keys[k] for k in sorted(keys))),
         )
 
 

@@ -85,13 +85,14 @@ class TrackRecord:
         fit, pose = sighting.fit, sighting.fit.pose
         photos = _photos_of(sighting, name)
         seen = _Seen(list(filter(None, (views[photo.camera_idx] for photo in photos))), photos, fit)
-        self._path.add([*_from_above(fit), fit.verdict == "good"])
+        is_good = int(fit.verdict == "good")
+        self._path.add([*_from_above(fit), is_good])
         if fit.robot and fit.verdict == "good":
             self._robot = Record(fit.robot, frame=name)
         turn = pose.angle_to(self._last) if self._last else math.nan
         self._largest_turn, self._last, self._first = max(self._largest_turn, turn), pose, self._first or name
         self.verdicts[fit.verdict] += 1
-        self._plotted.add([self.frames - 1, *pose.place[:3], turn, fit.rms_px, fit.verdict == "good"])
+        self._plotted.add([self.frames - 1, *pose.place[:3], turn, fit.rms_px, is_good])
         self._spread.add((self.frames, seen))
         heapq.heappush(self._worst, (-VERDICTS.index(fit.verdict), fit.rms_px, self.frames, seen))
         if len(self._worst) > _WORST:
@@ -184,6 +185,8 @@ class TrackRecord:
             "outliers": self._counts["outlier"],
         }
         track |= {"robot": self._robot} if self._has_mount else {}
+        track["plotted"] = self._plotted.items
+        track |= {"path": self._path.items} if self._board.kind == "tags" else {}
         whole: Record = strict(self._totals | {"warnings": warnings, "track": track})
         whole["exact"] = [*part.exact, *["the mount"] * self._has_mount]
         self._file.write(path, part, whole)
@@ -201,12 +204,9 @@ class TrackRecord:
         result = self._result_of(
             [each._replace(photos=tuple(islice(shown, len(each.photos)))) for each in seen]
         )
-        track = Record(whole.track, plotted=self._plotted.items)
-        if self._board.kind == "tags":
-            track["path"] = self._path.items
         if isinstance(seen[0].fit, RigFit):  # the sample's frames refer to the iterations of its own fit
             whole = Record(whole, iterations=result.iterations)
-        return Result(result.scene, Record(result.document | whole, track=track))
+        return Result(result.scene, Record(result.document | whole))
 
 
 def _photos_of(sighting: Sighting | RigSighting, name: str) -> tuple[Frame, ...]:

@@ -21,10 +21,9 @@ _SYMBOLS = {"metre": "m", "foot": "ft", "US survey foot": "US ft"}
 def length_units(result: Result) -> tuple[str, str, str]:
     """Of x, y and z. Empty where the points' unit is not known."""
     survey, scene = result.document.get("bundle", {}).get("survey") or {}, result.scene
-    if "crs" in survey:
-        names = survey["horizontal_unit"], survey["vertical_unit"]
-    elif scene.georeference:
-        names = scene.georeference.system.horizontal_unit, scene.georeference.system.vertical_unit
+    named = survey if "crs" in survey else result.document.get("location", {})
+    if "vertical_unit" in named:
+        names = named["horizontal_unit"], named["vertical_unit"]
     else:
         names = ("metre", "metre") if scene.in_metres or scene.origin else ("", "")
     across, up = (_SYMBOLS.get(name, name) for name in names)

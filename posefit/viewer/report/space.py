@@ -46,7 +46,7 @@ class _DisplayFrame:
 def space(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
     display = _DisplayFrame(result_view)
     shown = np.random.default_rng(0).permutation(len(display.points))[:_MOST_POINTS]
-    points, appearance = display.points[shown], result_view.result.scene.appearance
+    points, colours = display.points[shown], result_view.result.scene.colours
     positions = [
         display.pose(frame_view, entry).position
         for frame_view in frame_views
@@ -61,7 +61,8 @@ def space(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
     corners = np.concatenate([bulk, positions, others.reshape(-1, 3)])
     centre = (corners.min(axis=0) + corners.max(axis=0)) / 2
     radius = float(np.linalg.norm(corners - centre, axis=1).max()) or 1.0
-    upright = _upright([display.pose(frame_view, frame_view.answer) for frame_view in frame_views])
+    poses = [display.pose(frame_view, frame_view.answer) for frame_view in frame_views]
+    upright = _upright(poses, _has_arbitrary_axes(result_view))
 
     def normalised(in_world: Floats) -> str:
         """Within the unit ball, z up: float32 would not hold map coordinates."""
@@ -91,7 +92,7 @@ def space(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
         ],
         "square": square / radius,
         "points": normalised(points),
-        "colours": appearance.colours.take(shown, axis=0, mode="clip").tobytes().hex() if appearance else "",
+        "colours": "" if colours is None else colours.take(shown, axis=0, mode="clip").tobytes().hex(),
         "positions": normalised(
             others.reshape(-1, 3) if len(others) > len(frame_views) else np.zeros((0, 3))
         ),
@@ -113,7 +114,7 @@ def space(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
     }
     values = {
         "shown": len(points),
-        "is_coloured": bool(appearance),
+        "is_coloured": colours is not None,
         "count": len(display.points),
         "has_alternatives": len(positions) > len(frame_views),
         "has_edges": len(edges) > 0,
@@ -147,13 +148,23 @@ def _is_in_metres(result_view: ResultView) -> bool:
     return bool(result.scene.in_metres or result.scene.origin or is_surveyed)
 
 
-def _upright(poses: list[Pose]) -> Floats:
+def _has_arbitrary_axes(result_view: ResultView) -> bool:
+    """A bundle is in its file's axes, unless a survey placed it. A reconstruction is made upright."""
+    result = result_view.result
+    return result_view.job == "bundle" and not (result.bundle.survey or result.scene.origin)
+
+
+def _upright(poses: list[Pose], has_arbitrary_axes: bool) -> Floats:
     """The rotation that stands one of the world's axes up: z, unless the cameras plainly hold another up."""
     up = -np.mean([pose.rotation_matrix[1] for pose in poses], axis=0)
     looks_down = np.mean([pose.rotation_matrix[2, 2] for pose in poses]) < -0.7
+    axis = int(np.abs(up).argmax())
+    if looks_down and has_arbitrary_axes:
+        # Level cameras that face −z, as a BAL file's do, spread along it. Those of a flight keep their height.
+        spread = np.std([pose.position for pose in poses], axis=0)
+        looks_down = spread[2] <= spread[axis]
     if up[2] > 0.3 or looks_down:
         return np.eye(3)
-    axis = int(np.abs(up).argmax())
     z = np.eye(3)[axis] * (1 if up[axis] >= 0 else -1)
     x = np.eye(3)[(axis + 1) % 3]
     return np.array([x, np.cross(z, x), z])

@@ -38,7 +38,7 @@ def track(result_view: ResultView, frame_views: list[FrameView]) -> Panel | None
         axes.margins(x=0)
     plan.add_legend(rows[0])
     rows[-1].set_xlabel("frame")
-    values = {"plot": png_address(figure), "shown": len(result_view.result.poses)}
+    values = {"plot": png_address(figure), "shown": len({each.answer.frame for each in frame_views})}
     return Panel(
         "track", "Track", values | {"plan": "path" in totals and png_address(_from_above(result_view))}
     )
