@@ -1,7 +1,8 @@
-"""The manual's snippets and commands run, and its links resolve.
+"""The manual's snippets and commands run, its links resolve, and the README agrees with the other pages.
 
 Each page's `python` blocks, and the `posefit` lines of its shell blocks, run in order in a folder of
-generated files. What names an entry of ILLUSTRATIONS is not run. A new page needs no registration.
+generated files. What names an entry of ILLUSTRATIONS is not run. A command must exit with 0, unless
+its comment says `exits with N`. A new page needs no registration.
 """
 
 import __future__
@@ -17,10 +18,11 @@ import pytest
 
 import posefit
 from posefit.cli.main import main
+from posefit.examples import EXAMPLES
 from posefit.geometry.rig import Rig
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 ILLUSTRATIONS = (
     *("posefit view", "posefit pick"),  # need a screen
     *(
@@ -39,6 +41,10 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^(?:\$ )?(?:scripts/)?(posefit .*)", re.MULTILINE)
 CAMERA = posefit.Camera("radial", (640, 480), f=520, k1=-0.26, k2=0.08)
 RIG = Rig(("left", "right"), (CAMERA, CAMERA), (posefit.Pose(), posefit.Pose(tx=-0.1)), in_metres=True)
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def steps(page):
@@ -97,7 +103,7 @@ def readers_variables():
     }
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if steps(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if steps(page)], ids=name_of)
 def test_a_page_can_be_followed(page, readers_files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(readers_files, tmp_path / "reader"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(readers_files.parent / "cache"))
@@ -109,7 +115,8 @@ def test_a_page_can_be_followed(page, readers_files, tmp_path, monkeypatch):
         else:
             with pytest.raises(SystemExit) as leaving:
                 main(shlex.split(text, comments=True)[1:])
-            assert leaving.value.code == 0, text
+            stated = re.search(r"# exits with (\d)", text)
+            assert leaving.value.code == (int(stated[1]) if stated else 0), text
 
 
 @pytest.mark.parametrize("name", posefit.__all__)
@@ -134,11 +141,78 @@ def anchors(page):
 
 
 def test_every_relative_link_resolves():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))]
+    pages = [*PAGES, ROOT / "CHANGELOG.md"]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))]
     broken = []
     for page, link in links:
         name, _, anchor = link.partition("#")
         target = page.parent / name if name else page
         if not target.exists() or (anchor and anchor not in anchors(target)):
-            broken.append(f"{page.name}: {link}")
+            broken.append(f"{name_of(page)}: {link}")
     assert links and not broken
+
+
+def test_every_page_that_the_code_cites_exists():
+    sources = "".join(path.read_text("utf-8") for path in ROOT.glob("posefit/**/*.py"))
+    cited = set(re.findall(r"docs/[\w/-]+\.md", sources))
+    assert cited and not [name for name in cited if not (ROOT / name).exists()]
+
+
+def section(name, heading):
+    return prose(ROOT / name).split(f"\n## {heading}\n")[1].split("\n## ")[0]
+
+
+def rows(name, heading):
+    """Those of a section's tables, as mappings from the columns' names. An empty first cell repeats the one above."""
+    found = []
+    for table in re.findall(r"(?:^\|.*\n)+", section(name, heading), re.MULTILINE):
+        names, _, *lines = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+        first = ""
+        for cells in lines:
+            first = cells[0] or first
+            found.append(dict(zip(names, [first, *cells[1:]], strict=True)))
+    return found
+
+
+@pytest.mark.parametrize("job", rows("README.md", "What it does"), ids=lambda job: job["example"].strip("`"))
+def test_each_job_in_the_readme_has_an_example_and_a_guide_that_uses_it(job):
+    example = job["example"].strip("`")
+    guide = (ROOT / re.search(r"\((.*)\)", job["you want"])[1]).read_text("utf-8")
+    assert example in EXAMPLES
+    assert f"posefit example {example} " in guide or f"| `{example}` |" in guide
+
+
+def figures(heading, column, bench=None):
+    """The numbers in a column of docs/performance.md, from the rows of that section of the benchmark."""
+    chosen = [row for row in rows("docs/performance.md", heading) if column in row]
+    cells = [row[column] for row in chosen if not bench or row["section"].startswith(f"`{bench}`")]
+    return re.findall(r"[\d.]+", " ".join(cells))
+
+
+def span(numbers):
+    return f"{min(numbers, key=float)} to {max(numbers, key=float)}"
+
+
+def seconds(text):
+    number, unit = text.split()
+    return float(number) * {"ms": 1e-3, "s": 1}[unit]
+
+
+def test_the_readmes_speeds_are_those_that_were_measured():
+    bundles = rows("docs/performance.md", "Bundles")
+    beside_ceres = [f"{seconds(row['Ceres']) / seconds(row['defaults']):.1f}" for row in bundles]
+    measured = {
+        "pose": [span(figures("Poses", "ratio", "fit")), ""],
+        "pose among wrong matches": [span(figures("Poses", "ratio", "matches")), ""],
+        "calibration": [span(figures("Calibration", name, "calibrate")) for name in ("ratio", "as the peer")],
+        "rig": [span(figures("Calibration", name, "rigs")) for name in ("ratio", "as the peer")],
+        "tracking": [span(figures("Tracking", "ratio")), ""],
+        "bundle adjustment": [span(beside_ceres), span(figures("Bundles", "ratio"))],
+    }
+    assert {row["job"]: list(row.values())[2:] for row in rows("README.md", "Speed")} == measured
+
+
+def test_the_readmes_wait_for_the_compiler_is_that_which_was_measured():
+    runs = [row.values() for row in rows("docs/performance.md", "Start-up")]
+    waits = [wait for command, wait in runs if not re.search("interpreted|`precompile`", command)]
+    assert f"for {span(re.findall(r'[0-9.]+', ' '.join(waits)))} s" in section("README.md", "Limits")

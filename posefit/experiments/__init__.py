@@ -1,1 +1,1 @@
-"""Monte Carlo experiments: how well a set-up measures pose. `docs/experiments.md` describes them."""
+"""Monte Carlo experiments: how well a set-up measures pose. `docs/reference/experiments.md` describes them."""

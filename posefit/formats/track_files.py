@@ -1,4 +1,4 @@
-"""A track as track.csv, with a row for every frame, and as a TUM trajectory. `docs/tracking.md` has the columns."""
+"""A track as track.csv, with a row for every frame, and as a TUM trajectory. See `docs/reference/tracking.md`."""
 
 import csv
 from collections.abc import Iterator, Mapping, Sequence

@@ -30,7 +30,7 @@ from tests.test_docs import BLOCK, PAGES, ROOT
 CALLS = [name for name in posefit.__all__ if not name.endswith("Error")]
 READERS_VARIABLES = "board points images pose camera image left right known_camera pixels other_pixels"
 READERS_VARIABLES += " points_per_view pixels_per_view base_from_flange"
-FOR_DEVELOPERS = ("architecture.md", "viewer.md")
+FOR_DEVELOPERS = ("architecture.md",)
 
 
 def script_of(page):
@@ -49,7 +49,9 @@ def script_of(page):
 def test_mypy_finds_each_slip_and_nothing_else(tmp_path):
     for page in PAGES:
         if page.name not in FOR_DEVELOPERS:
-            (tmp_path / f"page_{page.stem.replace('-', '_')}.py").write_text(script_of(page), "utf-8")
+            (tmp_path / f"{page.parent.name}_{page.stem}.py".replace("-", "_")).write_text(
+                script_of(page), "utf-8"
+            )
     every_call = [f"posefit.{name}(*given, sede=1)  # type: ignore[call-arg]" for name in CALLS]
     (tmp_path / "every_call.py").write_text("\n".join(["import posefit", "given = eval('')", *every_call]))
     files = [Path(__file__).with_name("uses.py"), *tmp_path.iterdir()]

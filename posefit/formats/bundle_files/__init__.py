@@ -1,4 +1,4 @@
-"""BAL files and COLMAP models, and what goes with them. `docs/bundles.md` describes each."""
+"""BAL files and COLMAP models, and what goes with them. `docs/reference/bundles.md` describes each."""
 
 import os
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""Bundle adjustment: a joint fit in which the points move. `docs/bundles.md` describes its rules."""
+"""Bundle adjustment: a joint fit in which the points move. `docs/reference/bundles.md` describes its rules."""

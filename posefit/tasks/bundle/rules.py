@@ -1,4 +1,4 @@
-"""How far a finished bundle can be trusted. `docs/bundles.md` explains each rule."""
+"""How far a finished bundle can be trusted. `docs/reference/bundles.md` explains each rule."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""How far one camera's fitted lens can be trusted. `docs/calibration.md` explains each rule."""
+"""How far one camera's fitted lens can be trusted. `docs/reference/calibration.md` explains each rule."""
 
 import itertools
 import math

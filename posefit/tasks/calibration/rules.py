@@ -1,4 +1,4 @@
-"""The rules of a calibration's verdict and warnings. `docs/calibration.md` explains each."""
+"""The rules of a calibration's verdict and warnings. `docs/reference/calibration.md` explains each."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

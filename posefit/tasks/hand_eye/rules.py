@@ -1,4 +1,4 @@
-"""A hand-eye calibration's rules. `docs/hand-eye.md` explains each."""
+"""A hand-eye calibration's rules. `docs/reference/hand-eye.md` explains each."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The rules that a rig adds to a calibration's. `docs/rigs.md` explains each."""
+"""The rules that a rig adds to a calibration's. `docs/reference/rigs.md` explains each."""
 
 import itertools
 import math

@@ -1,4 +1,4 @@
-"""Which of a flat target's two poses is the true one. `docs/tracking.md` explains each rule.
+"""Which of a flat target's two poses is the true one. `docs/reference/tracking.md` explains each rule.
 
 A small flat target fits a pose and its mirror image about equally well. While the two stay far apart for the
 target's speed, each can be followed from frame to frame: that is a *run*. The frames' weak votes add up along
