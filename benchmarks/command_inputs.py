@@ -1,18 +1,26 @@
 """Inputs of any size for the commands. Each function fills a folder, and gives the command's arguments."""
 
 import math
+import os
+import subprocess
+import sys
 from functools import cache
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from benchmarks import maps
 from posefit import Camera, Pose, Rig
 from posefit.detection.render import render_board
+from posefit.examples import street
 from posefit.geometry.pose import SEVEN
 from posefit.scene import synthetic, synthetic_bundle
 from posefit.scene.board_views import board_poses, noisy_views
 from posefit.scene.boards import parse_board
+from posefit.scene.synthetic_robot import arm_through
 
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
 BOARD = "chessboard:9x6:25mm"
 LENS = Camera("opencv4", (1280, 720), fx=900, fy=901, cx=645, cy=355, k1=-0.2, k2=0.06, p1=0.001, p2=-0.002)
 _CORNERS = np.array(parse_board(BOARD).points)
@@ -53,6 +61,63 @@ def experiment(folder, count):
 
 def photos_to_calibrate(folder, count):
     return ["calibrate", _photos(folder, count), "--board", BOARD]
+
+
+def photos_of_any_board(folder, count):
+    return ["calibrate", _photos(folder, count)]
+
+
+def corners_for_a_spline(folder, count):
+    rows = (f"{view}.png {u} {v} 0" for view, own in enumerate(_board_views(count)) for u, v in own)
+    (folder / "corners.vnl").write_text("\n".join(["# filename x y level", *rows]))
+    return ["calibrate", "corners.vnl", "--size", "1280x720", "--board", BOARD, "--model", "spline"]
+
+
+def photos_to_check(folder, count):
+    LENS.save(folder / "lens.yaml")
+    return ["check", _photos(folder, count), "--camera", "lens.yaml", "--board", BOARD]
+
+
+def stations(folder, count):
+    rng = np.random.default_rng(0)
+    arm = arm_through(rng, "eye-in-hand", [_rendered_poses()[number % _RENDERED] for number in range(count)])
+    poses = ((f"{number:04}", pose.seven) for number, pose in enumerate(arm.reported(rng, 1e-4, 0.01)))
+    _table(folder / "poses.csv", "frame,qw,qx,qy,qz,x,y,z", poses)
+    return ["handeye", _photos(folder, count), "--board", BOARD, "--robot", "poses.csv"]
+
+
+def sightings(folder, count):
+    """Of thirty markers in a room."""
+    maps.CAMERA.save(folder / "lens.yaml")
+    frames = maps.generated(0, 30, 0.16, count, 0.3)[1]
+    rows = (
+        (f"{frame},{tag}", pixels.ravel()) for frame, own in enumerate(frames) for tag, pixels in own.items()
+    )
+    _table(folder / "seen.csv", "frame,tag,u0,v0,u1,v1,u2,v2,u3,v3", rows)
+    return ["map", "seen.csv", "--board", "apriltag:all:160mm:36h11", "--camera", "lens.yaml"]
+
+
+def photos_of_a_street(folder, count):
+    """They are not the same twice, so no features are cached."""
+    (folder / "photos").mkdir()
+    for number, photo in enumerate(_street(count)):
+        photo.save(folder / "photos" / f"{number:04}.jpg", comment=str(folder))
+    return ["reconstruct", "photos"]
+
+
+def photos_to_locate(folder, count):
+    model = [sys.executable, "-m", "posefit", *photos_of_a_street(folder, 10), "--out", "model"]
+    subprocess.run(model, cwd=folder, env=ENVIRONMENT, capture_output=True, check=True)
+    (folder / "new").mkdir()
+    for number in range(count):
+        _street(10)[number % 10].save(
+            folder / "new" / f"{number:04}.jpg", comment=f"{folder} {number}", quality=90
+        )
+    return ["locate", "new", "--model", "model"]
+
+
+def video_to_undistort(folder, count):
+    return ["undistort", *video(folder, count)[1:4]]
 
 
 def photos_to_undistort(folder, count):
@@ -150,8 +215,17 @@ def _photos(folder, count):
 
 @cache
 def _rendered():
-    poses = board_poses(np.random.default_rng(0), LENS, _CORNERS, _RENDERED, margin=40)
-    return [render_board(BOARD, LENS, pose, blur=0.8) for pose in poses]
+    return [render_board(BOARD, LENS, pose, blur=0.8) for pose in _rendered_poses()]
+
+
+@cache
+def _rendered_poses():
+    return board_poses(np.random.default_rng(0), LENS, _CORNERS, _RENDERED, margin=40)
+
+
+@cache
+def _street(count):
+    return list(street.photos(Camera("radial", (640, 480), f=560, k1=-0.08), street.walk(count)))
 
 
 @cache

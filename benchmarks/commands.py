@@ -1,6 +1,5 @@
 """Each command as a user runs it, on a usual input and on ten times as much."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,14 +16,21 @@ CASES = {  # name → (what writes its input, the usual size, its unit)
     "view --save": (inputs.animation, 50_000, "points"),
     "experiment": (inputs.experiment, 50_000, "trials"),
     "calibrate": (inputs.photos_to_calibrate, 30, "photos"),
+    "calibrate, no board": (inputs.photos_of_any_board, 30, "photos"),
+    "calibrate, a spline": (inputs.corners_for_a_spline, 100, "views"),
+    "check": (inputs.photos_to_check, 30, "photos"),
+    "handeye": (inputs.stations, 40, "stations"),
+    "map": (inputs.sightings, 200, "frames"),
+    "reconstruct": (inputs.photos_of_a_street, 20, "photos"),
+    "locate": (inputs.photos_to_locate, 10, "photos"),
     "track": (inputs.video, 100, "frames"),
     "bundle": (inputs.bundle, 10_000, "points"),
     "convert": (inputs.cameras_to_convert, 2_000, "cameras"),
     "compare": (inputs.cameras_to_compare, 10, "megapixels"),
     "undistort": (inputs.photos_to_undistort, 50, "photos"),
+    "undistort, a video": (inputs.video_to_undistort, 100, "frames"),
     "board": (inputs.board, 10, "megapixels"),
 }
-_ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
 _NOT_GOOD = 3  # a result was written all the same
 # A child's peak memory starts from its parent's, so the command gets a small parent of its own.
 _MEASURED = """
@@ -42,7 +48,7 @@ def commands():
         _cost(write, size // 10)  # compiles
         seconds, megabytes = zip(*(_cost(write, each) for each in (size // 10, size, 10 * size)), strict=True)
         times, peaks = _growth(*seconds, "{:5.1f}", "s"), _growth(*megabytes, "{:5.0f}", "MB")
-        print(f"  {name:<19}{size:>7,} {unit:<10} {times}   {peaks}", flush=True)
+        print(f"  {name:<20}{size:>7,} {unit:<10} {times}   {peaks}", flush=True)
 
 
 def _growth(small, usual, large, form, unit):
@@ -57,7 +63,7 @@ def _cost(write, size):
     with tempfile.TemporaryDirectory() as folder:
         arguments = [sys.executable, "-c", _MEASURED, *map(str, write(Path(folder), size))]
         began = time.perf_counter()
-        ran = subprocess.run(arguments, cwd=folder, env=_ENVIRONMENT, capture_output=True, text=True)
+        ran = subprocess.run(arguments, cwd=folder, env=inputs.ENVIRONMENT, capture_output=True, text=True)
         seconds = time.perf_counter() - began
     if ran.returncode not in (0, _NOT_GOOD):
         raise RuntimeError(ran.stderr)

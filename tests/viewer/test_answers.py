@@ -241,7 +241,7 @@ def test_the_first_screen_has_the_figures_of_the_result(browser, run, job):
         shown, box = page.evaluate(READ_ANSWER), page.locator("#answer").bounding_box()
         page.set_viewport_size({"width": 390, "height": 844})
         on_phone = page.evaluate(READ_ANSWER)
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        page.wait_for_function("document.documentElement.scrollWidth == 390")  # once its tables are stacked
     for key, values in expected.items():
         assert_shows(shown[key]["text"], values)
     first = next(iter(expected))

@@ -121,7 +121,7 @@ def test_names_appear_as_typed_and_fit_a_phone(opened, awkward):
     expect(page.locator(".advice")).to_have_text(" ".join(names))
     assert page.title() == r"<b>$\frac$ · posefit"
     page.set_viewport_size({"width": 340, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") == 340
+    page.wait_for_function("document.documentElement.scrollWidth == 340")  # once its tables are stacked
 
 
 def test_a_large_photo_and_many_observations_make_a_small_page(opened, cloud, tmp_path):
