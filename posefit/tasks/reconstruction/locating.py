@@ -25,7 +25,7 @@ from posefit.pnp.fit import PoseFit
 from posefit.pnp.pipeline import fit_frame
 from posefit.runtime.arrays import Floats, Ints
 from posefit.runtime.precompile import warm_up
-from posefit.runtime.threads import parallel_map
+from posefit.runtime.threads import blas_on_one_thread, parallel_map
 from posefit.scene.estimate import CameraEstimate, FrameEstimate
 from posefit.scene.names import SceneNames
 from posefit.scene.result import Result
@@ -86,7 +86,9 @@ def locate_photos(
         model.scene, frames=(), freeze=(), free=(), priors={}, options=options, warnings=(), path=None
     )
     warm_up("pose")
-    found = list(parallel_map(lambda photo: _located(photo, scene, model, camera), photos))
+    parts = _in_parts(model.scene.appearance.descriptors, photos[0].features)
+    with blas_on_one_thread():
+        found = list(parallel_map(lambda photo: _located(photo, scene, parts, model, camera), photos))
     missed = {photo.name: each for photo, each in zip(photos, found, strict=True) if isinstance(each, str)}
     if len(missed) == len(photos):
         raise InputError(photos[0].name, f"cannot be located: {found[0]}.")
@@ -96,12 +98,14 @@ def locate_photos(
     return result_of(LocationEstimate(scene, located, model))
 
 
-def _located(photo: Photo, scene: Scene, model: Result, camera: Camera | None) -> _Located | str:
+def _located(
+    photo: Photo, scene: Scene, parts: Sequence[Features], model: Result, camera: Camera | None
+) -> _Located | str:
     """Or why it has no pose."""
     assert scene.appearance is not None
     if why := why_unusable(photo, camera):
         return why.rstrip(".")
-    pixels, point_idx = _matches(photo.features, scene.appearance.descriptors)
+    pixels, point_idx = _matches(photo.features, parts)
     frame = Frame(photo.name, point_idx, pixels, image=photo.shown)
 
     def fitted(camera: Camera, free: tuple[str, ...] = ()) -> PoseFit:
@@ -124,13 +128,18 @@ def _located(photo: Photo, scene: Scene, model: Result, camera: Camera | None) -
     return _Located(frame, fitted(photo.unknown_camera("radial"), ("focal", "k1")))
 
 
-def _matches(features: Features, descriptors: Any) -> tuple[Floats, Ints]:
-    """Pixels and their points. A large model is matched in parts, of which all but the best add only outliers."""
-    parts = []
-    for first in range(0, len(descriptors), _POINTS_AT_A_TIME):
-        own = descriptors[first : first + _POINTS_AT_A_TIME]
-        points = replace(features, pixels=np.zeros((len(own), 2)), descriptors=own)
-        parts.append(match_features(features, points) + np.array([0, first]))
+def _in_parts(descriptors: Any, like: Features) -> list[Features]:
+    """The model's points, as features to match with."""
+    parts = np.split(descriptors, range(_POINTS_AT_A_TIME, len(descriptors), _POINTS_AT_A_TIME))
+    return [replace(like, pixels=np.zeros((len(own), 2)), descriptors=own) for own in parts]
+
+
+def _matches(features: Features, model_parts: Sequence[Features]) -> tuple[Floats, Ints]:
+    """Pixels and their points. Of a large model's parts, all but the best add only outliers."""
+    parts = [
+        match_features(features, own) + np.array([0, k * _POINTS_AT_A_TIME])
+        for k, own in enumerate(model_parts)
+    ]
     parts.sort(key=len, reverse=True)
     matches = np.vstack([part for part in parts[:_MOST_PARTS] if 4 * len(part) >= len(parts[0])])
     return features.pixels[matches[:, 0]], matches[:, 1]
