@@ -15,7 +15,7 @@ from posefit.adjustment.blocks import LocalJacobian
 from posefit.adjustment.frames import TangentSpaces
 from posefit.adjustment.residuals import Residual, Rows
 from posefit.adjustment.views import State, Views
-from posefit.geometry.lenses.models import SPLINE, WIDE, terms_of
+from posefit.geometry.lenses.models import SPLINE, SPLINED, terms_of
 from posefit.geometry.lenses.projection import project_point
 from posefit.geometry.lenses.spline import SUPPORT, Spline, bending, fill_basis
 from posefit.geometry.lenses.wide import wide_scale
@@ -129,25 +129,19 @@ def pixel_by_knots(
     lenses: Floats, firsts: Ints, camera_idx: Ints, in_cam: Floats, rows: Floats
 ) -> tuple[Ints, Floats]:
     """A `LocalJacobian`, weighted as `rows` are. Each camera's columns begin at its `firsts`, or it has none for −1."""
-    columns, values = np.empty((len(rows), 2 * SUPPORT), np.int64), np.zeros((len(rows), 2, 2 * SUPPORT))
-    knot_idx, basis = np.zeros(SUPPORT, np.int64), np.zeros(SUPPORT)
-    for n in range(len(rows)):
-        lens, first, (x, y, z) = (
-            terms_of(lenses[camera_idx[n]]),
-            firsts[camera_idx[n]],
-            vector_at(in_cam[n], 0),
-        )
-        if first >= 0:
-            scale = wide_scale(lens, x * x + y * y, z)[0][0]
-            fill_basis(address_of(lens.spline), scale * x, scale * y, knot_idx, basis)
-        u_by_point = project_point(lens, (x, y, z), WIDE)[2]
-        weight, (fx, fy, _, _, skew) = (
-            dot(vector_at(rows[n, 0], 3), u_by_point) / dot(u_by_point, u_by_point),
-            lens.linear,
-        )
+    columns, values = np.full((len(rows), 2 * SUPPORT), -1), np.zeros((len(rows), 2, 2 * SUPPORT))
+    knot_idx, basis = np.empty(SUPPORT, np.int64), np.empty(SUPPORT)
+    for n, camera in enumerate(camera_idx):
+        if firsts[camera] < 0:
+            continue
+        lens, (x, y, z) = terms_of(lenses[camera]), vector_at(in_cam[n], 0)
+        scale, (fx, fy, _, _, skew) = wide_scale(lens, x * x + y * y, z)[0][0], lens.linear
+        fill_basis(address_of(lens.spline), scale * x, scale * y, knot_idx, basis)
+        u_by_point = project_point(lens, (x, y, z), SPLINED)[2]
+        weight = dot(vector_at(rows[n, 0], 3), u_by_point) / dot(u_by_point, u_by_point)
         for k in range(SUPPORT):
-            columns[n, k] = first + 2 * knot_idx[k] if first >= 0 else -1
-            columns[n, SUPPORT + k] = columns[n, k] + (first >= 0)
+            columns[n, k] = firsts[camera] + 2 * knot_idx[k]
+            columns[n, SUPPORT + k] = columns[n, k] + 1
             values[n, 0, k], values[n, 0, SUPPORT + k] = weight * fx * basis[k], weight * skew * basis[k]
             values[n, 1, SUPPORT + k] = weight * fy * basis[k]
     return columns, values

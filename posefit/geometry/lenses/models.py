@@ -75,8 +75,8 @@ def lens_model(name: object, place: str = "model") -> LensModel:
 SPHERE_INITIAL_GUESSES = {"unified": {"xi": 1.0}, "double_sphere": {"xi": -0.2, "alpha": 0.6}}
 """An initial guess, typical of a fisheye. At 0 they could not be told from the focal length."""
 
-PLAIN, EXTENDED, WIDE = range(3)
-"""How much arithmetic a lens needs: up to k3; all of OpenCV's terms; or another family."""
+PLAIN, EXTENDED, WIDE, SPLINED = range(4)
+"""How much arithmetic a lens needs: up to k3; all of OpenCV's terms; another family; or that and a spline."""
 
 Pair = tuple[float, float]
 Jacobian = tuple[float, float, float, float]  # a 2×2 Jacobian, row by row
@@ -121,7 +121,7 @@ def terms_of(lens: Any) -> Terms:
 @formula
 def complexity_of(lens: Any) -> int:
     if lens[FAMILY] != PERSPECTIVE:
-        return WIDE
+        return SPLINED if lens[SPLINE] != 0.0 else WIDE
     extended_terms = 0.0
     for slot in range(K4, QUARTIC):
         extended_terms += abs(lens[slot])

@@ -8,12 +8,12 @@ import math
 from posefit.geometry.lenses import brown, spline
 from posefit.geometry.lenses.models import (
     ALPHA,
-    EXTENDED,
     FOCAL,
     FY,
     PERSPECTIVE,
     PLAIN,
     SKEW,
+    SPLINED,
     TAU_X,
     TAU_Y,
     UNCHECKED,
@@ -35,7 +35,7 @@ Projection = tuple[float, float, Vector, Vector, bool]
 def _distorted(lens: Terms, x: float, y: float, complexity: int) -> tuple[float, float, Jacobian, bool]:
     """(x', y'), their Jacobian by (x, y), and whether the point is within the field."""
     new_x, new_y, (a, b, c, d) = brown.distort(lens, x, y, complexity != PLAIN)
-    if complexity == WIDE and lens.spline != 0.0:
+    if complexity == SPLINED:
         dx, dy, (e, f, g, h), is_within = spline.correction(lens.spline, x, y)
         return new_x + dx, new_y + dy, (a + e, b + f, c + g, d + h), is_within
     return new_x, new_y, (a, b, c, d), x * x + y * y < lens.field
@@ -64,7 +64,7 @@ def project_point(lens: Terms, point: Vector, complexity: int) -> Projection:
     x, y, z = point
     scale = 1.0 / z
     by_x, by_z, is_monotonic = 0.0, -scale * scale, True
-    if complexity == WIDE:
+    if complexity >= WIDE:
         rho_squared = x * x + y * y
         scale, by_x, by_z = wide_scale(lens, rho_squared, z)[0]
         is_monotonic = (
@@ -73,7 +73,7 @@ def project_point(lens: Terms, point: Vector, complexity: int) -> Projection:
     u, v, (a, b, c, d), is_valid = _pixel_of(lens, x * scale, y * scale, complexity)
     u_by_scale, v_by_scale = a * x + b * y, c * x + d * y
     a, b, c, d = a * scale, b * scale, c * scale, d * scale
-    if complexity == WIDE:
+    if complexity >= WIDE:
         a, b = a + u_by_scale * by_x * x, b + u_by_scale * by_x * y
         c, d = c + v_by_scale * by_x * x, d + v_by_scale * by_x * y
     return u, v, (a, b, u_by_scale * by_z), (c, d, v_by_scale * by_z), (scale > 0.0) & is_monotonic & is_valid
@@ -83,14 +83,12 @@ def project_point(lens: Terms, point: Vector, complexity: int) -> Projection:
 def pixel_by_term(lens: Terms, point: Vector, slot: int, complexity: int) -> Pair:
     """The derivative of (u, v) by the intrinsic in a slot, or by `FOCAL`."""
     scale, by_sphere = 1.0 / point[2], (0.0, 0.0)
-    if complexity == WIDE:
+    if complexity >= WIDE:
         (scale, _, _), by_sphere = wide_scale(lens, point[0] * point[0] + point[1] * point[1], point[2])
     x, y = point[0] * scale, point[1] * scale
     # No other term's derivative depends on a spline, which is costly.
-    needs_spline = complexity == WIDE and (slot <= FY or slot in (SKEW, FOCAL))
-    distorted_x, distorted_y, distortion_jacobian, _ = _distorted(
-        lens, x, y, complexity if needs_spline else min(complexity, EXTENDED)
-    )
+    needed = complexity if slot <= FY or slot in (SKEW, FOCAL) else min(complexity, WIDE)
+    distorted_x, distorted_y, distortion_jacobian, _ = _distorted(lens, x, y, needed)
     sensor_x, sensor_y, jacobian, inverse_w = distorted_x, distorted_y, (1.0, 0.0, 0.0, 1.0), 1.0
     if complexity != PLAIN:
         sensor_x, sensor_y, jacobian, inverse_w = brown.tilt(lens, distorted_x, distorted_y)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from posefit.geometry.lenses.models import EXTENDED, PLAIN, WIDE, Terms, complexity_of, terms_of
+from posefit.geometry.lenses.models import EXTENDED, PLAIN, SPLINED, Terms, complexity_of, terms_of
 from posefit.geometry.lenses.projection import newton_step, pinhole_guess, ray_from_plane, unproject_pixel
 from posefit.geometry.vectors import store_vector
 from posefit.runtime.arrays import Floats, Struct
@@ -58,8 +58,8 @@ def _step_block(lens: Terms, complexity: int, block: Struct, count: int) -> int:
     """With the complexity a constant in each loop, the loop has no branches."""
     if complexity == PLAIN:
         return _step_pixels(lens, PLAIN, block, count)
-    if lens.spline != 0.0:
-        return _step_pixels(lens, WIDE, block, count)
+    if complexity == SPLINED:
+        return _step_pixels(lens, SPLINED, block, count)
     return _step_pixels(lens, EXTENDED, block, count)
 
 

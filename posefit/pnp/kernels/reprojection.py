@@ -42,9 +42,12 @@ def fill_columns(work: Struct, state: Struct, observations: Floats, first: int, 
     elif complexity == models.EXTENDED:
         for i in range(count):
             _fill_point(work, view, observations, first, i, models.EXTENDED)
-    else:
+    elif complexity == models.WIDE:
         for i in range(count):
             _fill_point(work, view, observations, first, i, models.WIDE)
+    else:
+        for i in range(count):
+            _fill_point(work, view, observations, first, i, models.SPLINED)
 
 
 @formula

@@ -6,7 +6,9 @@ import pytest
 import posefit
 from benchmarks.splines import POINTS, SIZE, WIDE, calibrated, errors_over_image, rippled, views_of
 from posefit import InputError, Pose
+from posefit.adjustment.knots import pixel_by_knots
 from posefit.formats.result_file import save_result
+from posefit.tasks.calibration.maps import projection_jacobian
 
 
 @pytest.fixture(scope="module")
@@ -119,3 +121,17 @@ def test_a_formula_allows_for_a_moving_pupil_or_is_exact_at_a_working_distance(m
 def test_wrong_requests_are_refused(moving, options, words):
     with pytest.raises(InputError, match=words):
         calibrated(moving, **options)
+
+
+def test_the_knots_jacobian_is_that_of_finite_differences():
+    rng = np.random.default_rng(6)
+    camera = rippled(rng).replace(skew=3.0)
+    rays, change = (
+        camera.unproject(rng.uniform(0, SIZE, (50, 2))),
+        rng.normal(0, 1e-6, camera.spline.knots.size),
+    )
+    rows, zeros = 0.5 * projection_jacobian(camera, (), rays), np.zeros(len(rays), np.int64)
+    columns, values = pixel_by_knots(camera.lens[None], zeros[:1], zeros, rays, rows)
+    moved = camera.with_spline(camera.spline.with_knots(camera.spline.knots.ravel() + change))
+    expected = 0.5 * (moved.project(rays) - camera.project(rays))
+    np.testing.assert_allclose(np.vecdot(values, change[columns][:, None]), expected, atol=1e-10)
