@@ -64,20 +64,16 @@ def handeye(
     from posefit.tasks.hand_eye.hypotheses import arrangements
     from posefit.tasks.hand_eye.pipeline import fit_hand_eye
 
-    target, options, stated = (
-        parse_board(board),
-        flags.options(),
-        parse_robot_format(robot_format),
-    )
+    target = parse_board(board)
+    options = flags.options()
+    stated = parse_robot_format(robot_format)
     if not target.has_unit:
         raise InputError(
             "--board", "has no size in a unit, which the robot's poses need. Give one such as 25mm."
         )
-    tried, table, files = (
-        arrangements(setup.lower(), stated.direction),
-        read_robot_poses(robot),
-        files_of(images),
-    )
+    tried = arrangements(setup.lower(), stated.direction)
+    table = read_robot_poses(robot)
+    files = files_of(images)
     if not (readings := readings_of(table.numbers, stated)):
         problem = f"does not describe {robot}, whose poses have {table.numbers.shape[1]} numbers."
         raise InputError("--robot-format", f"{problem} Correct it, or leave it out.")

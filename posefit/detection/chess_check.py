@@ -120,11 +120,9 @@ def _grid_lines(offsets: Floats, count: int, lines: Floats) -> int:
             bend = (offsets[i, 0] + offsets[j, 0]) ** 2 + (offsets[i, 1] + offsets[j, 1]) ** 2
             if bend <= _TOLERANCE**2 * (offsets[i, 0] ** 2 + offsets[i, 1] ** 2) + 2:  # positions are rounded
                 for k in range(2):
-                    lines[found, 0, k], lines[found, 1, k], lines[found, 2, k] = (
-                        offsets[i, k],
-                        0,
-                        offsets[j, k],
-                    )
+                    lines[found, 0, k] = offsets[i, k]
+                    lines[found, 1, k] = 0
+                    lines[found, 2, k] = offsets[j, k]
                 found += 1
     return found
 

@@ -56,14 +56,10 @@ class HandEyeCell:
         layout, noise = self._settings.layout, self._settings.noise
         tilt = _TILT if layout.tilt is None else layout.tilt
         poses = board_poses(rng, self._camera, _POINTS, layout.stations or 0, tilt)
-        arm, pixels = (
-            arm_through(rng, EYE_IN_HAND, poses),
-            noisy_views(rng, self._camera, _POINTS, poses, self._sigma),
-        )
-        robot, options = (
-            arm.reported(rng, noise.robot_position, noise.robot_angle),
-            vars(self._settings.options),
-        )
+        arm = arm_through(rng, EYE_IN_HAND, poses)
+        pixels = noisy_views(rng, self._camera, _POINTS, poses, self._sigma)
+        robot = arm.reported(rng, noise.robot_position, noise.robot_angle)
+        options = vars(self._settings.options)
         result = calibrate_hand_eye(
             [_POINTS] * len(poses), list(pixels), robot, self._camera, EYE_IN_HAND, **options
         )

@@ -62,9 +62,8 @@ def noise_free_problem(scene: Scene, settings: Settings, rng: np.random.Generato
     if settings.noise.point_sigma is not None:
         scene = replace(scene, point_sigma=np.full(scene.points.shape, settings.noise.point_sigma))
     scene = _with_count(scene, layout, rng)
-    truth = arrangement.pose_at_distance_and_tilt(
-        given @ Pose(), scene.points, layout.distance, layout.tilt
-    )  # of unit length
+    # Composing gives the quaternion unit length.
+    truth = arrangement.pose_at_distance_and_tilt(given @ Pose(), scene.points, layout.distance, layout.tilt)
     points = arrangement.squeezed(scene.points, layout.width, layout.thickness)
     warm_up("pose")
     pixels = scene.camera.project(truth.apply(points))
@@ -159,7 +158,6 @@ def target_in_cam(values: Floats, centre: Floats) -> Floats:
 
 def rms_lengths(std: Floats) -> Floats:
     """From the standard deviations of `MEASURED`, (trials, 7), those of position and angle, (trials, 2)."""
-    angles = 2 * np.linalg.norm(
-        std[:, :4], axis=1
-    )  # a small rotation by θ target_errors a unit quaternion by θ / 2
+    # A small rotation by θ moves a unit quaternion by θ / 2.
+    angles = 2 * np.linalg.norm(std[:, :4], axis=1)
     return np.column_stack([np.linalg.norm(std[:, 4:], axis=1), np.degrees(angles)])

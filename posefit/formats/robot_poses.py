@@ -139,13 +139,14 @@ def _is_one(leaves: Sequence[tuple[str, str]]) -> bool:
 def _leaves(content: Any, key: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(content, dict):
         for own, value in content.items():
+            # These keys are of OpenCV's matrices, and ROS's messages.
             if own not in (
                 "rows",
                 "cols",
                 "dt",
                 "type_id",
                 "header",
-            ):  # of OpenCV's matrices, and ROS's messages
+            ):
                 yield from _leaves(value, f"{key}.{own}".lstrip("."))
     elif isinstance(content, list):
         for value in content:

@@ -149,9 +149,8 @@ class Table:
         line = first_line = self._header_line + 1
         try:
             for row in reader:
-                if row and (
-                    row[0].isalnum() or _holds_data(row)
-                ):  # the first test spares most rows the second
+                # The first test spares most rows the second.
+                if row and (row[0].isalnum() or _holds_data(row)):
                     cells += row if len(row) == width else self._fitted_to_header(row, line)
                     add_line(line)
                 line = first_line + reader.line_num

@@ -54,9 +54,8 @@ def decoded(content: bytes) -> str | None:
     from charset_normalizer import from_bytes
 
     matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100.0)
-    match = min(
-        matches, key=lambda each: each.encoding == "cp1252", default=None
-    )  # it fits UTF-8's bytes too
+    # cp1252 comes last, since it fits UTF-8's bytes too.
+    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
     if match is None or "\0" in (text := str(match)):
         return None
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

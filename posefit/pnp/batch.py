@@ -42,12 +42,10 @@ class PoseFits(Sequence[PoseFit | None]):
         mapper: Callable[..., Iterable[Any]] = parallel_map,
     ) -> None:
         """`problem` holds what the frames share. A caller that is itself one of many workers passes `map`."""
-        self._problem, self._pixels, self._relative_sigma, self._starts = (
-            problem,
-            pixels,
-            relative_sigma,
-            starts,
-        )
+        self._problem = problem
+        self._pixels = pixels
+        self._relative_sigma = relative_sigma
+        self._starts = starts
         self._iterations = np.zeros(len(pixels), np.int64)
         self._has_fit = (
             np.count_nonzero(~np.isnan(pixels[..., 0]), axis=1) >= problem.constraints.least_points

@@ -27,11 +27,9 @@ def find_copies(configs: Any, points: Floats, pixels: Floats, original_row: Ints
     for i in range(count):
         variance += _squared_distance(points, 0, i) / (2 * count)
     # A hash table links each point to the last one in its cell. The cells are so many that few hold two.
-    latest, earlier, scale = (
-        np.zeros(8 * count, np.int32),
-        np.empty(count, np.int32),
-        4.0 * math.sqrt(count / variance),
-    )
+    latest = np.zeros(8 * count, np.int32)
+    earlier = np.empty(count, np.int32)
+    scale = 4.0 * math.sqrt(count / variance)
     for i in range(count if variance > 0.0 else 0):
         x, y, z = scaled(scale, plus(vector_at(points[i], 0), -1.0, vector_at(points[0], 0)))
         bucket = (
@@ -47,10 +45,8 @@ def find_copies(configs: Any, points: Floats, pixels: Floats, original_row: Ints
             for _ in range(_MOST_COMPARED):
                 if row < 0:
                     break
-                du, dv = (
-                    pixels[frame, row, 0] - pixels[frame, i, 0],
-                    pixels[frame, row, 1] - pixels[frame, i, 1],
-                )
+                du = pixels[frame, row, 0] - pixels[frame, i, 0]
+                dv = pixels[frame, row, 1] - pixels[frame, i, 1]
                 if du * du + dv * dv < pixel * pixel and _squared_distance(points, row, i) < reach:
                     original_row[frame, i], copies = original_row[frame, row], copies + 1
                     break

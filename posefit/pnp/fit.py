@@ -133,10 +133,8 @@ class PoseFit:
         attempts, alternatives = self._solution.attempts, []
         for attempt in sorted(attempts[attempts["is_alternative"]], key=lambda attempt: attempt["cost"]):
             alternative = pose_from_values(attempt["values"], Alternative)
-            alternative.rms_px, alternative.lens = (
-                self._rms(attempt["squares"]),
-                self._lens(attempt["end"]["lens"]),
-            )
+            alternative.rms_px = self._rms(attempt["squares"])
+            alternative.lens = self._lens(attempt["end"]["lens"])
             alternatives.append(alternative)
         if second := self._solution.second:
             alternative = pose_from_values(second.summary["values"], Alternative)

@@ -141,9 +141,8 @@ def _name_denied(trials: "_Trials", denied: list[int]) -> list[Finding]:
         return [Finding("poor_fit", "points_stretched", f"{cause} Check that x, y and z have one unit.")]
     resized = [trials.resized(trials.fitted_resizing())] if denied[0] == layout.IMAGE_SIZE else []
     lenses = [each for each in denied if each in _LENS_SUSPECTS]
-    lenses = [
-        each for each in lenses if each != layout.INTRINSICS
-    ] or lenses  # one term is the plainer account
+    # One term is the plainer account.
+    lenses = [each for each in lenses if each != layout.INTRINSICS] or lenses
     return _poor_fit(resized + [trials.freed_lens(each) for each in lenses])
 
 

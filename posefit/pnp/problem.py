@@ -227,9 +227,8 @@ def find_starts(
         attempts["start"][:, 0] = _completed(problem, problem.start, lens, pixels, rejected)
     for guess in guesses:
         propose_starts(guess, problem.points, pixels, rejected, attempts, MOST_ATTEMPTS // len(guesses), wide)
-    if (
-        problem.constraints.priors
-    ):  # q and −q are one rotation, but a prior on its parts suits only one of them
+    # q and −q are one rotation, but a prior on its parts suits only one of them.
+    if problem.constraints.priors:
         quaternions = attempts["start"][..., :4]
         quaternions[quaternions @ problem.configs["prior_at"][0, :4] < 0] *= -1
     return attempts

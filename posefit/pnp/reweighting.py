@@ -61,10 +61,8 @@ def weighted_attempt(
 
 def rms_as_given(problem: PnpProblem, solution: PnpSolution, seven: Floats, lens: Floats) -> float:
     """The RMS of a pose over all of the solution's inliers, copies too, against any adjusted points."""
-    inliers, points = (
-        solution.inliers,
-        problem.points if solution.adjusted_points is None else solution.adjusted_points,
-    )
+    inliers = solution.inliers
+    points = problem.points if solution.adjusted_points is None else solution.adjusted_points
     return math.sqrt(2 * np.mean((problem.pixels[inliers] - _pixels_at(seven, lens, points[inliers])) ** 2))
 
 
@@ -84,9 +82,8 @@ def _estimate_noise(problem: PnpProblem, solution: PnpSolution) -> float:
     pixel, count = float(summary["pixel"]), len(squares)
     if problem.point_sigma is not None or problem.options.loss != "squared":
         du, dv = (solution.problem.pixels - expected_pixels(solution, solution.problem.points))[used].T
-        if (
-            problem.point_sigma is not None
-        ):  # keep the pixels' own share of each residual, and of the redundancy
+        # Keep the pixels' own share of each residual, and of the redundancy.
+        if problem.point_sigma is not None:
             whitening = solution.whitening[0, used]
             uu, vu, vv = whitening.T
             du, dv = uu * du, vu * du + vv * dv
@@ -94,9 +91,8 @@ def _estimate_noise(problem: PnpProblem, solution: PnpSolution) -> float:
             dof *= float(np.vdot(whitening, whitening)) / (2 * count)
         squares = du * du + dv * dv
     total = float(squares.sum())
-    if (
-        problem.options.loss != "squared"
-    ):  # the wild are told by a quantile past the three that any pose can fit
+    # Outliers are told by a quantile past the three that any pose can fit.
+    if problem.options.loss != "squared":
         rank = min(count - 1, (count + 4) // 2)
         mean = float(np.sort(squares)[rank]) / -math.log(1 - (rank + 1) / (count + 1))
         total = count * float(np.mean(squares[squares <= -math.log(OUTLIER_CHANCE) * mean]))

@@ -157,8 +157,6 @@ def noise_variance(run: Run) -> float:
 def wrong_jacobian_columns(run: Run) -> Mask:
     """The columns of the user's Jacobian that central differences contradict."""
     numeric, errors = CentralDifferences(run.model, run.x).jacobian_t(run.x, run.values)
-    column_norms, discrepancies = (
-        np.linalg.norm(numeric, axis=1),
-        np.linalg.norm(numeric - run.jacobian_t, axis=1),
-    )
+    column_norms = np.linalg.norm(numeric, axis=1)
+    discrepancies = np.linalg.norm(numeric - run.jacobian_t, axis=1)
     return np.asarray((column_norms > 0.0) & (discrepancies > (1e-3 + 100.0 * errors) * column_norms))

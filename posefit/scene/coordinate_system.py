@@ -36,10 +36,8 @@ class CoordinateSystem:
         unit, metres = "metre", 1.0
         if vertical or not crs.is_geographic:
             axis = vertical[0] if vertical else horizontal
-            unit, metres = (
-                axis.unit_name,
-                axis.unit_conversion_factor * (-1 if axis.direction == "down" else 1),
-            )
+            unit = axis.unit_name
+            metres = axis.unit_conversion_factor * (-1 if axis.direction == "down" else 1)
         datum = crs.sub_crs_list[-1].datum.name if crs.is_compound else None
         crs = crs if crs.is_geocentric else crs.to_2d()
         return cls(name, crs, horizontal.unit_name, unit, metres, None if datum == "unknown" else datum)

@@ -44,9 +44,8 @@ class SceneNames:
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
-        self._named: dict[tuple[str, str], Named] = defaultdict(
-            lambda: Named([], [], {})
-        )  # by kind and owner
+        # By kind and owner.
+        self._named: dict[tuple[str, str], Named] = defaultdict(lambda: Named([], [], {}))
         for key, names in ("freeze", scene.freeze), ("free", scene.free), ("priors", scene.priors):
             for name in names:
                 kind, owner, bare = self._parsed(key, name)

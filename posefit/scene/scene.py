@@ -30,9 +30,8 @@ class SceneCamera:
     lens_choices: tuple[str, ...] = ()  # the models among which a calibration chooses; none: the camera's own
     free: tuple[str, ...] = ()  # terms that a bundle fits unless they are frozen
     knots: tuple[int, int] | None = None  # across and down, of a spline that is to be calibrated
-    working_distance: float | None = (
-        None  # at which a calibrated lens is to be exact, if its entrance pupil moves
-    )
+    # At which a calibrated lens is to be exact, if its entrance pupil moves.
+    working_distance: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,11 +33,9 @@ def room_cameras(rng: np.random.Generator, count: int, size: tuple[float, float]
     """Hand-held, from all over the room's middle, and looking all around."""
     cameras = []
     for heading in np.arange(count) * 360 / count:
-        (x, y), z, (pitch, roll) = (
-            rng.uniform(0.25, 0.75, 2) * size,
-            rng.uniform(0.8, 1.6),
-            rng.normal(0, 6, 2),
-        )
+        x, y = rng.uniform(0.25, 0.75, 2) * size
+        z = rng.uniform(0.8, 1.6)
+        pitch, roll = rng.normal(0, 6, 2)
         cameras.append(Pose.from_place(x, y, z, heading, pitch, roll))
     return cameras
 

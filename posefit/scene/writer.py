@@ -120,10 +120,8 @@ def _point_entries(scene: Scene, points: PointEstimates) -> list[Record]:
     if georeference := scene.georeference:
         on_map = None if points.std is None else georeference.std_from_world(points.std)
         points = PointEstimates(points.point_idx, georeference.from_world(points.coordinates), on_map)
-    names, rows = (
-        scene.point_names,
-        zip(points.point_idx.tolist(), *points.coordinates.T.tolist(), strict=True),
-    )
+    names = scene.point_names
+    rows = zip(points.point_idx.tolist(), *points.coordinates.T.tolist(), strict=True)
     entries = [Record(point=names[row], x=x, y=y, z=z) for row, x, y, z in rows]
     if points.std is not None:
         std = points.std.astype(object)

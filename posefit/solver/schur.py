@@ -134,7 +134,6 @@ class Reduction:
         """(E, e, e), for unit noise, with the kept parameters' uncertainty carried in."""
         followed = self.roots @ self.whitened[..., :-1]
         kept = self.factor.inverse if kept_covariance is None else kept_covariance
-        rows = followed.reshape(
-            len(followed) * followed.shape[1], len(kept)
-        )  # one product is far quicker than E
+        # One product is far quicker than E.
+        rows = followed.reshape(len(followed) * followed.shape[1], len(kept))
         return np.asarray(self.roots @ self.roots.mT + (rows @ kept).reshape(followed.shape) @ followed.mT)

@@ -71,11 +71,9 @@ class SparseSchurSystem:
 
     def _sum_blocks(self, rotations: Floats, priors: BlockPriors | None) -> None:
         structure, count = self.structure, len(self.structure.tracks.first) - 1
-        self.blocks, self.gradients, scales = (
-            np.empty((count, 3, 3)),
-            np.empty((count, 3)),
-            np.empty((count, 3)),
-        )
+        self.blocks = np.empty((count, 3, 3))
+        self.gradients = np.empty((count, 3))
+        scales = np.empty((count, 3))
         structure.over_blocks(
             kernels.sum_blocks, structure.tracks, self.rows, rotations, self.blocks, self.gradients, scales
         )

@@ -42,10 +42,8 @@ class Structure:
         size = int(slot.max(initial=-1)) + 1
         self.groups_shape = int(group.max(initial=0)) + 1, size, size
         self.pivot_idx = (group * size + slot) * size + slot  # each column's position on its group's diagonal
-        self._run_spans, self._block_spans = (
-            spans_of(run_first, _CHUNK // 4),
-            spans_of(self.tracks.first, _CHUNK),
-        )
+        self._run_spans = spans_of(run_first, _CHUNK // 4)
+        self._block_spans = spans_of(self.tracks.first, _CHUNK)
 
     @cached_property
     def pattern(self) -> Pattern | None:

@@ -165,11 +165,9 @@ class _Sweep:
 
     def draw_bound(self, axes: Axes, column: str) -> None:
         for index, rows in enumerate(self._lines.values()):
-            x, bounds, colour = (
-                self._positions(index, rows),
-                _finite(rows, column),
-                self._style(index)["color"],
-            )
+            x = self._positions(index, rows)
+            bounds = _finite(rows, column)
+            colour = self._style(index)["color"]
             if self._is_numeric:
                 axes.plot(x, bounds, color=colour, solid_capstyle="round", **_BOUND)
             else:

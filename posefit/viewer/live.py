@@ -68,10 +68,8 @@ class LiveFigure:
         ]
         figure.legend(loc="lower left", ncols=3, frameon=False)
         figure.text(0.98, 0.025, "Close the window to finish.", ha="right", color=theme.FAINT)
-        self._advice, self._progress = (
-            figure.text(0.02, 0.945, "", size=11, weight="bold"),
-            figure.text(0.02, 0.895, ""),
-        )
+        self._advice = figure.text(0.02, 0.945, "", size=11, weight="bold")
+        self._progress = figure.text(0.02, 0.895, "")
 
     def show(self, picture: NDArray[Any], live: LiveCalibration | None) -> None:
         (height, width), step = picture.shape[:2], math.ceil(max(picture.shape) / _MOST_SHOWN)

@@ -5,9 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import groupby
 
-_PIECE = re.compile(
-    r"[\W_]?(?:\d{1,8}|[^\W\d_]{1,10})|.", re.DOTALL
-)  # a number or a word, with its separator
+# A number or a word, with its separator.
+_PIECE = re.compile(r"[\W_]?(?:\d{1,8}|[^\W\d_]{1,10})|.", re.DOTALL)
 _PAST_ALL = chr(0x10FFFF)
 
 

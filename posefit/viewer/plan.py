@@ -35,10 +35,8 @@ def draw_markers(
     axes.autoscale_view()
     axes.margins(0.08)
     normals = np.cross(squares[:, 3] - squares[:, 0], squares[:, 1] - squares[:, 0])
-    behind, centres = (
-        -normals[:, :2] / np.linalg.norm(normals, axis=1, keepdims=True),
-        squares.mean(axis=1)[:, :2],
-    )
+    behind = -normals[:, :2] / np.linalg.norm(normals, axis=1, keepdims=True)
+    centres = squares.mean(axis=1)[:, :2]
     is_left, near = np.arange(len(squares)) < _MOST_LABELS, 0.065 * np.ptp(corners[:, :2], axis=0).max()
     while is_left.any():
         first = int(is_left.argmax())

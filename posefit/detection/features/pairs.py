@@ -31,9 +31,8 @@ def choose_pairs(features: Sequence[Features], positions: Floats | None = None) 
     vectors = _vlad_vectors([features[index] for index in usable.tolist()])
     unlikeness = 2.0 - vectors @ vectors.T
     is_chosen = _least_in_each_row(unlikeness, MOST_ALIKE)
-    is_chosen[minimum_spanning_tree(unlikeness).nonzero()] = (
-        True  # joins bursts, whose photos pick only each other
-    )
+    # Joins bursts, whose photos pick only each other.
+    is_chosen[minimum_spanning_tree(unlikeness).nonzero()] = True
     if positions is not None:
         is_chosen |= _least_in_each_row(cdist(positions[usable], positions[usable]), NEAREST)
     for step in range(1, FOLLOWING + 1):

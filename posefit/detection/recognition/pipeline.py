@@ -85,10 +85,8 @@ class Recognition:
         for image, grid in sorted(self.grids, key=lambda each: -_spacing_px(each[1]))[:2]:
             low, high = grid.pixels.min(axis=0), grid.pixels.max(axis=0)
             margin = 1.5 * _spacing_px(grid)
-            (left, top), (right, bottom) = (
-                np.maximum(low - margin, 0).astype(int),
-                (high + margin).astype(int),
-            )
+            left, top = np.maximum(low - margin, 0).astype(int)
+            right, bottom = (high + margin).astype(int)
             yield from levels(np.ascontiguousarray(image[top:bottom, left:right]), _PROBE_SIDE)[:1]
         if 2 * sum(grid.is_convincing for _, grid in self.grids) <= len(self.images):
             spread = self.images[:: -(-len(self.images) // _MOST_PROBED)]

@@ -149,9 +149,8 @@ def _lattice_seeds(blobs: Floats) -> Iterator[tuple[int, Floats]]:
         return
     from scipy.spatial import KDTree
 
-    offsets = (
-        blobs[np.asarray(KDTree(blobs).query(blobs, 9)[1])[:, 1:]] - blobs[:, None]
-    )  # (n, 8, 2), nearest first
+    # To each blob's neighbours, nearest first: (n, 8, 2).
+    offsets = blobs[np.asarray(KDTree(blobs).query(blobs, 9)[1])[:, 1:]] - blobs[:, None]
     lengths = np.linalg.norm(offsets, axis=2) + 1e-9
     bends = np.linalg.norm(offsets[:, :, None] + offsets[:, None], axis=3).min(axis=2) / lengths
     cosines = abs((offsets * offsets[:, :1]).sum(axis=2)) / (lengths * lengths[:, :1])

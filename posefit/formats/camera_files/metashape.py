@@ -42,10 +42,8 @@ def read(source: Source) -> Rig:
     found = [each[-1] for sensor in root.iter("sensor") if (each := sensor.findall("calibration"))]
     if not found:
         raise InputError(str(source.path), "has no calibrated sensor. Export it after aligning the photos.")
-    names, cameras = (
-        [f"sensor{index}" for index in range(len(found))],
-        [_camera(source.path, each) for each in found],
-    )
+    names = [f"sensor{index}" for index in range(len(found))]
+    cameras = [_camera(source.path, each) for each in found]
     return Rig.from_poses(names, cameras, [None] * len(found)).noting(
         "Only the sensors' intrinsics are read."
     )

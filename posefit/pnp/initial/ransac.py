@@ -137,9 +137,8 @@ def _search(
 @formula
 def _trials_needed(search: Struct, best: int) -> float:
     count, within = search.cloud.count, max(best, search.wanted)
-    least = (
-        0.0 if search.wanted else 10.0 if search.reach_is_given else 20.0
-    )  # a wide radius may hide a closer consensus
+    # A wide radius may hide a closer consensus.
+    least = 0.0 if search.wanted else 10.0 if search.reach_is_given else 20.0
     return max(least, trials_for_a_clean_sample(within, count, 3))
 
 

@@ -126,10 +126,8 @@ def _expand(cloud: Struct, q: Quaternion) -> tuple[float, Vector, Matrix, Matrix
         gradient_row = plus(cross(columns[0], parts[0]), 1.0, cross(columns[1], parts[1]))
         gradient_row = plus(gradient_row, 1.0, cross(columns[2], parts[2]))
         cost += distance * distance
-        gradient, gauss = (
-            plus(gradient, distance, gradient_row),
-            plus_outer(gauss, gradient_row, gradient_row),
-        )
+        gradient = plus(gradient, distance, gradient_row)
+        gauss = plus_outer(gauss, gradient_row, gradient_row)
         pull = (
             plus(pull[0], distance, parts[0]),
             plus(pull[1], distance, parts[1]),

@@ -32,10 +32,8 @@ def positions_of(state: State, frames: Ints) -> Floats:
 
 
 def transformed(state: State, world_from_model: Similarity) -> State:
-    scale, model_from_world = (
-        np.repeat([1.0, world_from_model.scale], [4, 3]),
-        world_from_model.rigid.inverse(),
-    )
+    scale = np.repeat([1.0, world_from_model.scale], [4, 3])
+    model_from_world = world_from_model.rigid.inverse()
     translations = about_centres(state.frames * scale, model_from_world.translation)[:, 4:]
     rotations = product(quaternion_at(state.frames.T), quaternion_at(model_from_world.seven))
     frames, points = np.column_stack([*rotations, translations]), world_from_model.points(state.points)

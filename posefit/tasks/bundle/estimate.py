@@ -51,12 +51,10 @@ class BundleEstimate(JointEstimate):
         source = "given" if all(photo.start for photo in builder.scene.first_photos) else "known points"
         super().__init__(builder, fit, kept, [start_entry(source, fit)])
         assert fit.problem.known is not None
-        self.usable, self.hidden, self.known, self.placed_points = (
-            usable,
-            hidden,
-            fit.problem.known,
-            fit.state.points,
-        )
+        self.usable = usable
+        self.hidden = hidden
+        self.known = fit.problem.known
+        self.placed_points = fit.state.points
         self.is_point_fitted = np.bincount(fit.views.point_idx, minlength=len(fit.state.points)) > 0
         self.is_point_fitted[self.known.point_idx[~self.known.sigma.any(axis=1)]] = False
 

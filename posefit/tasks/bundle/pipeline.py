@@ -57,17 +57,14 @@ def adjust_bundle(scene: Scene, estimate_type: Callable[..., BundleEstimate] = B
 
 
 def _adjusted(builder: BundleBuilder, estimate_type: Callable[..., BundleEstimate]) -> BundleEstimate:
-    scene, views, stages, initial = (
-        builder.scene,
-        builder.views,
-        Stages(builder.scene.options),
-        initial_state(builder),
-    )
+    scene = builder.scene
+    views = builder.views
+    stages = Stages(builder.scene.options)
+    initial = initial_state(builder)
     placed = _placed(views, initial)
     problem, start = builder.problem_at(views.keeping(placed), initial, builder.known, builder.sigma or 1.0)
-    if (
-        problem.residuals and not builder.sigma
-    ):  # weighed as against a pixel, priors would drag a fine start away
+    # Weighed as against a pixel, priors would drag a fine start away.
+    if problem.residuals and not builder.sigma:
         at_start = robust_noise(residual_lengths(views.keeping(placed), problem, start), start)
         problem = replace(problem, noise=min(at_start, 1.0))
     hidden = np.zeros_like(placed)
@@ -141,10 +138,8 @@ def _finished(
     end = in_world(fit)
     if not (back := undoing_drift(fit.views, initial, end)):
         return fit
-    moved, is_unseen = (
-        transformed(end, back),
-        np.bincount(fit.views.point_idx, minlength=len(end.points)) == 0,
-    )
+    moved = transformed(end, back)
+    is_unseen = np.bincount(fit.views.point_idx, minlength=len(end.points)) == 0
     moved.points[is_unseen] = end.points[is_unseen]  # they have not drifted
     problem, state = builder.problem_at(fit.views, moved, builder.known, fit.problem.noise)
     return stages.restated(

@@ -79,10 +79,8 @@ class Stages:
         moved = self.adjust(
             fit.views, problem, state, replace(self.options, max_iterations=len(self.history) - 1)
         )
-        moved.stop, self.history[-1] = (
-            fit.stop,
-            self.history[-1]._replace(damping=last.damping, stage=last.stage),
-        )
+        moved.stop = fit.stop
+        self.history[-1] = self.history[-1]._replace(damping=last.damping, stage=last.stage)
         return moved
 
     def undone_if_needless(self, fit: Adjustment, start: State) -> Adjustment:

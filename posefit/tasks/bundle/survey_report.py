@@ -32,11 +32,9 @@ def section(estimate: "BundleEstimate") -> dict[str, Any] | None:
         ["set_aside", "unused", "check"],
         "control",
     )
-    errors, position_errors, std = (
-        control.errors()[is_point],
-        control.errors()[is_position],
-        _point_std(estimate),
-    )
+    errors = control.errors()[is_point]
+    position_errors = control.errors()[is_position]
+    std = _point_std(estimate)
     if georeference:
         errors = georeference.errors_from_world(errors, survey.coordinates)
         position_errors = georeference.errors_from_world(position_errors, survey.positions)

@@ -88,10 +88,8 @@ def changes(
         rows[:, -1] = _differences(pixels, camera.project(now.apply(points)))
         by_rotation = projection_jacobian(lens, (), now.apply(points)).reshape(-1, 6)[:, :3]
         rotations = np.linalg.lstsq(by_rotation, rows)[0]
-        radius, tolerance = (
-            math.sqrt(np.mean(np.sum((pixels - (lens.cx, lens.cy)) ** 2, axis=1))),
-            tolerances[index],
-        )
+        radius = math.sqrt(np.mean(np.sum((pixels - (lens.cx, lens.cy)) ** 2, axis=1)))
+        tolerance = tolerances[index]
         own = Change.of(rows - by_rotation @ rotations, root, tolerance, SHIFT_THAT_MATTERS * radius)
         if not index:
             of_first[:] = np.linalg.lstsq(by_pose, rows)[0]

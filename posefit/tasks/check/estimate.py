@@ -111,11 +111,9 @@ class CheckEstimate(JointEstimate):
         return self.refit.exact() + [size] * (not self.has_scale)
 
     def entry(self, index: int) -> dict[str, Any]:
-        (lens, in_rig, roll, rotation), now, then = (
-            self.changes[index],
-            self.fit.cameras()[index],
-            self.stored.cameras[index],
-        )
+        lens, in_rig, roll, rotation = self.changes[index]
+        now = self.fit.cameras()[index]
+        then = self.stored.cameras[index]
         entry = {
             "name": self.stored.names[index],
             "tolerance_px": self.tolerances[index],

@@ -79,11 +79,9 @@ class Stations:
 
     def solve(self, mount_from_holder: Floats) -> InitialGuess:
         robot = np.dstack([rotation_matrices(mount_from_holder), mount_from_holder[:, 4:] / self.distance])
-        symmetry, weights, each = (
-            self._symmetry_by_angles(mount_from_holder),
-            self._subsets,
-            np.arange(len(robot)),
-        )
+        symmetry = self._symmetry_by_angles(mount_from_holder)
+        weights = self._subsets
+        each = np.arange(len(robot))
         for _ in range(2):
             mount, holder, misses = self._solutions(robot, self._rotations[each, symmetry], weights)
             typical = np.sort(misses, axis=1)[

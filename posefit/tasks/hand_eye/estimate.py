@@ -117,10 +117,8 @@ class HandEyeEstimate(JointEstimate):
         The rank does not show this, since the errors in the robot's poses pass for tilts.
         """
         axes, state = self.axes_rotated_less_than(ROTATION_THAT_MATTERS), self.fit.state
-        in_cam, in_holder = (
-            axes @ rotation_matrices(state.extrinsics)[0].T,
-            axes @ rotation_matrices(state.frames[self.is_used])[0],
-        )
+        in_cam = axes @ rotation_matrices(state.extrinsics)[0].T
+        in_holder = axes @ rotation_matrices(state.frames[self.is_used])[0]
         return self._jacobian(np.c_[0 * axes, -in_cam], np.c_[0 * axes, in_holder])
 
     def std_of(self, jacobian: Floats) -> Floats:

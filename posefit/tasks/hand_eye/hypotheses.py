@@ -56,7 +56,6 @@ def contenders(
 
 
 def _best(errors: Sequence[float], most: int) -> list[int]:
-    order = np.argsort(np.array(errors, np.float32), kind="stable")[
-        :most
-    ].tolist()  # rounding must not break a tie
+    # Rounding must not break a tie.
+    order = np.argsort(np.array(errors, np.float32), kind="stable")[:most].tolist()
     return sorted(k for k in order if errors[k] <= _FAR_WORSE * errors[order[0]])

@@ -15,10 +15,8 @@ from posefit.detection.stream import read_views
 from posefit.errors import InputError
 from posefit.scene.boards import Board, parse_board
 
-_RECOGNISED_EVERY, _AGREEING = (
-    5,
-    3,
-)  # frames; and sightings in a row, since one may show only part of the board
+_RECOGNISED_EVERY = 5  # frames
+_AGREEING = 3  # sightings in a row, since one may show only part of the board
 
 
 def pictures_from(source: str) -> Generator[NDArray[Any], None, None]:

@@ -31,9 +31,8 @@ class Sightings:
     layout: Mapping[int, Pose] = field(default_factory=dict)
     field_size: tuple[float, float] | None = None  # the layout's length and width
     may_be_fisheye: bool = False  # nothing was said of the lens
-    may_be_upright: bool = (
-        False  # AprilTags' corners that were taken to be in OpenCV's order, which is upside down
-    )
+    # AprilTags' corners that were taken to be in OpenCV's order, which is upside down.
+    may_be_upright: bool = False
 
 
 def markers_in(frame: Frame) -> Ints:

@@ -53,9 +53,8 @@ def key_frames(markers_by_frame: Sequence[Ints], most: int) -> Mask:
     """Frames from all along a sequence, such that each pair of markers keeps `most` of its frames, or all."""
     count = max(int(markers.max()) for markers in markers_by_frame) + 1
     links, is_key = np.zeros((count, count), np.int32), np.zeros(len(markers_by_frame), bool)
-    for frame in np.argsort(
-        np.arange(len(is_key)) * 0.6180339887 % 1
-    ).tolist():  # the golden ratio spreads them
+    # The golden ratio spreads the frames.
+    for frame in np.argsort(np.arange(len(is_key)) * 0.6180339887 % 1).tolist():
         pairs = markers_by_frame[frame][:, None], markers_by_frame[frame]
         if links[pairs].min() < most:
             links[pairs] += 1

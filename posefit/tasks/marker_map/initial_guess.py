@@ -72,9 +72,8 @@ def own_poses(views: Views, problem: Problem, lens: Floats, square: Floats) -> O
         strict=True,
     )
     least = np.minimum(*squares)
-    variance = (
-        max(Noise.from_median(np.sqrt(least)).sigma, FINEST_NOISE) ** 2
-    )  # a view has 2 degrees of freedom
+    # A view has 2 degrees of freedom.
+    variance = max(Noise.from_median(np.sqrt(least)).sigma, FINEST_NOISE) ** 2
     penalties = np.minimum((np.column_stack(squares) - least[:, None]) / (2 * variance), _MOST_EVIDENCE)
     return OwnPoses(
         np.stack(poses, axis=1), penalties, apparent_sides(views) / (1 + least / (20 * variance)) + 1e-9

@@ -168,11 +168,9 @@ class _Search:
         of_part, of_rest, unflipped = self._mirror(part, clearest), self._mirror(~part, clearest), None
 
         middle = self._markers[whole.target[rows[in_part]], 4:].mean(axis=0)  # the part rotates about it
-        points, from_middle, still = (
-            self._points - part.repeat(4)[:, None] * middle,
-            np.r_[1, 0, 0, 0, middle],
-            IDENTITY[0],
-        )
+        points = self._points - part.repeat(4)[:, None] * middle
+        from_middle = np.r_[1, 0, 0, 0, middle]
+        still = IDENTITY[0]
 
         def state_after(world: Floats, motion: Floats) -> State:
             cameras = about_centres(compose(self._cameras[frames], world), centres)

@@ -79,9 +79,8 @@ def _from_rows(rows: MarkerRows, board: Board) -> Found:
         for row in first[counts > 1]
     )
     order = first[counts == 1]
-    corners = np.roll(
-        rows.corners, 2 * (board.dictionary in APRILTAG_FAMILIES), axis=1
-    )  # as AprilTag prints them
+    # As AprilTag prints them.
+    corners = np.roll(rows.corners, 2 * (board.dictionary in APRILTAG_FAMILIES), axis=1)
     frames = tuple(
         Frame(name, np.add.outer(4 * rows.ids[own], np.arange(4)).ravel(), corners[own].reshape(-1, 2))
         for name, own in zip(

@@ -58,10 +58,8 @@ def fit_to_distances(builder: MapBuilder, fit: Adjustment) -> tuple[Adjustment, 
         return fit, Scaling(is_placed, is_placed, 0.0)
     scale = median(distances.lengths[is_placed] / lengths_in(corners_of(fit), distances)[is_placed])
     start = _moved(fit, Similarity(scale), options)
-    directions, columns = (
-        np.zeros((len(start.state.points), 3, 3)),
-        np.tile([0, -1, -1], (len(start.state.points), 1)),
-    )
+    directions = np.zeros((len(start.state.points), 3, 3))
+    columns = np.tile([0, -1, -1], (len(start.state.points), 1))
     directions[:, 0] = start.state.points
     problem = replace(start.problem, noise=_noise_along(builder, fit, distances.ends[is_placed] // 4))
 
@@ -90,10 +88,8 @@ def _misclosures(start: Adjustment, bars: Distances) -> Misclosures:
 
 def _noise_along(builder: MapBuilder, fit: Adjustment, markers: Ints) -> float:
     """The pixel noise that weighs the images against the distances, raised by what frames share of their errors."""
-    columns, sigma = (
-        np.unique(fit.problem.view_columns[1][markers, 3:]),
-        max(builder.sigma or fit.sigma, FINEST_NOISE),
-    )
+    columns = np.unique(fit.problem.view_columns[1][markers, 3:])
+    sigma = max(builder.sigma or fit.sigma, FINEST_NOISE)
     return sigma * math.sqrt(variance_ratio(fit, columns[columns >= 0], sigma))
 
 

@@ -34,10 +34,8 @@ def chained_poses(
     for relative in [fit.pose, *fit.alternatives[:1]] if fit.parallax else ():
         rotated = Pose(*relative.seven[:4]) @ Pose(*state.frames[neighbour])
         # Each point lies on its ray: ray × (rotated point + length · translation) = 0.
-        misses, per_length = (
-            np.cross(rays, rotated.apply(points[is_placed])),
-            np.cross(rays, relative.translation),
-        )
+        misses = np.cross(rays, rotated.apply(points[is_placed]))
+        per_length = np.cross(rays, relative.translation)
         length = -np.median(np.vecdot(misses, per_length) / (np.vecdot(per_length, per_length) + 1e-12))
         if length > 0:
             yield Pose(1, 0, 0, 0, *length * relative.translation) @ rotated

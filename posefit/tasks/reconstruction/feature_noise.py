@@ -19,10 +19,8 @@ def noise_by_size(fit: Adjustment, fitted_sizes: Floats, sizes: Floats) -> Float
     lengths = (residual_lengths(fit.views, fit.problem, fit.state) / np.sqrt(1 - 1.5 / counts))[is_telling]
     if (classes := min(_MOST_CLASSES, len(lengths) // _FEWEST_IN_CLASS)) < 2:
         return np.ones(len(sizes))
-    order, first = (
-        np.argsort(fitted_sizes[is_telling]),
-        np.linspace(0, len(lengths), classes + 1).astype(np.int64),
-    )
+    order = np.argsort(fitted_sizes[is_telling])
+    first = np.linspace(0, len(lengths), classes + 1).astype(np.int64)
     typical_sizes, typical_lengths = (
         run_medians(each[order], first) for each in (fitted_sizes[is_telling], lengths)
     )

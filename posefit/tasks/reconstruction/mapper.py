@@ -75,11 +75,9 @@ class Mapper:
     def moved_to(self, builder: BundleBuilder) -> "Mapper":
         """The same poses, with the builder's tracks. A camera whose model has changed starts with no distortion."""
         moved = Mapper(builder, self.max_error)
-        moved.is_registered, moved.state.frames[:], moved.noise = (
-            self.is_registered.copy(),
-            self.state.frames,
-            self.noise,
-        )
+        moved.is_registered = self.is_registered.copy()
+        moved.state.frames[:] = self.state.frames
+        moved.noise = self.noise
         for index, (old, new) in enumerate(zip(self.cameras, moved.cameras, strict=True)):
             moved.state.lenses[index, : models.CY + 1] = old.lens[: models.CY + 1]
             if old.model == new.model:
@@ -168,10 +166,8 @@ class Mapper:
         rows = is_wanted[views.point_idx] & self.is_registered[views.view_idx]
         wanted = views.keeping(rows)
         wanted = replace(wanted, point_idx=(is_wanted.cumsum() - 1)[wanted.point_idx])
-        state, origins = (
-            self.state._replace(points=self.state.points[is_wanted]),
-            np.zeros((len(views.chain), 3)),
-        )
+        state = self.state._replace(points=self.state.points[is_wanted])
+        origins = np.zeros((len(views.chain), 3))
         state = state._replace(points=triangulate(wanted, self.cameras, state, origins))
         is_inlier = residual_lengths(wanted, self.builder.problem(origins), state) < self.max_error
         is_placed = parallax_of(wanted.keeping(is_inlier), state) > LEAST_PARALLAX
@@ -190,10 +186,8 @@ class Mapper:
         again by steps. Look-alikes come in too, so the outcome is taken only if more observations are inliers.
         """
         closed = copy.copy(self)
-        closed.is_used, closed.state = (
-            self.is_used.copy(),
-            self.state._replace(points=self.state.points.copy()),
-        )
+        closed.is_used = self.is_used.copy()
+        closed.state = self.state._replace(points=self.state.points.copy())
         for factor in _WIDER_THRESHOLDS:
             closed.max_error = factor * self.max_error
             closed.triangulate()
@@ -222,9 +216,8 @@ class Mapper:
         is_placed = ~np.isnan(self.state.points[:, 0])
         views, lenses = self.views.keeping(self.is_used), self.state.lenses.copy()
         views = replace(views, point_idx=(is_placed.cumsum() - 1)[views.point_idx])
-        lenses[:, models.FIELD] = (
-            np.inf
-        )  # where this distortion stops being monotonic says nothing of the next
+        # Where this distortion stops being monotonic says nothing of the next.
+        lenses[:, models.FIELD] = np.inf
         state = self.state._replace(points=self.state.points[is_placed], lenses=lenses)
         problem, start = self.builder.problem_at(views, state, self.builder.known, self.noise)
         return views, problem.with_terms(self.terms), start

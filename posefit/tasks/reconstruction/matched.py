@@ -51,23 +51,17 @@ class Matched(NamedTuple):
 
     def mapped_scene(self, mapper: Mapper) -> Scene:
         """The registered photos and their points, numbered from 1, in an upright world."""
-        registered, views = (
-            np.flatnonzero(mapper.is_registered).tolist(),
-            mapper.views.keeping(mapper.is_used),
-        )
+        registered = np.flatnonzero(mapper.is_registered).tolist()
+        views = mapper.views.keeping(mapper.is_used)
         photos = [self.photos[index] for index in registered]
         state = transformed(mapper.state, world.upright(photos, mapper.state.frames[registered]))
         is_placed = ~np.isnan(state.points[:, 0])
-        point_idx, used_cameras = (
-            (is_placed.cumsum() - 1)[views.point_idx],
-            np.unique(views.camera[registered]),
-        )
+        point_idx = (is_placed.cumsum() - 1)[views.point_idx]
+        used_cameras = np.unique(views.camera[registered])
         frames = []
         for index in registered:
-            rows, start = (
-                slice(*views.first[index : index + 2]),
-                zip(SEVEN, state.frames[index].tolist(), strict=True),
-            )
+            rows = slice(*views.first[index : index + 2])
+            start = zip(SEVEN, state.frames[index].tolist(), strict=True)
             frame = replace(self.scene.frames[index], point_idx=point_idx[rows], pixels=views.pixels[rows])
             camera_idx = int(used_cameras.searchsorted(frame.camera_idx))
             frames.append(

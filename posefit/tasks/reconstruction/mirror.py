@@ -33,9 +33,8 @@ def may_be_mirrored(points: Floats, pixels: Floats, camera: Camera, pose: Pose, 
     beyond = own[squares / camera.fx > max_error]
     if len(inliers) < _FEW and np.count_nonzero(beyond < 1) < max(_DECIDING, len(beyond) / 2):
         return True
-    patch = inliers[
-        squares[inliers] <= np.quantile(squares[inliers], 2 / 3)
-    ]  # without strays, which would tilt the plane
+    # Without strays, which would tilt the plane.
+    patch = inliers[squares[inliers] <= np.quantile(squares[inliers], 2 / 3)]
     axes = axes_of(points[patch])
     start = pose @ Pose(*mirror_transforms(axes.centre, axes.normal, np.array(pose.position)))
     try:

@@ -24,11 +24,12 @@ _AT_ORIGIN = Constraints(tuple((name, 0.0) for name in TRANSLATION))
 _MOST_POINTS = 200
 _EXPLAINED = 1 / 3  # of the mapper's inlier threshold: the median residual that a rotation may leave
 # With a long enough lens a rotation also explains a move along a flat scene.
+# Times the diagonal, or the stated focal length.
 _LONGEST_FOCAL = {
     "unknown": 4.0,
     "nominal": 1.3,
     "known": 1.3,
-}  # times the diagonal, or the stated focal length
+}
 
 
 def is_from_one_spot(mapper: Mapper, scene: Scene, a: int, b: int) -> bool:

@@ -103,10 +103,8 @@ class RigEstimate(CalibrationEstimate):
 
     def _baseline(self, a: int, b: int) -> dict[str, Any]:
         gap = self._extrinsics[b].position - self._extrinsics[a].position
-        length, jacobian = (
-            float(np.linalg.norm(gap)),
-            self.extrinsics_jacobian(b) - self.extrinsics_jacobian(a),
-        )
+        length = float(np.linalg.norm(gap))
+        jacobian = self.extrinsics_jacobian(b) - self.extrinsics_jacobian(a)
         return {
             "cameras": [self.names[a], self.names[b]],
             "length": length,

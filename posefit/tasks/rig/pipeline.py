@@ -86,10 +86,8 @@ def rig_estimate(scene: Scene, is_free: list[bool]) -> RigEstimate:
         problem = replace(problem, noise=min(each.fit.problem.noise for each in alone)).adding(
             *Knots(priors).residuals
         )
-    frames, lenses = (
-        about_centres(rig_from_world, builder.centres),
-        [each.fit.state.lenses for each in alone],
-    )
+    frames = about_centres(rig_from_world, builder.centres)
+    lenses = [each.fit.state.lenses for each in alone]
     start = State(frames, cam_from_rig, np.concatenate(lenses), scene.points)
     views, is_late = builder.views, np.zeros(len(symmetry), dtype=bool)
     noise = np.array([builder.sigma or each.fit.sigma for each in alone])
@@ -150,10 +148,8 @@ def _fit_alone(scene: Scene, index: int) -> LensFit:
     )
     if len(builder.candidates) > 1 or builder.asks_for_spline or own.working_distance:
         return fit_lens(builder)
-    (fit, starts), kept = (
-        model_selection.first_fit(builder, scene.options),
-        np.ones(len(builder.views.pixels), bool),
-    )
+    fit, starts = model_selection.first_fit(builder, scene.options)
+    kept = np.ones(len(builder.views.pixels), bool)
     if not fit.history:
         cause = f"no poses of {own.name} put all the points in sight."
         raise InputError("observations", f"{cause} Check its lens, and the order of each view's pixels.")

@@ -83,10 +83,8 @@ class _Builder(ProblemBuilder):
         self.extrinsics[:, :4] /= np.linalg.norm(self.extrinsics[:, :4], axis=1, keepdims=True)
 
     def state_at(self, rig_from_world: Floats) -> State:
-        frames, lenses = (
-            rig_from_world.reshape(-1, 7).copy(),
-            np.array([each.lens for each in self.held.cameras]),
-        )
+        frames = rig_from_world.reshape(-1, 7).copy()
+        lenses = np.array([each.lens for each in self.held.cameras])
         frames[:, :4] /= np.linalg.norm(frames[:, :4], axis=1, keepdims=True)
         return State(
             about_centres(frames, self.held.frames.centres), self.extrinsics, lenses, self.scene.points
@@ -105,16 +103,12 @@ class _FramePose:
 
     def __init__(self, scene: Scene, symmetries: Symmetries) -> None:
         self.builder, self._options = _Builder(scene), scene.options
-        self.is_rotated, self.kept = (
-            [False] * len(scene.frames),
-            np.ones(len(self.builder.views.pixels), dtype=bool),
-        )
+        self.is_rotated = [False] * len(scene.frames)
+        self.kept = np.ones(len(self.builder.views.pixels), dtype=bool)
         diagonals = [diagonal_of_image(scene.cameras[photo.camera_idx].camera) for photo in scene.frames]
         radii = [math.sqrt(photo.pixels.var(axis=0).sum()) for photo in scene.frames]
-        self._pixel, self._most_noise = (
-            pixel_size(max(diagonals)),
-            max(map(most_click_noise, diagonals, radii)),
-        )
+        self._pixel = pixel_size(max(diagonals))
+        self._most_noise = max(map(most_click_noise, diagonals, radii))
         starts = sorted(
             self._starts(), key=lambda start: np.log1p(np.minimum(self.builder.lengths_at(start), 1e6)).sum()
         )

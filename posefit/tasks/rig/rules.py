@@ -101,10 +101,8 @@ def loose_extrinsics(estimate: "RigEstimate") -> Iterator[Finding]:
     # More frames would not narrow what a held value adds, and `held_wrong` judges that.
     is_formal = any(each.is_stated for each in estimate.score_tests.significant)
     for camera in np.flatnonzero(estimate.fit.problem.extrinsics.is_free).tolist():
-        std, name = (
-            estimate.covariance.std_of(estimate.extrinsics_jacobian(camera), is_formal).tolist(),
-            estimate.names[camera],
-        )
+        std = estimate.covariance.std_of(estimate.extrinsics_jacobian(camera), is_formal).tolist()
+        name = estimate.names[camera]
         if not max(2 * math.hypot(*std[:4]), math.hypot(*std[X : Z + 1]) / distance) < WIDEST_EXTRINSICS:
             fix = "Add frames in which it and another camera see the board close up."
             parameters = [f"{name}.{each}" for each in SEVEN]

@@ -82,10 +82,8 @@ class Mirror:
         elif np.sqrt(np.nanmean((minima.pixels - self._voted_at) ** 2)) > _FRESH + Z_99 * minima.noise:
             self._vote(sign * min(minima.log_odds, _MOST_OF_A_VOTE))
             self._voted_at = minima.pixels
-        self._branches, self._rotation_std = (
-            minima.poses[:: sign if len(minima.poses) > 1 else 1],
-            minima.rotation_std,
-        )
+        self._branches = minima.poses[:: sign if len(minima.poses) > 1 else 1]
+        self._rotation_std = minima.rotation_std
         if len(minima.poses) == 1 and branch:  # the other branch has vanished, so the run goes on as branch 0
             self._begin_run()
             self.run.votes, self.run.is_settled, branch = -run.votes, run.is_settled, 0

@@ -196,10 +196,8 @@ class TrackRecord:
         """The worst frames and some from all along, with their photos, under the verdict of the `whole`."""
         by_number = dict(self._spread.items) | {number: seen for *_, number, seen in self._worst}
         seen = [by_number[number] for number in sorted(by_number)]
-        photos, views = (
-            [photo for each in seen for photo in each.photos],
-            [view for each in seen for view in each.views],
-        )
+        photos = [photo for each in seen for photo in each.photos]
+        views = [view for each in seen for view in each.views]
         shown = iter(with_backdrops(photos, views, self._scratch) if with_photos else photos)
         result = self._result_of(
             [each._replace(photos=tuple(islice(shown, len(each.photos)))) for each in seen]

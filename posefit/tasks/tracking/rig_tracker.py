@@ -80,11 +80,9 @@ class RigTracker:
             raise InputError("priors", f"{lens_names[0]} is of a lens, and a rig's are held. Leave it out.")
         cameras = tuple(map(SceneCamera, rig.cameras, rig.names, rig.poses))
         self.scene = Scene(cameras, board.names, np.array(board.points), (), edges=board.edges, **settings)
-        self._rig, self._board, self._start = (
-            rig,
-            board,
-            start.to_dict() if isinstance(start, Pose) else start,
-        )
+        self._rig = rig
+        self._board = board
+        self._start = start.to_dict() if isinstance(start, Pose) else start
         self._followers = [Follower(board, True, partial(self.projected, k)) for k in range(len(cameras))]
         self._last: Pose | None = None  # the latest good one
         self._is_fresh = False  # whether that is the last frame's

@@ -142,11 +142,9 @@ class Tracker:
                 "priors": priors or {},
             }
             self.rig = RigTracker(camera, self.board, given, freeze=tuple(frozen), **settings)
-        self._follower, self._mirror, self._noise = (
-            Follower(self.board, True, self.projected),
-            Mirror(),
-            Noise(),
-        )
+        self._follower = Follower(self.board, True, self.projected)
+        self._mirror = Mirror()
+        self._noise = Noise()
         self._lens_check = LensCheck(self.camera, self.board.points)
         self._last: Minima | None = None
         self._frames_on = 0  # since the last sighting

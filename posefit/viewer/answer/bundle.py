@@ -11,12 +11,13 @@ from posefit.viewer.answer.parts import ROUGH, Answer, Block, Quantity, Table
 from posefit.viewer.answer.quantities import fitted_lenses, length_units, position_std
 from posefit.viewer.theme import counted, pixels_text
 
+# In the order in which they are listed.
 _ROLES = {
     "check": "check",
     "set_aside": "rejected",
     "control": "control",
     "unused": "unused",
-}  # in this order
+}
 
 
 def bundle(result: Result) -> Answer:

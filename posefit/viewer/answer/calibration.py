@@ -21,10 +21,8 @@ _NINTHS = ["top left", "top", "top right", "left", "centre", "right", "bottom le
 def calibration(result: Result) -> Answer:
     maps, rig = result.calibration.cameras, result.calibration.get("rig")
     least = min(maps, key=lambda each: each.coverage, default=None)
-    lenses, facts = (
-        fitted_lenses(result, with_held=True),
-        [_error(result), coverage(result, least) if least else ""],
-    )
+    lenses = fitted_lenses(result, with_held=True)
+    facts = [_error(result), coverage(result, least) if least else ""]
     next_step = "Give camera.yaml to posefit undistort, track or convert."
     if least and least.coverage < 1 and (where := least.get("least_covered")):
         next_step += f" To improve it, add photos near the {where}."

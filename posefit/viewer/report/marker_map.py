@@ -47,10 +47,8 @@ def _from_above(result: Result) -> tuple[Figure, float]:
     markers = [pose_of(each.world_from_marker) for each in entries]
     rotation, cameras = _plan_from_world(markers, cameras), cameras[:: len(cameras) // _MOST_CAMERAS + 1]
     figure, axes = plan.plan_figure() if rotation[2, 2] == 1 else plan.plan_figure("metres", "metres")
-    corners, centres = (
-        result.scene.points @ rotation.T,
-        np.array([each.translation for each in markers]) @ rotation[:2].T,
-    )
+    corners = result.scene.points @ rotation.T
+    centres = np.array([each.translation for each in markers]) @ rotation[:2].T
     positions, directions = np.array([(each.position, each.rotation_matrix[2]) for each in cameras]).swapaxes(
         0, 1
     )
