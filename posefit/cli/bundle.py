@@ -49,7 +49,7 @@ def bundle(
         raise InputError(str(path), f"has {'no points to fit' if scene.frames[1:] else 'one image'}. {fix}")
     scene = replace(scene, freeze=(*scene.freeze, *frozen))
     with OutputFolder(flags.out, FIT, inputs) as output:
-        output.reserve(expected_files(scene, flags.no_report, source))
+        output.reserve(expected_files(scene, flags, source))
         if to:
             nerfstudio.check_exportable(scene, to)
             output.reserve(nerfstudio.FILE_NAMES)

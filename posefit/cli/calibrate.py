@@ -92,7 +92,7 @@ def calibrate(
     """
     from posefit.cli.camera_flags import read_size
     from posefit.cli.corners import detections_in_file
-    from posefit.cli.fit_output import CAMERA_FILE, PICTURES, expected_files, write_and_exit
+    from posefit.cli.fit_output import CAMERA_FILE, expected_files, write_and_exit
     from posefit.detection import scenes
     from posefit.detection.sources import with_topic
     from posefit.formats.camera_files import file_name_of, files_behind, models_of
@@ -132,7 +132,7 @@ def calibrate(
         export = file_name_of(to, len(rig.patterns))
         # Of a subfolder, any one name will do until the others are known.
         output.reserve([FILE_NAME, CAMERA_FILE, export if "." in export else f"{export}/0"])
-        output.reserve([] if flags.no_report else [*PICTURES, "backdrops/0.jpg"])
+        output.reserve([] if flags.no_report else [*flags.pictures, "backdrops/0.jpg"])
         if not corners:
             with progress_bar("Finding the board") as show:
                 target, found, remarks = find_board(
@@ -157,7 +157,7 @@ def calibrate(
         if not flags.no_report:
             scene = replace(scene, frames=scenes.with_backdrops(scene.frames, found.views, output.scratch))
         scene = replace(scene, options=options, freeze=tuple(names_in(freeze)), free=tuple(names_in(free)))
-        output.reserve(expected_files(scene, flags.no_report))
+        output.reserve(expected_files(scene, flags))
         write_and_exit(_fit(scene, origin), output, flags, camera_format=to)
 
 

@@ -53,7 +53,7 @@ def check(
     The exit status is 0 if it holds, 3 if it does not or the photos cannot tell, and 2 for bad input.
     """
     from posefit.cli.corners import detections_in_file
-    from posefit.cli.fit_output import PICTURES, write_and_exit
+    from posefit.cli.fit_output import write_and_exit
     from posefit.detection.scenes import with_backdrops
     from posefit.formats.camera_files import files_behind
     from posefit.formats.output import FIT, OutputFolder
@@ -76,7 +76,7 @@ def check(
         filter(None, [corners]), *files.values(), files_behind(camera), stated.files if stated else ()
     )
     with OutputFolder(flags.out, FIT, inputs) as output:
-        output.reserve([FILE_NAME, *([] if flags.no_report else [*PICTURES, "backdrops/0.jpg"])])
+        output.reserve([FILE_NAME, *([] if flags.no_report else [*flags.pictures, "backdrops/0.jpg"])])
         if not corners:
             with progress_bar("Finding the board") as show:
                 target, found, warnings = find_board(files, stated, offsets, "auto" in (offset or []), show)

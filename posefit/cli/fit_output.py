@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from posefit.cli.flags import FitFlags
+from posefit.cli.flags import PICTURES, FitFlags
 from posefit.cli.summary import summary
 from posefit.cli.terminal import printable
 from posefit.formats.output import OutputFolder
@@ -23,14 +23,13 @@ if TYPE_CHECKING:
 
 NOT_GOOD = 3
 CAMERA_FILE = "camera.yaml"
-PICTURES = ("overlay.png", "report.html")
 
 
-def expected_files(scene: Scene, no_report: bool, source: "BundleFile | None" = None) -> list[str]:
+def expected_files(scene: Scene, flags: FitFlags, source: "BundleFile | None" = None) -> list[str]:
     """What `write_and_exit` will write for the scene, to be reserved before the fit."""
     from posefit.tasks.solve import is_bundle
 
-    names = [FILE_NAME, *backdrop_names(scene).values(), *(() if no_report else PICTURES)]
+    names = [FILE_NAME, *backdrop_names(scene).values(), *flags.pictures]
     if is_bundle(scene):
         from posefit.formats.bundle_files import bundle_names
 

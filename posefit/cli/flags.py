@@ -1,6 +1,7 @@
 """The flags that every fitting command shares."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -15,6 +16,7 @@ from posefit.errors import InputError, finite_number
 from posefit.solver.options import CHOICES, OPTION_NAMES, Options, SolverOptions
 
 Command = Callable[..., None]
+PICTURES = ("overlay.png", "report.html")
 
 _NAMES_HELP = "Parameters or groups to {}, with commas between them."
 
@@ -35,6 +37,7 @@ Topic = Annotated[
 Verbose = Annotated[
     bool, typer.Option("--verbose", help="Print every row, the iterations and the notes too.")
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print result.json in place of the summary.")]
 NoReport = Annotated[bool, typer.Option("--no-report", help="Skip the pictures and the page.")]
 
 _SOLVER_FLAGS = {bool: (bool, None), int: (int, "N"), int | None: (int, "N"), float | None: (float, "PX")}
@@ -65,15 +68,23 @@ def numbers_by_name(flag: str, entries: list[str] | None, example: str) -> dict[
     return {name: finite_number(f"{flag} {name}", text) for name, text in texts.items()}
 
 
+@contextmanager
+def named_as_flags(*keywords: str) -> Iterator[None]:
+    """An error about one of these Python keywords names its flag instead."""
+    try:
+        yield
+    except InputError as error:
+        place = f"--{error.place.replace('_', '-')}" if error.place in keywords else error.place
+        raise InputError(place, error.problem) from None
+
+
 @dataclass(frozen=True)
 class FitFlags:
     """Those of every fitting command. One that is marked `with_fit_flags` gets them as its `flags`."""
 
     solver: Mapping[str, Any]  # the options that were typed
     out: Out = None
-    as_json: Annotated[bool, typer.Option("--json", help="Print result.json in place of the summary.")] = (
-        False
-    )
+    as_json: AsJson = False
     no_report: NoReport = False
     verbose: Verbose = False
 
@@ -86,11 +97,13 @@ class FitFlags:
 
     def options(self, given: Options | None = None) -> Options:
         """The `given` options, or the defaults, as the flags change them. An error names the flag."""
-        try:
+        with named_as_flags(*self.solver):
             return (given or Options()).updated(self.solver)
-        except InputError as error:
-            place = f"--{error.place.replace('_', '-')}" if error.place in self.solver else error.place
-            raise InputError(place, error.problem) from None
+
+    @property
+    def pictures(self) -> tuple[str, ...]:
+        """The names of those that are to be written."""
+        return () if self.no_report else PICTURES
 
 
 def gathered_as(

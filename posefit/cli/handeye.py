@@ -95,7 +95,7 @@ def handeye(
         scene = replace(scene, warnings=(*scene.warnings, *warnings))
         places = [files.index(view.path) for view in found.views]
         scene, readings = _paired(scene, files, places, robot, table, readings)
-        output.reserve(expected_files(scene, flags.no_report))
+        output.reserve(expected_files(scene, flags))
         result = with_true_centres(lambda scene: fit_hand_eye(scene, readings, tried), scene)
         write_and_exit(result, output, flags)
 

@@ -24,7 +24,7 @@ def locate(
 
     The exit status is 0 for the verdict good, 3 for any other verdict, and 2 for bad input.
     """
-    from posefit.cli.fit_output import PICTURES, write_and_exit
+    from posefit.cli.fit_output import write_and_exit
     from posefit.detection.sources import files_of
     from posefit.formats.bundle_files.reconstruction import load_reconstruction
     from posefit.formats.output import FIT, OutputFolder
@@ -36,7 +36,7 @@ def locate(
     files, options, saved = files_of(images), flags.options(), load_reconstruction(model)
     of_model = [model if model.is_file() else model / FILE_NAME, model.parent / FILE_NAME]
     with OutputFolder(flags.out, FIT, [*files, *of_model, *filter(None, [camera])]) as output:
-        output.reserve([FILE_NAME, *(() if flags.no_report else PICTURES)])
+        output.reserve([FILE_NAME, *flags.pictures])
         photos = list_photos(files, output.scratch, progress_bar)
         result = locate_photos(photos, saved, as_camera(camera), options, progress_bar)
         write_and_exit(result, output, flags)

@@ -12,13 +12,12 @@ from posefit.cli.flags import (
     Free,
     Freeze,
     Sigma,
+    named_as_flags,
     names_in,
     with_fit_flags,
 )
 from posefit.cli.terminal import progress_bar
 from posefit.errors import InputError
-
-_FLAGS = ("board", "camera", "origin", "layout", "model", "sigma")
 
 
 @with_fit_flags
@@ -60,7 +59,7 @@ def map_(
 
     The exit status is 0 for the verdict good, 3 for any other verdict, and 2 for bad input.
     """
-    from posefit.cli.fit_output import PICTURES, expected_files, write_and_exit
+    from posefit.cli.fit_output import expected_files, write_and_exit
     from posefit.detection.sources import files_of
     from posefit.formats.camera_files.reading import files_behind, read_camera_and_warnings
     from posefit.formats.marker_table import is_marker_table
@@ -82,16 +81,12 @@ def map_(
     lens, warnings = read_camera_and_warnings(camera) if camera else (size and read_size(size), [])
     inputs = [*files, *filter(None, [distances, layout]), *(files_behind(camera) if camera else [])]
     with OutputFolder(flags.out, FIT, inputs) as output:
-        output.reserve([FILE_NAME, MAP_FILE, *([] if flags.no_report else PICTURES)])
-        try:
+        output.reserve([FILE_NAME, MAP_FILE, *flags.pictures])
+        with named_as_flags("board", "camera", "origin", "layout", "model", "sigma"):
             with progress_bar("Finding markers") as show:
                 backdrops = None if flags.no_report else output.scratch
                 sightings = read_sightings(files, board, lens, show, backdrops, **options)
             scene = replace(sightings.scene, warnings=tuple(warnings))
-            output.reserve(expected_files(scene, flags.no_report))
+            output.reserve(expected_files(scene, flags))
             result = fit_map(replace(sightings, scene=scene))
-        except InputError as error:
-            raise InputError(
-                f"--{error.place}" if error.place in _FLAGS else error.place, error.problem
-            ) from None
         write_and_exit(result, output, flags)

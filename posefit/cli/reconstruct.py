@@ -38,7 +38,7 @@ def reconstruct(
 
     The exit status is 0 for the verdict good, 3 for any other verdict, and 2 for bad input.
     """
-    from posefit.cli.fit_output import CAMERA_FILE, PICTURES, write_and_exit
+    from posefit.cli.fit_output import CAMERA_FILE, write_and_exit
     from posefit.detection.sources import files_of
     from posefit.formats.bundle_files import bundle_names, reconstruction
     from posefit.formats.output import FIT, OutputFolder
@@ -52,7 +52,7 @@ def reconstruct(
     inputs = [*files, *(each for each in (camera, *survey.values()) if isinstance(each, Path))]
     with OutputFolder(flags.out, FIT, inputs) as output:
         output.reserve([FILE_NAME, *reconstruction.FILE_NAMES, *bundle_names(None, "nerfstudio")])
-        output.reserve([*(() if flags.no_report else PICTURES), *(() if camera else [CAMERA_FILE])])
+        output.reserve([*flags.pictures, *(() if camera else [CAMERA_FILE])])
         photos = list_photos(files, output.draft / IMAGES_FOLDER, progress_bar)
         output.reserve(
             path.relative_to(output.draft).as_posix() for path in output.draft.rglob("*.*") if path.is_file()

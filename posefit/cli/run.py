@@ -48,5 +48,5 @@ def run(
     frozen, freed = (local_names(names_in(each), scene.origin) for each in (freeze, free))
     scene = replace(scene, freeze=(*scene.freeze, *frozen), free=(*scene.free, *freed))
     with OutputFolder(flags.out, FIT, file.inputs) as output, interpreted_if_small(scene):
-        output.reserve(expected_files(scene, flags.no_report))
+        output.reserve(expected_files(scene, flags))
         write_and_exit(solve(scene), output, flags)

@@ -15,6 +15,7 @@ from posefit.cli.flags import (
     Sigma,
     Topic,
     by_name,
+    named_as_flags,
     names_in,
     numbers_by_name,
     with_fit_flags,
@@ -23,7 +24,6 @@ from posefit.cli.terminal import paragraph, progress_bar
 from posefit.errors import InputError, finite_number
 
 _VIDEO = "overlay.mp4"
-_FLAGS = {"mount": "--mount", "on_floor": "--on-floor"}
 _ROTATED_NOTE = (
     "The images are stored on their side, so the camera is rotated to match. "
     "The poses are in the sensor's axes, rotated by 90° about z from those of the upright image."
@@ -70,7 +70,7 @@ def track(
 
     The exit status is 0 if every pose is good, 3 if any is not, and 2 for bad input.
     """
-    from posefit.cli.fit_output import PICTURES, publish_and_exit, write_pictures
+    from posefit.cli.fit_output import publish_and_exit, write_pictures
     from posefit.cli.summary import summary
     from posefit.detection.sources import with_topic
     from posefit.formats.camera_files.reading import files_behind, read_rig_and_warnings
@@ -89,17 +89,15 @@ def track(
     if len(files) == 1 and (lens := in_sensor_layout(rig.cameras[0], files[0][0])) is not rig.cameras[0]:
         print(paragraph(_ROTATED_NOTE), file=sys.stderr)
         rig = replace(rig, cameras=(lens,))
-    try:
+    with named_as_flags("mount", "on_floor"):
         tracker = Tracker(
             rig, board, start, names_in(freeze), priors, sigma, on_robot or None, on_floor, **options
         )
-    except InputError as error:
-        raise InputError(_FLAGS.get(error.place, error.place), error.problem) from None
     with OutputFolder(
         flags.out, FIT, [*chain(*files), *files_behind(camera), *tracker.board.files]
     ) as output:
         names = [FILE_NAME, TABLE, TRAJECTORY]
-        output.reserve([*names, *([_VIDEO] if video else []), *(() if flags.no_report else PICTURES)])
+        output.reserve([*names, *([_VIDEO] if video else []), *flags.pictures])
         with progress_bar("Tracking") as show:
             record = track_files(files, tracker, output.draft, output.scratch, show)
         written, whole = [output.draft / name for name in names], None
@@ -115,7 +113,7 @@ def track(
                 write_track_video(output.draft / _VIDEO, files[0], poses, tracker.camera, tracker.board)
                 written.append(output.draft / _VIDEO)
         if not flags.no_report:
-            with output.attempt(" and ".join(PICTURES)):
+            with output.attempt(" and ".join(flags.pictures)):
                 written += write_pictures(record.sample(whole), output)
         text = None if flags.as_json else summary(record.sample(whole, with_photos=False), flags.verbose)
         publish_and_exit(output, written, whole.verdict, text)

@@ -134,9 +134,8 @@ def _if_of_a_size(board: Board, pixels: Floats, radii: Floats) -> Detection | No
 
 def _continues(board_xy: Floats, centres: Floats, blobs: Floats) -> bool:
     """Whether blobs carry the grid on beyond one of its sides."""
-    steps = (board_xy - board_xy[len(board_xy) // 2])[
-        squared_distances(board_xy, board_xy)[len(board_xy) // 2] < 1.01
-    ]
+    middle = len(board_xy) // 2
+    steps = (board_xy - board_xy[middle])[squared_distances(board_xy, board_xy)[middle] < 1.01]
     beyond = np.unique((board_xy[:, None] + np.concatenate([steps, -steps])).reshape(-1, 2).round(6), axis=0)
     for side in (*(beyond < board_xy.min(axis=0) - 0.1).T, *(beyond > board_xy.max(axis=0) + 0.1).T):
         expected, tangents = predict(board_xy, centres, beyond[side])

@@ -115,9 +115,8 @@ def _known_pixels(board: Board, seen: Detection) -> Floats:
         return pixels
     wanted = np.flatnonzero(np.isnan(pixels[:, 0]))
     if board.dictionary:
-        wanted = wanted[
-            squared_distances(board_xy[wanted], board_xy[seen.ids]).min(axis=1) < NEIGHBOUR_DISTANCE**2
-        ]
+        to_nearest = squared_distances(board_xy[wanted], board_xy[seen.ids]).min(axis=1)
+        wanted = wanted[to_nearest < NEIGHBOUR_DISTANCE**2]
     pixels[wanted] = predict(board_xy[seen.ids], seen.pixels, board_xy[wanted])[0]
     return pixels
 

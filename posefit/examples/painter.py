@@ -40,9 +40,8 @@ class Painter:
         to_camera = self._pose.position - centres
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         normals *= (np.sign((normals * to_camera).sum(axis=1)) / np.linalg.norm(normals, axis=1))[:, None]
-        lit = colours * (_AMBIENT + (1 - _AMBIENT) * (normals @ SUN).clip(-0.3)[:, None] / SUN[2]).clip(
-            0, 1.04
-        )
+        light = _AMBIENT + (1 - _AMBIENT) * (normals @ SUN).clip(-0.3)[:, None] / SUN[2]
+        lit = colours * light.clip(0, 1.04)
         distances = np.linalg.norm(to_camera, axis=1)
         clear = np.exp(-((distances / self._visibility) ** 2))[:, None]
         shades = (clear * lit + (1 - clear) * self._haze).round().clip(0, 255).astype(int)

@@ -20,9 +20,8 @@ def rig() -> Files:
     for frame, pose in enumerate(board_poses(rng, LEFT, points, 14, margin=10), start=1):
         later = Pose(tx=0.004) if frame == 9 else Pose()
         for name, camera, own in ("left", LEFT, pose), ("right", RIGHT, RIGHT_FROM_LEFT @ later @ pose):
-            pixels = rng.normal(camera.project(own.apply(points)), 0.15)[
-                :: -1 if (frame, name) == (4, "right") else 1
-            ]
+            direction = -1 if (frame, name) == (4, "right") else 1
+            pixels = rng.normal(camera.project(own.apply(points)), 0.15)[::direction]
             is_seen = ((pixels > 0) & (pixels < np.array(camera.size))).all(axis=1)
             rows += [
                 f"{frame},{name},{row},{pixels[row, 0]:.2f},{pixels[row, 1]:.2f}"

@@ -30,9 +30,8 @@ class HandEyeCell:
     chunk_size = 10
 
     def __init__(self, camera: Camera, settings: Settings) -> None:
-        changed = settings.layout.model_dump(exclude_defaults=True) | settings.noise.model_dump(
-            exclude_defaults=True
-        )
+        changed = settings.layout.model_dump(exclude_defaults=True)
+        changed |= settings.noise.model_dump(exclude_defaults=True)
         if others := sorted(changed.keys() - _SETTINGS):
             raise InputError(others[0], "cannot be set together with stations. Remove it.")
         self._camera, self._settings = camera, settings

@@ -164,9 +164,8 @@ def _stations_in_text(file: Path, text: str) -> list[Station]:
     header, stations = list[str](), list[Station]()
     for line, cells in loose_rows(text):
         place = f"{file}, line {line}"
-        if len(labelled := _LABELLED_NUMBER.findall(" ".join(cells))) > 5 and _rotation_columns(
-            dict(labelled)
-        ):
+        labelled = _LABELLED_NUMBER.findall(" ".join(cells))
+        if len(labelled) > 5 and _rotation_columns(dict(labelled)):
             stations.append(_station(place, labelled))  # as in {X 10.0, Y 20.0, ...}
         elif sum(math.isfinite(number_in(cell)) for cell in cells) > min(len(cells) / 2, 5):
             keys = header if len(header) == len(cells) or _rotation_columns(header) else []

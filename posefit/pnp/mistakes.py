@@ -157,13 +157,11 @@ def _poor_fit(trials: Iterable[_Trial]) -> list[Finding]:
 def _name_swap(problem: PnpProblem, solution: PnpSolution) -> list[Finding]:
     """Whether two of a few rejected points fit in each other's place."""
     rows, findings = (problem.seen & ~solution.used).nonzero()[0], []
-    squares = ((problem.pixels[rows, None] - expected_pixels(solution, problem.points[rows])) ** 2).sum(
-        axis=2
-    )
+    expected = expected_pixels(solution, problem.points[rows])
+    squares = ((problem.pixels[rows, None] - expected) ** 2).sum(axis=2)
     own = squares.diagonal()
-    for pair in rows[
-        np.argwhere(np.triu(squares + squares.T < (own + own[:, None]) / MISTAKE_GAIN**2))
-    ].tolist():
+    fits_swapped = squares + squares.T < (own + own[:, None]) / MISTAKE_GAIN**2
+    for pair in rows[np.argwhere(np.triu(fits_swapped))].tolist():
         rejected = solution.rejected.copy()
         rejected[pair] = False
         swapped = weighted_attempt(_with_swap(problem, pair), rejected, solution.end)

@@ -30,9 +30,8 @@ def invert_triangle(triangle: Floats, order: Ints) -> tuple[Floats, Mask]:
     inverse, is_unobservable = np.zeros((len(order), rank)), np.ones(len(order), dtype=bool)
     if rank:
         inverse[order[:rank]] = inverted = np.triu(lapack.dtrtri(triangle[:, :rank])[0])
-        is_unobservable[order[:rank]] = (np.abs(inverted @ triangle[:, rank:]) > _MIN_NULL_COMPONENT).any(
-            axis=1
-        )
+        null_components = np.abs(inverted @ triangle[:, rank:])
+        is_unobservable[order[:rank]] = (null_components > _MIN_NULL_COMPONENT).any(axis=1)
     return inverse, is_unobservable
 
 

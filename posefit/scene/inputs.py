@@ -13,6 +13,12 @@ _LARGEST = 1e30  # past this, the starts' products overflow
 _WAKES_BLAS_THREADS = 3000  # rows; they would then spin for longer than the fit takes
 
 
+def check_size(camera: Camera, size: tuple[int, int], place: str = "image") -> None:
+    if camera.size and camera.size != size:
+        sizes = "is {} x {}, but the camera is for images of {} x {}.".format(*size, *camera.size)
+        raise InputError(place, f"{sizes} Give a camera that was calibrated at this size.")
+
+
 def check_camera(camera: Any, place: str = "camera") -> None:
     if not isinstance(camera, Camera):
         raise InputError(place, "is not a posefit.Camera. Make one with posefit.Camera.from_opencv(K, dist).")

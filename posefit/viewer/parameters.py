@@ -4,13 +4,12 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from posefit.geometry.pose import PLACE, SEVEN
+from posefit.scene.constraints import ANGLES
 from posefit.scene.result import pose_of, position_of
 from posefit.viewer.answer.parts import Quantity
 from posefit.viewer.answer.quantities import term_form
 from posefit.viewer.frame_view import FrameView
 from posefit.viewer.theme import typeset
-
-_ANGLES = PLACE[3:]
 
 
 class Parameter(NamedTuple):
@@ -71,6 +70,6 @@ def _parameter(name: str, value: float, std: float | None, state: str, show_std:
     if state == "frozen" and name in SEVEN + PLACE:
         value = round(value, 11)  # a frozen 0 comes back as 1e-14
     form = "" if name in (*SEVEN, *PLACE, "f") or std == 0 else term_form(name, value)
-    unit, quantity = "°" * (name in _ANGLES), Quantity(name, value, std, state=state, form=form)
+    unit, quantity = "°" * (name in ANGLES), Quantity(name, value, std, state=state, form=form)
     std_text = "held" if state == "frozen" or std == 0 else quantity.std_text and quantity.std_text + unit
     return Parameter(name, typeset(quantity.value_text) + unit, std_text * show_std, state)

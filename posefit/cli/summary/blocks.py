@@ -49,9 +49,8 @@ def _table(block: Table, most_rows: int) -> str:
     rows = [[each.heading for each in shown[0]], *([*map(_cell, row)] for row in shown)]
     states = {each.state for row in shown for each in row}
     source = "--verbose" if most_rows < ALL_ROWS else "result.json"
-    notes = [f"and {len(block.rows) - len(shown):,} more, which {source} gives"] * (
-        len(shown) < len(block.rows)
-    )
+    hidden = len(block.rows) - len(shown)
+    notes = [f"and {hidden:,} more, which {source} gives"] if hidden else []
     notes += [f"{mark} is {state}" for state, mark in _MARKS.items() if state in states]
     alignments = "".join("<" if isinstance(each.value, str) else ">" for each in shown[0])
     close = [[cell.replace(" ± ", "±") for cell in row] for row in rows]

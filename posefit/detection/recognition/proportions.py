@@ -43,9 +43,8 @@ def marker_sides(image: Grey, board: Board, seen: Detection, markers: Markers, i
     scale = np.linalg.norm(markers.corners[:, 0] - centres, axis=1).mean()
     centres_xy = np.floor(predict(seen.pixels / scale, board_xy, centres / scale)[0]) + 0.5
     corners_beside = (squared_distances(centres_xy, board_xy) < 1).sum(axis=1)
-    for i in np.flatnonzero((corners_beside == 4) & (markers.ids < len(board.marker_ids)))[
-        :_MARKERS_MEASURED
-    ]:
+    is_measurable = (corners_beside == 4) & (markers.ids < len(board.marker_ids))
+    for i in np.flatnonzero(is_measurable)[:_MARKERS_MEASURED]:
         ink = marker_cells(board, int(markers.ids[i]))
         if refined := refined_marker(image, markers.corners[i], ink, inverted):
             axes = predict(board_xy, seen.pixels, centres_xy[[i]])[1]

@@ -11,7 +11,7 @@ from posefit.adjustment.residuals import PointPriors
 from posefit.adjustment.views import State, Views
 from posefit.geometry.rotation import product, quaternion_at
 from posefit.geometry.similarity import Similarity
-from posefit.geometry.transforms import about_centres, rotation_matrices
+from posefit.geometry.transforms import about_centres, inverted
 from posefit.runtime.arrays import Floats, Ints
 from posefit.scene.names import KnownPoints
 from posefit.scene.scene import Scene
@@ -27,8 +27,7 @@ def in_world(fit: Adjustment) -> State:
 
 
 def positions_of(state: State, frames: Ints) -> Floats:
-    poses = state.frames[frames]
-    return np.asarray(-np.einsum("nji,nj->ni", rotation_matrices(poses), poses[:, 4:]))
+    return inverted(state.frames[frames])[:, 4:]
 
 
 def transformed(state: State, world_from_model: Similarity) -> State:

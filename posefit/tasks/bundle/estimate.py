@@ -178,14 +178,13 @@ class BundleEstimate(JointEstimate):
 
     def exact(self) -> list[str]:
         problem, scene = self.fit.problem, self.given
+        held_points = "the control points" if scene.survey else "the points that are held"
         phrases = {
             "the lenses": not any(problem.terms),
             "the principal points": any(problem.terms) and not any("cx" in terms for terms in problem.terms),
             "the rig": any(entry.pose is not None for entry in scene.cameras[1:])
             and not problem.extrinsics.size,
-            "the control points" if scene.survey else "the points that are held": (
-                self.known.sigma == 0
-            ).any(),
+            held_points: (self.known.sigma == 0).any(),
             "the frozen values": bool(scene.freeze),
         }
         return [phrase for phrase, applies in phrases.items() if applies]

@@ -84,9 +84,8 @@ class Stations:
         each = np.arange(len(robot))
         for _ in range(2):
             mount, holder, misses = self._solutions(robot, self._rotations[each, symmetry], weights)
-            typical = np.sort(misses, axis=1)[
-                :, -1 - int(MOST_REJECTED * len(each) * (len(self._subsets) > 1))
-            ]
+            ignored = int(MOST_REJECTED * len(each) * (len(self._subsets) > 1))
+            typical = np.sort(misses, axis=1)[:, -1 - ignored]
             best = typical.argmin()
             expected = mount[best, :3, :3].T @ robot[:, :3, :3] @ holder[best, :3, :3]
             symmetry = np.einsum("nsij,nij->ns", self._rotations, expected).argmax(axis=1)

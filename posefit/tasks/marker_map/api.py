@@ -20,6 +20,7 @@ from posefit.geometry.rig import size_of
 from posefit.scene.arguments import MapOptions
 from posefit.scene.boards import APRILTAG_FAMILIES, Board, parse_board
 from posefit.scene.constraints import as_names
+from posefit.scene.inputs import check_size
 from posefit.scene.names import is_lens_name
 from posefit.scene.result import Result
 from posefit.scene.scene import Scene, SceneCamera
@@ -119,9 +120,8 @@ def _camera(given: Camera | ArrayLike | None, model: str, size: tuple[int, int] 
     camera = (
         given if isinstance(given, Camera) else Camera(lens_model(model), size if given is None else given)
     )
-    if size and camera.size and camera.size != size:
-        sizes = "is for images of {} x {}, but these are {} x {}.".format(*camera.size, *size)
-        raise InputError("camera", f"{sizes} Give a camera that was calibrated at this size.")
+    if size:
+        check_size(camera, size, "each image")
     if camera.focal == "unknown":
         size_of(camera)
     return camera

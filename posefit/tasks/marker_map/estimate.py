@@ -73,9 +73,8 @@ def loose_markers(estimate: "MapEstimate") -> Iterator[Finding]:
     rotation, position = np.sqrt(np.abs(np.einsum("mii->mi", covariances).reshape(-1, 2, 3).sum(axis=2))).T
     reach = max(median(np.linalg.norm(fit.state.frames[:, 4:], axis=1)), math.sqrt(centres.var(axis=0).sum()))
     is_loose = ~(position < WIDEST_MARKER * reach) | [is_too_wide(Z_99 * each, False) for each in rotation]
-    is_loose |= np.append(estimate.covariance.unobservable_columns, False)[fit.problem.view_columns[1]].any(
-        axis=1
-    )
+    is_unobservable = np.append(estimate.covariance.unobservable_columns, False)
+    is_loose |= is_unobservable[fit.problem.view_columns[1]].any(axis=1)
     if ids := estimate.ids_of(is_loose):
         sizes = f"{position[is_loose].max():.2g} m and {math.degrees(rotation[is_loose].max()):.1f}°"
         cause = f"The map is weak: it fixes {_markers(ids)} only to {sizes}."

@@ -30,9 +30,8 @@ _NO_COLUMNS = np.zeros(0, np.int64)
 def cameras_of(photos: Sequence[Photo], camera: Camera | None) -> tuple[tuple[SceneCamera, ...], list[int]]:
     """The cameras, and each photo's. One that is given without a focal length states only its model."""
     if camera:
-        return (SceneCamera(camera, lens_choices=(camera.model,) * (camera.focal == "unknown")),), [0] * len(
-            photos
-        )
+        entry = SceneCamera(camera, lens_choices=(camera.model,) * (camera.focal == "unknown"))
+        return (entry,), [0] * len(photos)
     by_key = {photo.camera_key: photo for photo in photos}
     names = [str(number) for number in range(1, len(by_key) + 1)] if len(by_key) > 1 else [CAMERA_NAME]
     cameras = tuple(

@@ -27,11 +27,11 @@ def build_tracks(pixels: Sequence[Floats], pairs: Ints, matches: Sequence[Ints])
     strongest_first = np.argsort([-len(each) for each in matches], kind="stable")
     edges = node_of[np.concatenate([matches[k] + first[pairs[k]] for k in strongest_first])]
 
-    labels = _components(edges, first[-1])
+    labels = components(edges, first[-1])
     sightings, counts = np.unique(labels * len(pixels) + photo_of, return_counts=True)
     is_in_conflict = np.isin(labels[edges[:, 0]], sightings[counts > 1] // len(pixels))
     edges = np.vstack([edges[~is_in_conflict], _without_conflicts(edges[is_in_conflict], photo_of)])
-    labels = _components(edges, first[-1])
+    labels = components(edges, first[-1])
 
     is_track = np.bincount(labels) > 1
     point_of = np.where(is_track, is_track.cumsum() - 1, -1)[labels]
@@ -48,7 +48,8 @@ def _first_on_pixel(pixels: Floats) -> Ints:
     return first[inverse]
 
 
-def _components(edges: Ints, count: int) -> Ints:
+def components(edges: Ints, count: int) -> Ints:
+    """The number of each node's connected component."""
     graph = coo_array((np.ones(len(edges), bool), tuple(edges.T)), (count, count))
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)
 

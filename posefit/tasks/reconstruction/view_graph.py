@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from posefit.detection.features import choose_pairs, match_pairs
 from posefit.geometry.camera import Camera
 from posefit.runtime.arrays import Ints, Mask
 from posefit.tasks.reconstruction.photos import Photo, Stage
+from posefit.tasks.reconstruction.tracks import components
 from posefit.tasks.reconstruction.world import gps_positions
 from posefit.two_view.verification import TwoView, verify_pairs
 
@@ -44,9 +43,7 @@ class ViewGraph(NamedTuple):
 
     def groups(self, among: Mask) -> list[Ints]:
         """Of these photos, those that overlaps join, the largest first. A lone photo is in none."""
-        pairs = self.pairs[among[self.pairs].all(axis=1)]
-        links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (self.photo_count,) * 2)
-        labels = connected_components(links, directed=False)[1]
+        labels = components(self.pairs[among[self.pairs].all(axis=1)], self.photo_count)
         sizes = np.bincount(labels)
         return [np.flatnonzero(labels == k) for k in np.argsort(-sizes, kind="stable") if sizes[k] > 1]
 

@@ -14,7 +14,7 @@ from posefit.formats.distances import read_distances
 from posefit.formats.text import checked_size
 from posefit.geometry.pose import Pose
 from posefit.geometry.similarity import Similarity
-from posefit.geometry.transforms import rotation_matrices
+from posefit.geometry.transforms import inverted, rotation_matrices
 from posefit.inference.thresholds import WIDEST_ROTATION
 from posefit.runtime.arrays import Floats
 from posefit.scene.geodesy import Origin
@@ -54,7 +54,7 @@ def upright(photos: Sequence[Photo], cam_from_model: Floats) -> Similarity:
     z *= math.copysign(1.0, (ups - sights).sum(axis=0) @ z)
     y = np.cross(z, rights[0])
     y /= np.linalg.norm(y)
-    positions = -np.einsum("nji,nj->ni", rotations, cam_from_model[:, 4:])
+    positions = inverted(cam_from_model)[:, 4:]
     scale, rotation = 1 / math.sqrt(positions.var(axis=0).sum()), np.array([np.cross(y, z), y, z])
     return Similarity(
         scale, Pose.from_matrix(np.column_stack([rotation, -scale * rotation @ positions.mean(axis=0)]))

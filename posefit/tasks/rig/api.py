@@ -206,9 +206,8 @@ def _stacked(views: list[Any]) -> Floats:
         raise InputError(
             "pixels", "are not (n, 2) with one n for every camera. Use NaN for a point that is not seen."
         )
-    return np.array([np.full(shape[0], np.nan) if each is None else each.ravel() for each in arrays]).reshape(
-        len(arrays), -1, 2
-    )
+    flat = [np.full(shape[0], np.nan) if each is None else each.ravel() for each in arrays]
+    return np.array(flat).reshape(len(arrays), -1, 2)
 
 
 def _frame(place: str, name: str, camera_idx: int, point_idx: Ints, pixels: ArrayLike) -> Frame:

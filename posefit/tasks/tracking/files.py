@@ -14,7 +14,7 @@ from posefit.detection.stream import View, detect_each
 from posefit.errors import InputError, listed
 from posefit.formats.track_files import TrackWriter
 from posefit.geometry.camera import Camera
-from posefit.tasks.tracking.frames import check_size
+from posefit.scene.inputs import check_size
 from posefit.tasks.tracking.record import TrackRecord
 from posefit.tasks.tracking.robot import ROBOT_NAMES
 from posefit.tasks.tracking.tracker import Tracker

@@ -8,12 +8,7 @@ from posefit.detection.images import ImageOrPath, as_grey
 from posefit.errors import InputError
 from posefit.geometry.camera import Camera
 from posefit.scene import inputs
-
-
-def check_size(camera: Camera, size: tuple[int, int], place: str = "image") -> None:
-    if camera.size and camera.size != size:
-        sizes = "is {} x {}, but the camera is for images of {} x {}.".format(*size, *camera.size)
-        raise InputError(place, f"{sizes} Give a camera that was calibrated at this size.")
+from posefit.scene.inputs import check_size
 
 
 def detection_in(

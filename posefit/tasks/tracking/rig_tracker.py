@@ -23,7 +23,8 @@ from posefit.scene.names import is_lens_name
 from posefit.scene.result import Result
 from posefit.scene.scene import Frame, Scene, SceneCamera
 from posefit.scene.writer import result_of
-from posefit.tasks.rig.pose import FoundPose, estimate_of, find_poses
+from posefit.tasks.rig.frame_pose import FoundPose
+from posefit.tasks.rig.pose import estimate_of, find_poses
 from posefit.tasks.tracking.frames import detection_in
 
 _NAME = "0"

@@ -8,12 +8,12 @@ import numpy as np
 
 from posefit.geometry.pose import PLACE, SEVEN
 from posefit.record import Record
+from posefit.scene.constraints import ANGLES
 from posefit.scene.entries import CameraEntry
 from posefit.scene.result import Result, camera_of
 from posefit.viewer.answer.parts import ROUGH, Block, Quantity, Table, Values, in_columns
 from posefit.viewer.theme import decimals_for
 
-ANGLES = PLACE[3:]
 _IN_PIXELS = ("fx", "fy", "cx", "cy")
 _SYMBOLS = {"metre": "m", "foot": "ft", "US survey foot": "US ft"}
 

@@ -49,9 +49,8 @@ def _from_above(result: Result) -> tuple[Figure, float]:
     figure, axes = plan.plan_figure() if rotation[2, 2] == 1 else plan.plan_figure("metres", "metres")
     corners = result.scene.points @ rotation.T
     centres = np.array([each.translation for each in markers]) @ rotation[:2].T
-    positions, directions = np.array([(each.position, each.rotation_matrix[2]) for each in cameras]).swapaxes(
-        0, 1
-    )
+    positions = np.array([each.position for each in cameras])
+    directions = np.array([each.rotation_matrix[2] for each in cameras])
     plan.draw_headings(axes, positions @ rotation[:2].T, directions @ rotation[:2].T, "#9aa5b4", "cameras")
     std = np.array([each.position_std or 0.0 for each in entries])
     room = 0.06 * np.ptp(corners, axis=0).max() / max(std.max(), 1e-9)

@@ -16,6 +16,7 @@ from posefit.viewer.result_view import ResultView
 from posefit.viewer.theme import ROLES
 
 _MOST_POINTS, _MOST_EDGES = 20_000, 3000
+_MOST_RELIEF = 0.3  # of the ground under a flight, as a share of its extent
 
 
 class _DisplayFrame:
@@ -62,7 +63,7 @@ def space(result_view: ResultView, frame_views: list[FrameView]) -> Panel:
     centre = (corners.min(axis=0) + corners.max(axis=0)) / 2
     radius = float(np.linalg.norm(corners - centre, axis=1).max()) or 1.0
     poses = [display.pose(frame_view, frame_view.answer) for frame_view in frame_views]
-    upright = _upright(poses, _has_arbitrary_axes(result_view))
+    upright = _upright(poses, bulk[1] - bulk[0], _has_arbitrary_axes(result_view))
 
     def normalised(in_world: Floats) -> str:
         """Within the unit ball, z up: float32 would not hold map coordinates."""
@@ -154,15 +155,14 @@ def _has_arbitrary_axes(result_view: ResultView) -> bool:
     return result_view.job == "bundle" and not (result.bundle.survey or result.scene.origin)
 
 
-def _upright(poses: list[Pose], has_arbitrary_axes: bool) -> Floats:
+def _upright(poses: list[Pose], extent: Floats, has_arbitrary_axes: bool) -> Floats:
     """The rotation that stands one of the world's axes up: z, unless the cameras plainly hold another up."""
     up = -np.mean([pose.rotation_matrix[1] for pose in poses], axis=0)
     looks_down = np.mean([pose.rotation_matrix[2, 2] for pose in poses]) < -0.7
     axis = int(np.abs(up).argmax())
     if looks_down and has_arbitrary_axes:
-        # Level cameras that face −z, as a BAL file's do, spread along it. Those of a flight keep their height.
-        spread = np.std([pose.position for pose in poses], axis=0)
-        looks_down = spread[2] <= spread[axis]
+        # Level cameras may face −z too, as a BAL file's do. Only a flight's points are flat across it.
+        looks_down = extent[2] <= _MOST_RELIEF * extent[axis]
     if up[2] > 0.3 or looks_down:
         return np.eye(3)
     z = np.eye(3)[axis] * (1 if up[axis] >= 0 else -1)
