@@ -1,7 +1,7 @@
 """Choosing the lens model by its error on views that were held out.
 
 OpenCV's models are nested, so one linearisation with all their terms predicts the error of each, and only the winner is
-fitted. The wide families are fitted where the board was seen far off axis, or where the usual terms do not suffice.
+fitted. The wide families are fitted where the board or the image reaches far off axis, or the usual terms fail.
 """
 
 import math
@@ -30,7 +30,7 @@ from posefit.solver.options import Options
 from posefit.tasks.calibration.board_shape import with_board_of
 from posefit.tasks.calibration.builder import CalibrationBuilder
 from posefit.tasks.calibration.initial_guess import FirstFit, first_lens, fit_afresh, is_sound
-from posefit.tasks.calibration.maps import grid_pixels, grid_shape
+from posefit.tasks.calibration.maps import diagonal_of, grid_pixels, grid_shape
 from posefit.tasks.calibration.monotonic import folds_inside, made_monotonic
 from posefit.tasks.calibration.spline import fit_spline
 
@@ -109,7 +109,8 @@ def choose(
     if narrow and nearest:
         found |= _predicted(builder, _up_to_next(narrow, _USUAL_SIZE), nearest)
     simple = min((each.error for each in found.values() if each.size <= _USUAL_SIZE), default=math.inf)
-    if is_wide or not found or simple > WIDE_GAIN * min(each.error for each in found.values()):
+    do_usual_terms_suffice = found and simple <= WIDE_GAIN * min(each.error for each in found.values())
+    if is_wide or not do_usual_terms_suffice or _may_pass_their_field(builder, base):
         found |= {name: each for name in wide if (each := _fitted(builder, name, base))}
         found |= _past_their_field(builder, found)
     tie, tried = _tie(base), set[str]()
@@ -197,6 +198,12 @@ def _error(fit: Adjustment, rms: float, held_out: float, terms: int) -> float:
         return held_out
     count = 2 * len(fit.views.pixels) * viewpoints / len(fit.state.frames)
     return float(rms * count ** (terms / count / 2))
+
+
+def _may_pass_their_field(builder: CalibrationBuilder, fit: Adjustment) -> bool:
+    """Whether an equidistant lens of this focal length would have rays in the image that no perspective model has."""
+    lens = fit.state.lenses[0]
+    return bool(diagonal_of(builder.box) / 2 * (1 + lens[models.XI]) / lens[models.FX] > PERSPECTIVE_FIELD)
 
 
 def _past_their_field(builder: CalibrationBuilder, found: dict[str, Candidate]) -> dict[str, Candidate]:
