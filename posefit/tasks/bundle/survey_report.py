@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from posefit.adjustment.distances import Scaling, distance_entries, unused_distances
+from posefit.adjustment.reprojection import residuals_of
 from posefit.errors import listed
 from posefit.inference.assumptions import shift_matters
 from posefit.inference.findings import Finding, fault, warning
@@ -68,7 +69,13 @@ def distances(estimate: "BundleEstimate") -> list[dict[str, Any]]:
 
 def faults(estimate: "BundleEstimate") -> Iterator[Finding]:
     if control := estimate.control:
-        for rule in _denied_sigmas, _unusable_marks, _missed_checks, _misplaced_photos:
+        for rule in (
+            _denied_sigmas,
+            _unusable_marks,
+            _missed_checks,
+            _misplaced_photos,
+            _photos_denied_by_marks,
+        ):
             yield from rule(estimate, control)
 
 
@@ -126,6 +133,22 @@ def _misplaced_photos(estimate: "BundleEstimate", control: Control) -> Iterator[
         fix = "Delete each wrong position, or else the photo, which may be matched to repeated structure."
         far = {name for name, miss in misses.items() if shift_matters(miss / control.viewing_distance, 0.0)}
         yield Finding("poor_fit" if far else "good", "positions_set_aside", f"{cause} {fix}", far)
+
+
+def _photos_denied_by_marks(estimate: "BundleEstimate", control: Control) -> Iterator[Finding]:
+    """Where all of a photo's matches are to repeated structure, only its marks show it, by all missing one way."""
+    views, fit, names = estimate.builder.views, estimate.fit, []
+    is_checked = control.is_mark & estimate.is_point_fitted[views.point_idx]
+    marks, agreeing = views.keeping(is_checked), views.keeping(is_checked & estimate.kept)
+    for view in np.flatnonzero((marks.counts > 1) & (agreeing.counts == 0) & (fit.views.counts > 0)):
+        misses = residuals_of(marks.keeping(marks.view_idx == view), fit.problem, fit.state)
+        common = np.linalg.norm(misses.mean(axis=0))  # the misses of exchanged marks cancel
+        if shift_matters(float(common) / fit.cameras()[views.camera[view]].fx, 0.0):
+            names.append(estimate.builder.frame_names[views.frame[view]])
+    if names:
+        cause = f"All the marks in these frames miss their points: {listed(names)}."
+        fix = "Click them again, or else delete the photo, which may be matched to repeated structure."
+        yield fault("ambiguous", f"{cause} {fix}", set(names))
 
 
 def warnings(estimate: "BundleEstimate") -> Iterator[Finding]:
