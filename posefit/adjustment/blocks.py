@@ -174,10 +174,8 @@ def _by_directions(
     for view, rotation in enumerate(rotations):
         target_from_cam = matrix_at(rotation)
         for i in range(first[view], first[view + 1]):
-            du, dv = (
-                times(target_from_cam, vector_at(rows[i, 0], 3)),
-                times(target_from_cam, vector_at(rows[i, 1], 3)),
-            )
+            du = times(target_from_cam, vector_at(rows[i, 0], 3))
+            dv = times(target_from_cam, vector_at(rows[i, 1], 3))
             for k in range(directions.shape[1]):
                 along = vector_at(directions[np.uint64(point_idx[i]), k], 0)
                 jacobian[i, 0, k], jacobian[i, 1, k] = dot(du, along), dot(dv, along)

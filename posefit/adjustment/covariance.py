@@ -35,9 +35,8 @@ class Widening(NamedTuple):
 
     columns: Ints  # (p,), shared
     extra: Floats  # (p, p), in their own units
-    frame_shifts: Floats | None = (
-        None  # (F, 6): a likely error of the frames, where they follow no shared column
-    )
+    # (F, 6): a likely error of the frames, where they follow no shared column.
+    frame_shifts: Floats | None = None
 
 
 Widen = Callable[[Floats], Iterable[Widening]]
@@ -153,10 +152,8 @@ class _DenseCovariance(Covariance):
         motions, scales = np.zeros((problem.shared_size, self.gauge.dof)), normal.diagonal()[:-1]
         motions[span] = (self.gauge.of_points() * ~self.unobservable_points[:, None, None])[kept.columns >= 0]
         anchored = _Anchored(reduction.reduced[:-1, :-1], scales, motions, LEAST_PIVOT)
-        self.shared, self.unobservable_columns = (
-            self._widened(anchored.covariance()),
-            anchored.factor.is_unobservable,
-        )
+        self.shared = self._widened(anchored.covariance())
+        self.unobservable_columns = anchored.factor.is_unobservable
         self.unobservable_points |= kept.by_direction(
             (anchored.factor.is_unobservable & (scales > 0))[span]
         ).any(axis=1)

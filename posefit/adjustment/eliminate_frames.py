@@ -24,10 +24,8 @@ class FrameElimination(Elimination):
         return linearise(self.views, self.problem, state, with_rows=self.problem.has_local_columns)
 
     def assemble(self, at: Evaluation) -> Rank:
-        self._at, self._local = (
-            at,
-            self.local_jacobian(at) if self.problem.has_local_columns else _NO_LOCAL_COLUMNS,
-        )
+        self._at = at
+        self._local = self.local_jacobian(at) if self.problem.has_local_columns else _NO_LOCAL_COLUMNS
         blocks, coupling, (kept,), scales = self.shares(np.zeros(len(at.state.frames), np.int64), 1)
         for rows in at.rows:
             _add_rows(*rows, blocks, coupling, kept)

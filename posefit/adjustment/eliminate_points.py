@@ -49,11 +49,9 @@ class PointElimination(Elimination):
         self._structure: Structure | None = None
         self._system: SparseSchurSystem | None = None
         self._factor: Factor | None = None
-        self._predictions, self._cost, self._gain = (
-            (0.0, 0.0),
-            0.0,
-            math.inf,
-        )  # of the last two steps; of the last
+        self._predictions = (0.0, 0.0)  # of the last two steps
+        self._cost = 0.0  # of the last
+        self._gain = math.inf
 
     def linearise(self, state: State) -> Linearisation:
         self._system = None
@@ -106,10 +104,8 @@ class PointElimination(Elimination):
         step = SparseReduction(system, _MARGINAL_DAMPING).step()
         if not step.factor:
             return None
-        rows, units = (
-            np.append(first_shared + columns, np.arange(first_shared)),
-            np.zeros((len(columns), len(step.kept))),
-        )
+        rows = np.append(first_shared + columns, np.arange(first_shared))
+        units = np.zeros((len(columns), len(step.kept)))
         units[np.arange(len(columns)), first_shared + columns] = system.is_kept[first_shared + columns]
         return Marginal(
             step.kept[rows], np.column_stack([step.factor.cholesky.solve(unit)[rows] for unit in units])

@@ -75,10 +75,8 @@ class Elimination(ABC):
         parts = [block.jacobian(views, at.linearised.rows, rotations) for block in problem.local]
         if knots := problem.knots:
             in_cam = points_in_cam(views, at.state, problem.frames.centres)
-            blocks, parts = (
-                [knots, *blocks],
-                [knots.jacobian(views, at.state, in_cam, at.linearised.rows), *parts],
-            )
+            blocks = [knots, *blocks]
+            parts = [knots.jacobian(views, at.state, in_cam, at.linearised.rows), *parts]
         columns = [
             problem.shared_columns(block, part.columns) for block, part in zip(blocks, parts, strict=True)
         ]

@@ -187,11 +187,9 @@ class JointEstimate(Estimate):
         return entries
 
     def _dropped(self, step: Iteration) -> list[str]:
-        columns, names, in_points = (
-            self.fit.problem.column_names,
-            self.builder.frame_names,
-            step.rank.dropped_in_points,
-        )
+        columns = self.fit.problem.column_names
+        names = self.builder.frame_names
+        in_points = step.rank.dropped_in_points
         named = [columns[k] for k in step.rank.dropped_columns if k < len(columns)]
         points = [] if in_points is None else np.unique(in_points[:, 0]).tolist()
         return [

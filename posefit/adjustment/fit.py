@@ -18,6 +18,7 @@ from posefit.adjustment.residuals import Rows
 from posefit.adjustment.views import State, Views
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses import models
+from posefit.geometry.transforms import about_centres
 from posefit.inference.criteria import stated_margin
 from posefit.inference.noise import Noise
 from posefit.runtime.arrays import Floats, Ints
@@ -104,9 +105,8 @@ class Adjustment:
         for residual, rows in zip(self.problem.residuals, self.now.rows, strict=True):
             if residual.is_measurement:
                 squares += float(rows.residuals @ rows.residuals)
-                count += (
-                    residual.size if isinstance(residual, Knots) else len(rows.residuals)
-                )  # its rows overlap
+                # The knots' prior has several rows for each knot, but is worth one measurement of it.
+                count += residual.size if isinstance(residual, Knots) else len(rows.residuals)
         return Noise.from_squares(squares, count - self.history[-1].rank_without(gauge))
 
     @property
@@ -117,6 +117,11 @@ class Adjustment:
     def frame_counts(self) -> Floats:
         """(F,): of each frame's observations."""
         return np.asarray(np.bincount(self.views.frame, self.views.counts, len(self.state.frames)), float)
+
+    @property
+    def rig_from_world(self) -> Floats:
+        """(F, 7): the frames' poses, about the origin."""
+        return about_centres(self.state.frames, -self.problem.frames.centres)
 
     def cameras(self) -> list[Camera]:
         """As fitted."""

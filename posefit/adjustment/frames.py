@@ -43,10 +43,8 @@ class Frames:
         configs = blank(CONFIG, 1 + len(frozen)) if frozen else _ALL_FREE
         config_idx = np.zeros(len(centres), np.int64)
         for index, (frame, values) in enumerate(frozen.items(), 1):
-            configs[index], config_idx[frame] = (
-                configs_for(_ANY_LENS, Constraints(values), DEFAULTS, None)[0],
-                index,
-            )
+            configs[index] = configs_for(_ANY_LENS, Constraints(values), DEFAULTS, None)[0]
+            config_idx[frame] = index
         return cls(centres, configs, config_idx)
 
     def stepped(self, poses: Floats, bases: Floats, steps: Floats) -> tuple[Floats, TangentSpaces]:

@@ -12,9 +12,8 @@ from posefit.pnp.kernels.layout import HEADING, POSE_VALUES, TX
 from posefit.pnp.kernels.parameters import RADIAN
 from posefit.runtime.arrays import Floats, Ints
 
-_ROTATIONS = np.cross(np.eye(3), np.eye(3)[:, None]).mT.reshape(
-    3, 9
-)  # an offset times this is its three motions
+# An offset times this is its three motions.
+_ROTATIONS = np.cross(np.eye(3), np.eye(3)[:, None]).mT.reshape(3, 9)
 _ALL_MOTIONS = np.eye(7)
 
 

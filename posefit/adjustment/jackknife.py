@@ -54,9 +54,8 @@ def viewpoint_count(fit: Adjustment) -> int:
 
 def folds_of(fit: Adjustment, most: int = MOST_FOLDS) -> Ints:
     """(F,): each frame's fold. In a bundle every photo is a viewpoint, since its errors are its own."""
-    if (
-        fit.problem.frames.are_held
-    ):  # a robot's stations: each has an error of its own, and a refit costs little
+    # A robot's stations: each has an error of its own, and a refit costs little.
+    if fit.problem.frames.are_held:
         is_used = fit.frame_counts > 0
         return np.asarray(number_viewpoints(fit.state.frames[is_used])[np.maximum(is_used.cumsum() - 1, 0)])
     viewpoints = (
@@ -138,9 +137,8 @@ class _Jackknife(NamedTuple):
     root: Floats  # of the formal covariance
     ratio: float  # of the variances, pooled over all directions
     steps: Floats | None = None  # (G, p), where there are enough folds for each direction to have its own
-    leverage: Floats | None = (
-        None  # (p, p), of all folds together: the rest of the information is the priors'
-    )
+    # (p, p), of all folds together: the rest of the information is the priors'.
+    leverage: Floats | None = None
 
 
 def _jackknife(

@@ -39,10 +39,8 @@ class Leverage:
         if not self._factor:
             return hat
         system, inverses = self._reduction.system, self._reduction.inverses
-        reduced, by_points = (
-            jacobian[:, : problem.first_eliminated].toarray(),
-            jacobian[:, problem.first_eliminated :],
-        )
+        reduced = jacobian[:, : problem.first_eliminated].toarray()
+        by_points = jacobian[:, problem.first_eliminated :]
         for row in np.flatnonzero(np.diff(by_points.indptr)):
             steps = np.einsum("pij,pj->pi", inverses, by_points[[row]].toarray().reshape(-1, 3))
             reduced[row] -= system.gathered(self._reduction.pulls(steps))

@@ -52,10 +52,8 @@ def fill_view_map(view_map: Any, chain: Chain, basis: Floats, centre: Floats) ->
     Rows 6 to 11 are those along the camera's six axes, and rows 12 to 17 along the target's.
     """
     frame, camera, target = chain
-    cam_from_rig, cam_from_world = (
-        matrix_from_quaternion(camera[0]),
-        matrix_from_quaternion(product(camera[0], frame[0])),
-    )
+    cam_from_rig = matrix_from_quaternion(camera[0])
+    cam_from_world = matrix_from_quaternion(product(camera[0], frame[0]))
     camera_lever, target_lever = times(cam_from_rig, frame[1]), plus(vector_at(centre, 0), -1.0, target[1])
     for j in range(6):
         store_vector(view_map[j], 0, times(cam_from_rig, vector_at(basis[j], 0)))

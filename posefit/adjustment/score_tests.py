@@ -64,11 +64,9 @@ class Suspect:
 
 def held_intrinsics(fit: Adjustment, camera: int, is_stated: bool = True) -> Iterator[Suspect]:
     """The usual intrinsics that the fit does not move. Each is named as `free` takes it."""
-    lens, fitted, slots = (
-        fit.state.lenses[camera],
-        set(fit.problem.terms[camera]),
-        fit.problem.cameras[camera].slots,
-    )
+    lens = fit.state.lenses[camera]
+    fitted = set(fit.problem.terms[camera])
+    slots = fit.problem.cameras[camera].slots
     for name, terms in _INTRINSICS.items():
         if name in _RADIAL:
             is_usual = lens[models.FAMILY] == models.PERSPECTIVE or name in slots
@@ -206,9 +204,8 @@ class ScoreTests:
         centres = fit.state.frames[used, 4:]
         distances = np.linalg.norm(centres, axis=1) + 1e-300
         rotations, shares = [0.0], [0.0]
-        if (
-            fit.problem.known is None
-        ):  # in a bundle the points follow, and a frame's step depends on the gauge
+        # In a bundle the points follow, and a frame's step depends on the gauge.
+        if fit.problem.known is None:
             rotations.append(median(np.linalg.norm(frames[:, :3], axis=1)))
             shares.append(median(np.abs(np.vecdot(frames[:, 3:], centres)) / distances**2))
         for (camera, name), change in zip(self.names, np.abs(shift).tolist(), strict=False):
@@ -243,10 +240,8 @@ class ScoreTests:
         which, sigmas = self._spans[suspect], np.divide(suspect.sigmas, self._noise.sigma)
         narrowing, axes = np.linalg.eigh(self._information[which][:, which] * sigmas * sigmas[:, None])
         factor = sigmas[:, None] * axes / np.sqrt(np.maximum(narrowing, 1.0))
-        scores, followers = (
-            self._gradient[which] @ factor,
-            self._followers[: len(self._answer), which] @ factor,
-        )
+        scores = self._gradient[which] @ factor
+        followers = self._followers[: len(self._answer), which] @ factor
         chances = 0.5 + 0.5 * np.tanh(
             (scores**2 / self._noise.sigma**2 - np.log(np.maximum(narrowing, 1.0))) / 4
         )

@@ -124,10 +124,8 @@ def _pure_rotation(
     every: Matches, minimum: Minimum, rotation: PureRotation, is_lens_wrong: bool, stated: float | None
 ) -> RelativePoseFit:
     faults = [each for each in rules.of_the_fit(minimum, stated) if each.verdict != "not_converged"]
-    model, noise = (
-        np.array([*rotation.quaternion, *minimum.model[TRANSLATION:]]),
-        minimum.noise.unless_stated(stated),
-    )
+    model = np.array([*rotation.quaternion, *minimum.model[TRANSLATION:]])
+    noise = minimum.noise.unless_stated(stated)
     covariance = _covariance(
         model, noise.for_intervals * np.pad(rotation.covariance_factor, ((0, 2), (0, 0)))
     )

@@ -113,11 +113,9 @@ def _fit_rotation(minimum: Minimum, quaternion: Quaternion, priors: Floats, term
 
 def _has_parallax(minimum: Minimum, rotation: PureRotation) -> bool:
     """Whether the matches that stand out from the rotation show a translation, or else all together do."""
-    errors, inliers, noise = (
-        rotation.squared_errors(minimum.matches.rays),
-        minimum.inliers,
-        minimum.cautious_noise,
-    )
+    errors = rotation.squared_errors(minimum.matches.rays)
+    inliers = minimum.inliers
+    noise = minimum.cautious_noise
     stands_out = errors > rotation.squared_radius
     # One that is a little off, in any direction, is near its epipolar line more often than a random one.
     sines = np.sqrt(np.minimum(minimum.squared_radius / errors[stands_out], 1.0))

@@ -67,9 +67,8 @@ def project_point(lens: Terms, point: Vector, complexity: int) -> Projection:
     if complexity >= WIDE:
         rho_squared = x * x + y * y
         scale, by_x, by_z = wide_scale(lens, rho_squared, z)[0]
-        is_monotonic = (
-            z * (scale + rho_squared * by_x) > rho_squared * by_z
-        )  # the radius grows with the angle
+        # The radius grows with the angle.
+        is_monotonic = z * (scale + rho_squared * by_x) > rho_squared * by_z
     u, v, (a, b, c, d), is_valid = _pixel_of(lens, x * scale, y * scale, complexity)
     u_by_scale, v_by_scale = a * x + b * y, c * x + d * y
     a, b, c, d = a * scale, b * scale, c * scale, d * scale

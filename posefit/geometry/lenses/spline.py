@@ -114,11 +114,9 @@ class Spline:
 @formula
 def _along(spline: int, coordinate: float, side: int) -> tuple[int, Four, Four, bool]:
     """Along one side: the first knot that reaches here, the weights, their slopes, and whether it is in the grid."""
-    order, count, by_coordinate = (
-        float_at(spline, _ORDER),
-        float_at(spline, side),
-        1.0 / float_at(spline, _SPACING),
-    )
+    order = float_at(spline, _ORDER)
+    count = float_at(spline, side)
+    by_coordinate = 1.0 / float_at(spline, _SPACING)
     place = coordinate * by_coordinate + 0.5 * (count - order)  # in cells
     first = int(min(place, count - order - 1.0)) if place > 0.0 else 0
     t, is_within = place - first, abs(coordinate * by_coordinate) <= 0.5 * (count - 1.0)

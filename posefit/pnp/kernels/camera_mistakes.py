@@ -49,10 +49,8 @@ def may_be_a_slip(problem: PoseProblem, minimum: Struct, summary: Struct, shape:
         for flipped in range((1 + (shape[1] < THIN)) * (share > _LEAST_SHARE)):
             copy_state(work.trial, minimum)
             lens, swap = work.trial.lens, int(trial == _SWAPPED)
-            lens[FX], lens[FY] = (
-                zoom * given[FX + swap],
-                (-zoom if trial <= _MIRRORED else zoom) * given[FY - swap],
-            )
+            lens[FX] = zoom * given[FX + swap]
+            lens[FY] = (-zoom if trial <= _MIRRORED else zoom) * given[FY - swap]
             lens[CX], lens[CY] = size * (given[CX + swap] + 0.5) - 0.5, size * (given[CY - swap] + 0.5) - 0.5
             _match_view(minimum, work.trial)
             if flipped:

@@ -56,10 +56,8 @@ def widen_std(
         parameters.describe(config, work, work.now)
         uncertainty.fill_covariance_factor(config, work, room.covariance_factor)
         for value in range(POSE_VALUES):
-            here, there = (
-                uncertainty.unit_std(formal_factor, value),
-                uncertainty.unit_std(room.covariance_factor, value),
-            )
+            here = uncertainty.unit_std(formal_factor, value)
+            there = uncertainty.unit_std(room.covariance_factor, value)
             summary.std[value] = max(summary.std[value], summary.noise * min(there, 2.0 * here))
     copy_state(work.now, minimum)
 

@@ -107,10 +107,8 @@ def describe_tipped(config: Struct, work: Struct, state: Struct) -> None:
     matrix = matrix_from_quaternion(rotation.product(tip, quaternion_at(state.q)))
     angles = _angles(config, matrix)
     store_vector(work.values, HEADING, angles)
-    by_angle, cam_from_tipped = (
-        _angle_jacobian(config, matrix, angles),
-        transposed(matrix_from_quaternion(tip)),
-    )
+    by_angle = _angle_jacobian(config, matrix, angles)
+    cam_from_tipped = transposed(matrix_from_quaternion(tip))
     for k in range(3):
         store_vector(work.jacobian[HEADING + k], 0, times(cam_from_tipped, by_angle[k]))
 
@@ -210,10 +208,8 @@ def hold_by_rotating(config: Struct, q: Quaternion, c: Vector, centre: Vector) -
         for k in range(3):
             if config.held[TX + k]:
                 gradient = cross(lever, axis(k))
-                give, miss = (
-                    times(projector, gradient),
-                    c[k] - config.held_at[TX + k] - lever[k] - dot(gradient, rotvec),
-                )
+                give = times(projector, gradient)
+                miss = c[k] - config.held_at[TX + k] - lever[k] - dot(gradient, rotvec)
                 gain = scaled(1.0 / (dot(gradient, give) + slack), give)
                 rotvec, projector = plus(rotvec, miss, gain), plus_outer(projector, scaled(-1.0, gain), give)
         size = math.sqrt(dot(rotvec, rotvec))

@@ -186,10 +186,8 @@ def column_scales(work: Struct) -> tuple[float, float]:
     """One scale for rotation and one for translation: against its own, a column of rounding errors is full."""
     rotvec = translation = 0.0
     for k in range(3):
-        rotvec, translation = (
-            max(rotvec, column_square(work, k)),
-            max(translation, column_square(work, 3 + k)),
-        )
+        rotvec = max(rotvec, column_square(work, k))
+        translation = max(translation, column_square(work, 3 + k))
     distance = dot(vector_at(work.now.c, 0), vector_at(work.now.c, 0))
     return math.sqrt(max(rotvec, 1e-12 * translation * distance)), math.sqrt(translation)
 

@@ -8,8 +8,15 @@ import numpy as np
 from posefit.geometry.vectors import vector_at
 from posefit.inference.findings import GOOD, NOT_CONVERGED
 from posefit.inference.thresholds import FLAT
-from posefit.pnp.kernels import assumptions, camera_mistakes, curvature, parameters, screening, suspects
-from posefit.pnp.kernels.assumptions import explained_share
+from posefit.pnp.kernels import (
+    assumptions,
+    camera_mistakes,
+    curvature,
+    parameters,
+    score_tests,
+    screening,
+    suspects,
+)
 from posefit.pnp.kernels.judging import is_coarse, judge
 from posefit.pnp.kernels.layout import (
     BLOCK,
@@ -34,6 +41,8 @@ from posefit.pnp.kernels.problem import (
     refine,
     store_observation,
 )
+from posefit.pnp.kernels.score_tests import explained_share
+from posefit.pnp.kernels.second_motion import check_second_motion
 from posefit.pnp.kernels.uncertainty import SIDE, fill_directions
 from posefit.runtime.arrays import Floats, Ints, Mask, Struct
 from posefit.runtime.compiled import formula, kernel, on_stack, routine
@@ -64,7 +73,7 @@ def search_minima(
     problem = PoseProblem(config, work, observations, history)
     other = PoseProblem(configs[1], work, observations, history[:0])
     screen_room = on_stack(SUMMARY), np.empty((2, count)), np.empty(count, np.bool_)
-    test_room, curvature_room = on_stack(assumptions.ROOM), on_stack(curvature.ROOM)
+    test_room, curvature_room = on_stack(score_tests.ROOM), on_stack(curvature.ROOM)
     width = (6 + config.term_count + suspects.SUSPECT_COLUMNS + LANES) // LANES * LANES
     groups = suspects.group_count(markers, count)
     rows, normals = np.zeros((2 * min(count, BLOCK), width)), np.empty((1 + groups, width, width))
@@ -91,7 +100,7 @@ def search_minima(
         if summary.verdict != NOT_CONVERGED and not summary.rank_lost and summary.dof > 0.5:
             in_use = normals[: 1 + suspects.group_count(markers, work.count)]
             shape = suspects.fill_normals(other, source_row, markers, rows, in_use)
-            tests = assumptions.Tests(other, summary, test_room, in_use, log_chances)
+            tests = score_tests.Tests(other, summary, test_room, in_use, log_chances)
             _test_assumptions(tests, minimum, shape, source_row, markers, squared_residuals[SIDE])
             if summary.verdict == GOOD and not config.term_count:
                 curvature.widen_std(other, minimum, shape[0], summary, covariance_factor, curvature_room)
@@ -101,7 +110,7 @@ def search_minima(
 
 @formula
 def _test_assumptions(
-    tests: assumptions.Tests,
+    tests: score_tests.Tests,
     minimum: Struct,
     shape: suspects.Shape,
     source_row: Ints,
@@ -113,11 +122,9 @@ def _test_assumptions(
     is_flat, marker_side = shape[1] < FLAT, suspects.marker_side(problem, source_row, markers)
     are_shared = assumptions.check_assumptions(tests, is_flat, marker_side)
     if not (len(markers) or (is_flat and are_shared)):  # the parts of a bent board seem to move apart
-        assumptions.check_second_motion(tests, source_row, sides)
-    is_in_corner, is_noisy = (
-        camera_mistakes.is_in_corner(problem, minimum.lens),
-        is_coarse(problem.config, summary),
-    )
+        check_second_motion(tests, source_row, sides)
+    is_in_corner = camera_mistakes.is_in_corner(problem, minimum.lens)
+    is_noisy = is_coarse(problem.config, summary)
     if not (is_in_corner or is_noisy):
         return
     lens_share = explained_share(tests, INTRINSICS)[0] + explained_share(tests, MIRROR)[0]

@@ -62,9 +62,8 @@ def _linearise(lens: Floats, seven: Floats, known: Any, point: Vector) -> tuple[
     pixel = seen_u + dot(a, moved), seen_v + dot(b, moved)
     covariance_a = a[0] * sx * sx, a[1] * sy * sy, a[2] * sz * sz  # Σ Jᵀ
     covariance_b = b[0] * sx * sx, b[1] * sy * sy, b[2] * sz * sz
-    uu = 1.0 / math.sqrt(
-        dot(a, covariance_a) + sigma * sigma
-    )  # of the inverse of the covariance's Cholesky factor
+    # The whitening is the inverse of the covariance's Cholesky factor.
+    uu = 1.0 / math.sqrt(dot(a, covariance_a) + sigma * sigma)
     lean = dot(a, covariance_b) * uu
     vv = 1.0 / math.sqrt((1.0 + 1e-10) * (dot(b, covariance_b) + sigma * sigma) - lean * lean)
     vu = -lean * uu * vv

@@ -50,10 +50,8 @@ def fill_covariance_factor(config: Struct, work: Struct, covariance_factor: Floa
     unobservable = 0
     for value in range(POSE_VALUES + config.term_count):
         if value < POSE_VALUES:
-            by_rotation, by_translation = (
-                vector_at(work.jacobian[value], 0),
-                vector_at(work.jacobian[value], 3),
-            )
+            by_rotation = vector_at(work.jacobian[value], 0)
+            by_translation = vector_at(work.jacobian[value], 3)
             reach = (
                 math.sqrt(dot(by_rotation, by_rotation)) / rotation_scale
                 + math.sqrt(dot(by_translation, by_translation)) / translation_scale
@@ -85,9 +83,8 @@ def relative_size(config: Struct, work: Struct, direction: Floats, weakest: Floa
     """
     rotation_scale, translation_scale = column_scales(work)
     c = vector_at(work.now.c, 0)
-    distance = max(
-        math.sqrt(dot(c, c)), rotation_scale / translation_scale
-    )  # the second is the points' radius
+    # The second is the points' radius.
+    distance = max(math.sqrt(dot(c, c)), rotation_scale / translation_scale)
     weakest[6] = 0.0
     for k in range(config.term_count):
         if parameters.lens_slot(config.fitted_terms[k]) <= models.FY:

@@ -23,7 +23,7 @@ _CENTRE_SAMPLE = 9
 
 def in_world(fit: Adjustment) -> State:
     """The fit's state with each frame's pose about the world's origin, as the rest of this module takes it."""
-    return fit.state._replace(frames=about_centres(fit.state.frames, -fit.problem.frames.centres))
+    return fit.state._replace(frames=fit.rig_from_world)
 
 
 def positions_of(state: State, frames: Ints) -> Floats:

@@ -122,9 +122,8 @@ def with_best_shape(flat: Adjustment, sigma: float | None, options: Options) -> 
         asked == "auto" and is_small and best.sigma > finest_noise(flat.state) and _may_be_misprinted(best)
     ):
         problem = _with_free_points(replace(flat.problem, noise=noise), points)
-        error = held_out_rms(
-            Adjustment(flat.views, problem, flat.state, options).begun()
-        )  # a board moves little
+        # A board moves so little that one step predicts its fit.
+        error = held_out_rms(Adjustment(flat.views, problem, flat.state, options).begun())
         if asked == "free" or error < SHAPE_GAIN * held_out_rms(best) or _is_unverified(best):
             # The flat fit's noise holds the board's own error, and would weigh the prior too heavily.
             noise = sigma or min(noise, max(error / math.sqrt(2), finest_noise(flat.state)))

@@ -78,9 +78,8 @@ class CalibrationEstimate(JointEstimate):
         if fit.problem.local:
             return suspects
         is_stated = scene.options.board_shape != "auto"
-        is_ever_exact = (
-            is_stated and viewpoint_count(fit) >= FEWEST_GROUPS
-        )  # with fewer, no jackknife would show it
+        # With fewer, no jackknife would show it.
+        is_ever_exact = is_stated and viewpoint_count(fit) >= FEWEST_GROUPS
         return suspects + [
             replace(each, is_stated=is_stated, is_ever_exact=is_ever_exact)
             for each in warps_of(fit.state.points)

@@ -196,10 +196,8 @@ def fit_afresh(builder: CalibrationBuilder, views: Views, problem: Problem, opti
         fits.append(fit)
         if is_sound(builder, fit) or is_confirmed or is_cut_short or len(fits) - 1 == options.restarts:
             break
-    best, source = (
-        min(fits, key=lambda fit: fit.cost),
-        "focal ladder" if camera.focal == "unknown" else "given",
-    )
+    best = min(fits, key=lambda fit: fit.cost)
+    source = "focal ladder" if camera.focal == "unknown" else "given"
     starts = [start_entry(source, fit, fit is best) for fit in fits if fit.history]
     return FirstFit(_with_all_posed(builder, views, best, options), starts)
 

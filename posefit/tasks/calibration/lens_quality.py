@@ -81,32 +81,25 @@ class LensQuality:
     @cached_property
     def uncertainty_map(self) -> Floats:
         """No lens follows its model exactly, and past the last observation the terms left out soon dominate."""
-        fit, size, further = (
-            self._fit,
-            len(self._columns),
-            maps.NextRadialTerms(self._index, self.camera, self._box),
-        )
+        fit = self._fit
+        size = len(self._columns)
+        further = maps.NextRadialTerms(self._index, self.camera, self._box)
         suspect = Suspect(
             further.name, [NEXT_TERM_SIGMA * self._corner_distortion] * further.size, False, block=further
         )
-        tests, covariance = (
-            ScoreTests(fit, [suspect], self._columns),
-            np.zeros((size + 2, size + 2)),
-        )
+        tests = ScoreTests(fit, [suspect], self._columns)
+        covariance = np.zeros((size + 2, size + 2))
         if tests.suspects:
             _, shift, covariance = tests.effect([suspect])
             covariance += np.outer(shift[: size + 2], shift[: size + 2])
         covariance[:size, :size] += self._wide_covariance
         shape = maps.grid_shape(self._box, 1200)
         pixels = maps.grid_pixels(self._box, shape)
-        offsets, std = (
-            pixels - (self.camera.cx, self.camera.cy),
-            self._uncertainty_at(pixels, covariance, further)[1],
-        )
+        offsets = pixels - (self.camera.cx, self.camera.cy)
+        std = self._uncertainty_at(pixels, covariance, further)[1]
         outwards = offsets / (np.linalg.norm(offsets, axis=1, keepdims=True) + 1e-9)
-        for _ in range(
-            2
-        ):  # a pixel's true ray may be one that the model puts further out, where it is worse yet
+        # A pixel's true ray may be one that the model puts further out, where it is worse yet.
+        for _ in range(2):
             moved = self._uncertainty_at(
                 pixels + outwards * np.nan_to_num(std)[:, None], covariance, further
             )[1]

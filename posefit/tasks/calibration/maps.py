@@ -71,10 +71,8 @@ class NextRadialTerms:
 
     def at(self, pixels: Floats) -> Floats:
         """(n, 2, 2): how each pixel moves with each term."""
-        centre, own = (
-            np.array([self.camera.cx, self.camera.cy]),
-            len({"k1", "k2", "k3", "xi"} & {*self.camera.names}),
-        )
+        centre = np.array([self.camera.cx, self.camera.cy])
+        own = len({"k1", "k2", "k3", "xi"} & {*self.camera.names})
         offsets = (pixels - centre) / math.hypot(*np.abs(self.box - centre).max(axis=0))
         return np.asarray(
             offsets[..., None] * np.vecdot(offsets, offsets)[:, None, None] ** (own + np.arange(1, 3))

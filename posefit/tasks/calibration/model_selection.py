@@ -64,10 +64,8 @@ def first_fit(builder: CalibrationBuilder, options: Options) -> FirstFit:
         if builder.asks_for_spline:  # until there are knots, further terms stand in for them
             problem = problem.freeing([(0, "k2"), (0, "k3")])
         return fit_afresh(builder, builder.views, problem, options)
-    narrow, plain = (
-        [name for name in names if MODELS[name].family == PERSPECTIVE],
-        Options(outliers=options.outliers),
-    )
+    narrow = [name for name in names if MODELS[name].family == PERSPECTIVE]
+    plain = Options(outliers=options.outliers)
     fits = list[FirstFit]()
     for name in _most_usual(narrow) + [name for name in names if name not in narrow][:1]:
         if not (fits and is_sound(builder, fits[0].fit) and not is_seen_far_off_axis(fits[0].fit)):
@@ -99,9 +97,8 @@ def choose(
     found, is_wide = dict[str, Candidate](), is_seen_far_off_axis(base)
     narrow = [name for name in names if MODELS[name].family == PERSPECTIVE]
     wide = [name for name in names if name not in narrow]
-    if (
-        viewpoint_count(base) < FEWEST_FOLDS and not is_wide
-    ):  # further terms would only follow each view's own errors
+    # Further terms would only follow each view's own errors.
+    if viewpoint_count(base) < FEWEST_FOLDS and not is_wide:
         narrow = [name for name in narrow if len(MODELS[name].slots) <= _USUAL_SIZE] or narrow
     nearest = base if MODELS[base.problem.cameras[0].model].family == PERSPECTIVE else None
     if narrow and not nearest and (usual := _fitted(builder, _most_usual(narrow)[0], base)):
@@ -221,9 +218,8 @@ def _tie(fit: Adjustment) -> float:
     if not fit.sigma > 0:
         return MODEL_TIE
     variances = MODEL_TIE_IN_VARIANCES * variance_ratio(fit, np.arange(fit.problem.camera_size), fit.sigma)
-    return min(
-        MODEL_TIE, variances / (4 * len(fit.views.pixels))
-    )  # the sum holds 2 N variances, under a root
+    # The sum holds 2 N variances, under a root.
+    return min(MODEL_TIE, variances / (4 * len(fit.views.pixels)))
 
 
 def why_not_chosen(loser: Candidate, winner: Candidate) -> str:

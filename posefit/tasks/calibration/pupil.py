@@ -99,10 +99,8 @@ def with_moving_pupil(builder: CalibrationBuilder, fit: Adjustment, distance: fl
             replace(given, pixels=_corrected(given, fit, pupil)), fit.problem, fit.state, Options(), ROUGH
         )
         pupil = pupil._replace(terms=pupil.terms + _with_terms(fit, distance)[0].reduction.kept_step[columns])
-    builder, views = (
-        builder.with_pixels(_corrected(builder.views, fit, pupil)),
-        replace(given, pixels=_corrected(given, fit, pupil)),
-    )
+    builder = builder.with_pixels(_corrected(builder.views, fit, pupil))
+    views = replace(given, pixels=_corrected(given, fit, pupil))
     return Corrected(builder, adjust(views, fit.problem, fit.state, Options(), ROUGH), pupil)
 
 

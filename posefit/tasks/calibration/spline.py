@@ -58,9 +58,8 @@ def _lit_rays(base: Adjustment, box: Floats) -> tuple[Floats, Floats]:
     """Pixels over the image, and their rays."""
     camera = base.cameras()[0]
     shape = maps.grid_shape(box, 3000)
-    margin = (box[1] - box[0]) / (
-        2 * np.array(shape[::-1]) - 2
-    )  # the outer cells' centres lie on the image's edge
+    # The outer cells' centres lie on the image's edge.
+    margin = (box[1] - box[0]) / (2 * np.array(shape[::-1]) - 2)
     pixels = maps.grid_pixels(box + np.array([-margin, margin]), shape)
     rays, seen = camera.unproject(pixels), camera.unproject(base.views.pixels)
     is_lit = rays[:, 2] > np.nanmin(seen[:, 2], initial=math.cos(LIT_ANGLE))

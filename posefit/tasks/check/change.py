@@ -10,7 +10,7 @@ from posefit.adjustment.estimate import JointEstimate
 from posefit.geometry.camera import diagonal_of_image
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig
-from posefit.geometry.transforms import about_centres, pose_row, transform_points
+from posefit.geometry.transforms import pose_row, transform_points
 from posefit.inference.distributions import variance_ratio_quantile
 from posefit.inference.thresholds import (
     CHANGE_RULED_OUT,
@@ -121,5 +121,5 @@ def _points_in_rig(refit: JointEstimate, camera: int) -> Floats:
     views, state = refit.fit.views, refit.fit.state
     rows = np.flatnonzero(views.camera[views.view_idx] == camera)
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_POINTS)).astype(int)]
-    poses = about_centres(state.frames, -refit.fit.problem.frames.centres)[views.frame[views.view_idx[rows]]]
+    poses = refit.fit.rig_from_world[views.frame[views.view_idx[rows]]]
     return np.asarray(transform_points(poses, state.points[views.point_idx[rows], None])[:, 0])

@@ -14,7 +14,6 @@ from posefit.adjustment.outliers import InlierFit, refit_inliers, robust_fit
 from posefit.adjustment.reprojection import residual_lengths
 from posefit.adjustment.views import State, Views
 from posefit.errors import InputError
-from posefit.geometry.transforms import about_centres
 from posefit.inference.thresholds import DECISIVE_ODDS, ROUGH
 from posefit.runtime.arrays import Mask
 from posefit.runtime.threads import blas_on_one_thread
@@ -51,7 +50,7 @@ def fit_hand_eye(scene: Scene, readings: Sequence[RobotReading], tried: Sequence
     symmetries = symmetries_of(scene.points)
     if scene.ends_are_known:
         symmetries = Symmetries(symmetries.rows[:1], symmetries.poses[:1])
-    cam_from_target = about_centres(fit.state.frames, -builder.centres)[is_used]
+    cam_from_target = fit.rig_from_world[is_used]
     stations = Stations(cam_from_target, scene.points, symmetries.poses, scene.options.seed)
     fits = [_fit(alone, symmetries, *each) for each in contenders(stations, readings, tried)]
     if not (estimates := [each for each in fits if each]):

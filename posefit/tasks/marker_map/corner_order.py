@@ -18,7 +18,6 @@ from posefit.scene.scene import Scene
 from posefit.scene.survey import Distances
 from posefit.tasks.marker_map.builder import MapBuilder
 from posefit.tasks.marker_map.layout import layout_poses, rough_misses
-from posefit.tasks.marker_map.mirrors import cam_from_world
 from posefit.tasks.marker_map.world import corners_of, placed_distances
 
 _HALF_TURN = np.eye(7)[1]  # about a marker's normal
@@ -75,7 +74,7 @@ def _rotated(builder: MapBuilder, fit: Adjustment, evidence: str) -> tuple[MapBu
     )
     upright = _with_scene(builder, replace(scene, frames=tuple(frames)), _UPRIGHT.format(evidence))
     markers = compose(compose(_HALF_TURN, fit.state.targets), _HALF_TURN)
-    placed, start = upright.placed(compose(cam_from_world(fit), _HALF_TURN), markers, fit.state.lenses[0])
+    placed, start = upright.placed(compose(fit.rig_from_world, _HALF_TURN), markers, fit.state.lenses[0])
     views = upright.views.keeping(fit.views.counts.repeat(4) > 0)
     return upright, Adjustment(
         views, replace(fit.problem, frames=placed.frames), start, scene.options

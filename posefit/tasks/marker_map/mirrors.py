@@ -41,10 +41,6 @@ class Minima(NamedTuple):
     doubtful_frames: Mask
 
 
-def cam_from_world(fit: Adjustment) -> Floats:
-    return about_centres(fit.state.frames, -fit.problem.frames.centres)
-
-
 def lowest_minimum(fit: Adjustment, sigma: float) -> Minima:
     """From a robust fit, whose views have four corners or none. `sigma` is the noise."""
     count = len(fit.state.targets)
@@ -74,7 +70,7 @@ class _Search:
         self._take(fit)
 
     def _take(self, fit: Adjustment) -> None:
-        self.fit, self._cameras, self._markers = fit, cam_from_world(fit), fit.state.targets
+        self.fit, self._cameras, self._markers = fit, fit.rig_from_world, fit.state.targets
         self._eyes = inverted(self._cameras)[:, 4:]
         self._points = world_points(fit.problem, fit.state, np.arange(len(fit.state.points))).coordinates
 
@@ -188,7 +184,7 @@ class _Search:
                 unflipped = unflipped or self._adjust(views, problem, state_after(still, still))
                 if _differ(flipped.state.targets[1:], unflipped.state.targets[1:])[0]:
                     motion = compose(flipped.state.targets[1], inverted(from_middle))
-                    seen_as = compose(inverted(self._cameras[frames[0]]), cam_from_world(flipped)[0])
+                    seen_as = compose(inverted(self._cameras[frames[0]]), flipped.rig_from_world[0])
                     yield flipped.cost - unflipped.cost, motion, seen_as
 
     def _mirror(self, markers: Mask, frame: int) -> Floats:

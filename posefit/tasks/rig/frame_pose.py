@@ -87,7 +87,7 @@ class KnownRigBuilder(ProblemBuilder):
 
 
 def _pose(fit: Adjustment) -> Pose:
-    return Pose(*about_centres(fit.state.frames, -fit.problem.frames.centres)[0])
+    return Pose(*fit.rig_from_world[0])
 
 
 class FramePose:

@@ -164,6 +164,6 @@ def _gathered(views: Views, alone: list[LensFit]) -> tuple[Floats, Floats, Mask]
     pixels = views.pixels.copy()
     for index, (builder, fit, own_kept, _, _) in enumerate(alone):
         is_own = views.camera == index
-        poses[is_own] = about_centres(fit.state.frames, -fit.problem.frames.centres)
+        poses[is_own] = fit.rig_from_world
         pixels[is_own[views.view_idx]], kept[is_own[views.view_idx]] = builder.views.pixels, own_kept
     return poses, pixels, kept
