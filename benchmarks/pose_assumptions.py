@@ -49,6 +49,15 @@ def second_motion(rng, degrees, count=200, share=0.5, wrong=0.0, **options):
     return posefit.fit_pose(view.points, pixels, CAMERA, **options), view.pose
 
 
+def moved_in_depth(rng, degrees, count=100):
+    """Half of a deep scene has turned about its centre and shifted, so the two motions differ unevenly."""
+    pixels, pose = rng.uniform(0.03, 0.97, (count, 2)) * CAMERA.size, posefit.Pose.from_place(heading=40)
+    points = pose.inverse().apply(CAMERA.unproject(pixels) * rng.uniform(4, 12, (count, 1)))
+    other = perturbed(rng, pose, points.mean(axis=0), degrees, degrees / 200)
+    pixels[::2] = CAMERA.project(other.apply(points[::2]))
+    return posefit.fit_pose(points, rng.normal(pixels, 0.4), CAMERA), pose
+
+
 def repeated_structure(rng, count=120):
     """Half the pixels are matched to the like point of the next window along a wall."""
     view = random_view(rng, count, thickness=0.2, tilt=30)
@@ -145,6 +154,7 @@ FAULTS = {
     "principal point 40 px off": partial(wrong_lens, make_view=wide_view, cx=680, cy=359.5),
     "k1 0.1 off": partial(wrong_lens, make_view=wide_view, k1=0.1),
     **{f"half follow a motion of {each}°": partial(second_motion, degrees=each) for each in (1, 3, 10, 40)},
+    **{f"half of a deep scene moves {each}°": partial(moved_in_depth, degrees=each) for each in (1, 2)},
     "10°, and a third are wild": partial(second_motion, degrees=10, wrong=1 / 3),
     "10°, with max_error": partial(second_motion, degrees=10, max_error=2),
     "a quarter follow 10°": partial(second_motion, degrees=10, share=0.25),

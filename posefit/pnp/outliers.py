@@ -63,21 +63,18 @@ def screen(problem: PnpProblem, ransac: RansacResult) -> PnpSolution | None:
 def best_consensuses(problem: PnpProblem, first: PnpSolution) -> list[PnpSolution]:
     """With the fit of about as many other points, if there is one: an object may move, or a structure repeat."""
     if first.summary["has_two_motions"]:
-        sides, freed = first.squared_residuals[SIDE], problem.unconstrained()
-        fits = [weighted_attempt(freed, sides != side) for side in (1, -1)]
-        first, second = sorted(fits, key=lambda each: -each.summary["count"])
-        return (
-            [first, second]
-            if second.summary["count"] >= SECOND_CONSENSUS * first.summary["count"]
-            else [first]
-        )
+        first, *others = _of_each_side(problem, first)
+        if others:
+            return [first, *others]
     count = int(first.summary["count"])
     if problem.count - count < SECOND_CONSENSUS * count / 2:
         return [first]
     ransac = run_ransac(problem, ~first.rejected, count)
     other = screen(problem, ransac) if ransac else None
     if other and other.summary["has_two_motions"]:  # it has grown over both
-        return best_consensuses(problem, other)
+        if len(sides := _of_each_side(problem, other)) > 1:
+            return sides
+        other = weighted_attempt(problem.unconstrained(), first.used | other.rejected)
     if not other or other.summary["verdict"] <= POOR_FIT:
         return [first]
     # Only the points that tell the two apart count. If those are few, the poses are alike.
@@ -85,6 +82,17 @@ def best_consensuses(problem: PnpProblem, first: PnpSolution) -> list[PnpSolutio
     is_as_large = other.summary["count"] - shared >= SECOND_CONSENSUS * (count - shared)
     is_second = is_as_large and shared <= count / 2 and not _are_slices_of_one(problem, first, other)
     return [first, other] if is_second else [first]
+
+
+def _of_each_side(problem: PnpProblem, between: PnpSolution) -> list[PnpSolution]:
+    """The fits of the two motions that one lies `between`; of the larger alone, unless they are about as large."""
+    sides, freed = between.squared_residuals[SIDE], problem.unconstrained()
+    fits = [weighted_attempt(freed, sides != side) for side in (1, -1)]
+    first, second = sorted(fits, key=lambda each: -each.summary["count"])
+    if second.summary["count"] >= SECOND_CONSENSUS * first.summary["count"]:
+        return [first, second]
+    # The sides were told apart only roughly, so the larger one chooses its own inliers.
+    return [weighted_attempt(freed, first.rejected, first.end, problem.options.max_error or 0.0)]
 
 
 def _are_slices_of_one(problem: PnpProblem, first: PnpSolution, second: PnpSolution) -> bool:

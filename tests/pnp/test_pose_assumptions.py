@@ -30,6 +30,7 @@ def codes(fit):
         ("k1 0.1 off", "distortion", 0.97),
         ("half follow a motion of 3°", "ambiguous", 0.85),
         ("half follow a motion of 40°", "ambiguous", 0.97),
+        ("half of a deep scene moves 2°", "ambiguous", 0.9),
         ("10°, and a third are wild", "ambiguous", 0.95),
         ("10°, with max_error", "ambiguous", 0.97),
         ("a quarter follow 10°", "good", 0.97),

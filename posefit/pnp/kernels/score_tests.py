@@ -37,6 +37,7 @@ ROOM = np.dtype(
         ("factor", "f8", (LAST, LAST + 1)),
         ("size", "i8"),
         ("freed", "i8", (LAST,)),  # the normal equations' column for each, past the directions
+        ("overlap", "f8", (MOST_COLUMNS, MOST_COLUMNS)),  # of the directions with those of a second motion
         ("solved", "f8", (LAST,)),
         ("shift", "f8", (MOST_COLUMNS + SUSPECT_COLUMNS,)),
         ("lens_prior", "f8"),  # the weight of one on each suspect of the lens

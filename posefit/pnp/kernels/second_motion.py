@@ -2,16 +2,10 @@
 
 import math
 
-from posefit.inference.assumptions import (
-    log_chance,
-    shift_matters,
-)
-from posefit.inference.thresholds import (
-    SIGNIFICANT_CHANCE,
-)
-from posefit.pnp.kernels.layout import (
-    SCORES,
-)
+from posefit.inference.assumptions import log_chance, shift_matters
+from posefit.inference.thresholds import MOST_ROUNDS, SIGNIFICANT_CHANCE
+from posefit.pnp.kernels.layout import BLOCK, SCORES
+from posefit.pnp.kernels.problem import PoseProblem, fill_block
 from posefit.pnp.kernels.score_tests import (
     Tests,
     add_shift,
@@ -23,7 +17,7 @@ from posefit.pnp.kernels.score_tests import (
 from posefit.runtime.arrays import Floats, Ints, Struct
 from posefit.runtime.compiled import routine, sweep
 
-_POWER_ROUNDS, _MOST_ROUNDS, _STILL_SPLITTING = 4, 10, 1.05
+_POWER_ROUNDS, _SIGN_ROUNDS, _STILL_SPLITTING = 4, 10, 1.05
 
 
 @routine
@@ -34,12 +28,13 @@ def check_second_motion(tests: Tests, source_row: Ints, sides: Floats) -> None:
     """
     work, room, summary = tests.problem.work, tests.room, tests.summary
     decrease = _split(work, room, tests.problem.observations)
-    variance, dof = noise_left(tests, decrease, work.rank)
     choices = (work.count - 1) * math.log(2.0)
-    if not (
-        decrease > choices * variance
-        and log_chance(decrease, float(work.rank), variance, dof) + choices < math.log(SIGNIFICANT_CHANCE)
-    ):
+    if not decrease > choices * noise_left(tests, decrease, work.rank)[0]:
+        return
+    _fill_overlap(tests.problem, room)
+    decrease = _joint_step(work, room)
+    variance, dof = noise_left(tests, decrease, work.rank)
+    if not log_chance(decrease, float(work.rank), variance, dof) + choices < math.log(SIGNIFICANT_CHANCE):
         return
     for i in range(work.count):
         sides[source_row[i]] = tests.problem.observations[SCORES - 1, i]
@@ -61,7 +56,7 @@ def _split(work: Struct, room: Struct, observations: Floats) -> float:
     signs, step, decrease = observations[SCORES - 1], room.solved, 0.0
     for j in range(work.rank):
         step[j] = 1.0
-    for round_ in range(_MOST_ROUNDS):
+    for round_ in range(_SIGN_ROUNDS):
         for i in range(work.count):
             signs[i] = 0.0
         for j in range(work.rank):
@@ -78,4 +73,41 @@ def _split(work: Struct, room: Struct, observations: Floats) -> float:
             step[j], decrease = part, decrease + part * part
         if round_ > _POWER_ROUNDS and not decrease > _STILL_SPLITTING * before:
             break
+    return decrease
+
+
+@routine
+def _fill_overlap(problem: PoseProblem, room: Struct) -> None:
+    """B = Σ sign · (J D)ᵀ (J D), which is 0 only where the two sides are alike in count and place."""
+    config, work, observations = problem.config, problem.work, problem.observations
+    room.overlap[:] = 0.0
+    for first in range(0, work.count, BLOCK):
+        count = min(BLOCK, work.count - first)
+        fill_block(config, work, work.now, observations, first, count)
+        for row in range(2 * count):
+            i, along = row // 2, room.shift
+            for j in range(work.rank):
+                along[j] = 0.0
+                for k in range(6 + config.term_count):
+                    along[j] += work.damped[j, k] * work.columns[k, i + BLOCK * (row % 2)]
+            for j in range(work.rank):
+                for k in range(work.rank):
+                    room.overlap[j, k] += observations[SCORES - 1, first + i] * along[j] * along[k]
+
+
+@routine
+def _joint_step(work: Struct, room: Struct) -> float:
+    """With the pose following, the step is (I + B² + B⁴ + …) times that without. Returns the decrease."""
+    term, following, decrease = room.shift, room.variance, 0.0
+    for j in range(work.rank):
+        term[j], decrease = room.solved[j], decrease + room.solved[j] * room.solved[j]
+    for power in range(1, MOST_ROUNDS + 1):
+        for j in range(work.rank):
+            following[j] = 0.0
+            for k in range(work.rank):
+                following[j] += room.overlap[j, k] * term[k]
+        for j in range(work.rank):
+            term[j] = following[j]
+            room.solved[j] += term[j] * (1 - power % 2)
+            decrease += term[j] * term[j]
     return decrease
