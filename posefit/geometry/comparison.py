@@ -16,6 +16,7 @@ from posefit.geometry.camera import Camera
 from posefit.geometry.nearest_lens import rays_over_image
 from posefit.geometry.pose import SEVEN, Pose
 from posefit.geometry.rig import Rig
+from posefit.geometry.transforms import rotation_of_the_middle
 from posefit.inference.thresholds import UNUSUAL_CHANCE
 from posefit.regression.fit import least_squares
 from posefit.runtime.arrays import Floats
@@ -137,6 +138,8 @@ def largest_difference(first: Rig, second: Rig, index: int) -> Difference | None
 
 def _best_rotation(camera: Camera, rays: Floats, pixels: Floats) -> Pose:
     """Huber's loss keeps the corners, where calibrations only extrapolate, from ruling the middle."""
+    start = rotation_of_the_middle(rays, camera.unproject(pixels), pixels)
+    rays = rays @ start.rotation_matrix.T
 
     def expected(rvec: Floats, rays: Floats) -> Floats:
         return camera.project(rays @ Pose.from_opencv(rvec, np.zeros(3)).rotation_matrix.T)
@@ -150,7 +153,7 @@ def _best_rotation(camera: Camera, rays: Floats, pixels: Floats) -> Pose:
     fit = least_squares(
         lambda rvec: expected(rvec, rays[seen]), np.zeros(3), pixels[seen], loss="huber", restarts=0
     )
-    return Pose.from_opencv(fit.x, np.zeros(3))
+    return Pose.from_opencv(fit.x, np.zeros(3)) @ start
 
 
 def _rms(differences: Floats) -> float:

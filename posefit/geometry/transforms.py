@@ -107,3 +107,13 @@ def mirror_transforms(centres: Floats, normals: Floats, eyes: Floats) -> Floats:
     poses[..., 0], poses[..., 1:4] = np.vecdot(normals, sights), np.cross(normals, sights)
     poses[..., 4:] = centres - transform_points(poses, centres[..., None, :])[..., 0, :]
     return poses
+
+
+def rotation_of_the_middle(first: Floats, second: Floats, pixels: Floats) -> Pose:
+    """second_from_first, from the rays that each lens gives the inner quarter of these pixels."""
+    radii = np.linalg.norm(pixels - pixels.mean(axis=0), axis=1)
+    is_used = (radii <= np.quantile(radii, 0.25)) & ~np.isnan(first + second)[:, 0]
+    if np.count_nonzero(is_used) < 3:
+        return Pose()
+    rotation = nearest_rotations((second[is_used].T @ first[is_used])[None])[0]
+    return Pose.from_matrix(np.column_stack([rotation, np.zeros(3)]))

@@ -16,7 +16,7 @@ from posefit.adjustment.score_tests import ScoreTests, Suspect
 from posefit.geometry.axes import axes_of
 from posefit.geometry.camera import Camera
 from posefit.geometry.lenses.models import LINEAR, MODELS, PERSPECTIVE
-from posefit.geometry.transforms import rotation_matrices
+from posefit.geometry.transforms import rotation_matrices, rotation_of_the_middle
 from posefit.inference.findings import Finding, warning
 from posefit.inference.noise import median
 from posefit.inference.thresholds import (
@@ -25,8 +25,10 @@ from posefit.inference.thresholds import (
     LIT_ANGLE,
     NEXT_TERM_SIGMA,
     PATTERN_SHARE,
+    WIDE_GAIN,
     WIDEST_PROJECTION_ERROR,
     WIDEST_SCALE_ERROR,
+    Z_95,
 )
 from posefit.runtime.arrays import Floats
 from posefit.scene.writer import intrinsics_std
@@ -104,7 +106,25 @@ class LensQuality:
                 pixels + outwards * np.nan_to_num(std)[:, None], covariance, further
             )[1]
             std = np.where(moved > std, np.minimum(moved, np.maximum(std, self._diagonal)), std)
-        return std.reshape(shape)
+        return np.hypot(std, self._difference_from_rival(pixels) / Z_95).reshape(shape)
+
+    def _difference_from_rival(self, pixels: Floats) -> Floats:
+        """(n,), in pixels. A wide lens that fits as well as the chosen perspective one may be the true one."""
+        own = next((each for each in self._candidates if each.name == self.camera.model), None)
+        rivals = [
+            each
+            for each in self._candidates
+            if own
+            and own.is_perspective
+            and not (each.is_perspective or each.folds)
+            and each.error < WIDE_GAIN * own.error
+        ]
+        if not (rivals and (fit := min(rivals, key=lambda each: each.size).fit)):
+            return np.zeros(len(pixels))
+        rays = fit.cameras()[0].unproject(pixels)
+        rays = rotation_of_the_middle(rays, self.camera.unproject(pixels), pixels).apply(rays)
+        distances = np.linalg.norm(self.camera.project(rays) - pixels, axis=1)
+        return np.where(np.isnan(rays[:, 0]), 0.0, np.nan_to_num(distances, nan=self._diagonal))
 
     @property
     def _corner_distortion(self) -> float:

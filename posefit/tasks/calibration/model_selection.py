@@ -80,13 +80,17 @@ def _most_usual(narrow: list[str]) -> list[str]:
 
 
 def is_seen_far_off_axis(fit: Adjustment, camera: int = 0) -> bool:
+    return _widest_angle(fit, camera) > WIDE_ANGLE
+
+
+def _widest_angle(fit: Adjustment, camera: int = 0) -> float:
+    """Of the observations, if the lens were equidistant."""
     lens, pixels = fit.state.lenses[camera], fit.views.pixels
     if len(fit.state.lenses) > 1:
         pixels = pixels[fit.views.camera[fit.views.view_idx] == camera]
     offsets = pixels - lens[models.CX : models.CY + 1]
-    return bool(
+    return float(
         math.sqrt(np.vecdot(offsets, offsets).max(initial=0.0)) * (1 + lens[models.XI]) / lens[models.FX]
-        > WIDE_ANGLE
     )
 
 
@@ -107,7 +111,7 @@ def choose(
         found |= _predicted(builder, _up_to_next(narrow, _USUAL_SIZE), nearest)
     simple = min((each.error for each in found.values() if each.size <= _USUAL_SIZE), default=math.inf)
     do_usual_terms_suffice = found and simple <= WIDE_GAIN * min(each.error for each in found.values())
-    if is_wide or not do_usual_terms_suffice or _may_pass_their_field(builder, base):
+    if is_wide or not do_usual_terms_suffice or _is_extrapolated_far(builder, base):
         found |= {name: each for name in wide if (each := _fitted(builder, name, base))}
         found |= _past_their_field(builder, found)
     tie, tried = _tie(base), set[str]()
@@ -197,16 +201,20 @@ def _error(fit: Adjustment, rms: float, held_out: float, terms: int) -> float:
     return float(rms * count ** (terms / count / 2))
 
 
-def _may_pass_their_field(builder: CalibrationBuilder, fit: Adjustment) -> bool:
-    """Whether an equidistant lens of this focal length would have rays in the image that no perspective model has."""
-    lens = fit.state.lenses[0]
-    return bool(diagonal_of(builder.box) / 2 * (1 + lens[models.XI]) / lens[models.FX] > PERSPECTIVE_FIELD)
+def _is_extrapolated_far(builder: CalibrationBuilder, fit: Adjustment) -> bool:
+    """Whether the image's corners may lie so far past the board that the family decides what they see."""
+    lens, corner = fit.state.lenses[0], diagonal_of(builder.box) / 2
+    angle, seen = corner * (1 + lens[models.XI]) / lens[models.FX], _widest_angle(fit)
+    return bool(angle > PERSPECTIVE_FIELD or angle > max(WIDE_ANGLE, CLOSE_CONTENDER * seen))
 
 
 def _past_their_field(builder: CalibrationBuilder, found: dict[str, Candidate]) -> dict[str, Candidate]:
     """The perspective models, marked, if a wide one that fits as well has rays in the image that they cannot have."""
-    wide = min((each for each in found.values() if each.fit), key=lambda each: each.error, default=None)
-    if not (wide and wide.fit) or wide.error > CLOSE_CONTENDER * min(each.error for each in found.values()):
+    most = CLOSE_CONTENDER * min(each.error for each in found.values()) if found else 0.0
+    close = (each for each in found.values() if each.fit and each.error <= most)
+    if not (
+        (wide := min(close, key=lambda each: each.size, default=None)) and wide.fit
+    ):  # it extrapolates best
         return {}
     rays = wide.fit.cameras()[0].unproject(grid_pixels(builder.box, grid_shape(builder.box, 300)))
     if not (rays[:, 2] < math.cos(PERSPECTIVE_FIELD)).any():
