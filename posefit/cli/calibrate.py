@@ -1,5 +1,6 @@
 """`posefit calibrate`"""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -49,10 +50,10 @@ def calibrate(
         ),
     ] = None,
     working_distance: Annotated[
-        float | None,
+        str | None,
         typer.Option(
             metavar="LENGTH",
-            help="Where the lens is to be exact, if its entrance pupil moves: in the board's unit, or inf.",
+            help="Where the lens is to be exact, if its entrance pupil moves: such as 2m, or inf.",
         ),
     ] = None,
     size: Annotated[
@@ -106,10 +107,11 @@ def calibrate(
 
     stated = None if board is None else parse_board(board)
     options, choices = flags.options(), models_of(to)
-    counts = None if knots is None else read_size(knots, "--knots", "16x11")
-    unknown = partial(
-        unknown_camera, model=model, choices=choices, knots=counts, working_distance=working_distance
+    distance = (
+        None if working_distance is None else _distance(working_distance, bool(stated and stated.has_unit))
     )
+    counts = None if knots is None else read_size(knots, "--knots", "16x11")
+    unknown = partial(unknown_camera, model=model, choices=choices, knots=counts, working_distance=distance)
     unknown((2, 2))  # a mistake in these is refused before the long search for boards
     rig = read_rig_flags(camera, lens, offset, origin)
     if live is not None:
@@ -159,6 +161,18 @@ def calibrate(
         scene = replace(scene, options=options, freeze=tuple(names_in(freeze)), free=tuple(names_in(free)))
         output.reserve(expected_files(scene, flags))
         write_and_exit(_fit(scene, origin), output, flags, camera_format=to)
+
+
+def _distance(text: str, in_metres: bool) -> float:
+    """A bare number is in the board's unit."""
+    from posefit.scene.boards import length_in_metres
+
+    with suppress(ValueError):
+        return float(text)
+    if not in_metres:
+        fix = "Give a number of the board's squares, or the board with its size."
+        raise InputError("--working-distance", f"{text!r} is not a number. {fix}")
+    return length_in_metres(text, "--working-distance")
 
 
 def _files_by_camera(images: list[Path], patterns: dict[str, str]) -> dict[str, list[Path]]:

@@ -10,6 +10,8 @@ from posefit.cli.terminal import printable
 from posefit.errors import InputError
 from posefit.viewer.theme import counted
 
+_FORMAT_OF_SUFFIX = {".cameramodel": "mrcal", ".toml": "anipose"}
+
 
 def convert(
     source: Annotated[
@@ -19,12 +21,13 @@ def convert(
         Path, typer.Argument(metavar="OUT", help="A file; a folder where each camera takes one.")
     ],
     to: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="FORMAT",
             help="Such as opencv, ros, kalibr, colmap, mrcal, anipose, photonvision, metashape or nerfstudio.",
+            show_default="posefit, or the one that owns OUT's suffix",
         ),
-    ] = "posefit",
+    ] = None,
     model: Annotated[
         str | None, typer.Option(help="Refit to this lens model.", show_default="the nearest")
     ] = None,
@@ -47,6 +50,7 @@ def convert(
     rig = read_cameras_with_size(source, size, from_model and from_model.lower())
     if metres_per_unit is not None:
         rig = rig.scaled_to_metres(metres_per_unit)
+    to = to or _FORMAT_OF_SUFFIX.get(target.suffix.lower(), "posefit")
     try:
         files = formatted(rig, target, to, model=model, tolerance=tolerance)
     except InputError as error:

@@ -22,7 +22,8 @@ def detections_in_file(
     """In a rig, each camera's pattern picks its images' names from the file."""
     if size is None:
         raise InputError(
-            "--size", "a file of corners does not say how large the images are. Give --size 1280x720."
+            "--size",
+            "a file of corners does not say how large the images are. Give theirs, as in --size 1280x720.",
         )
     sides, images = read_size(size), read_corners(path)
     if (count := max(image.grid_count for image in images)) != len(board.points):

@@ -43,7 +43,9 @@ EXAMPLES = {
         "a stored calibration, after the lens was refocused", calibration.check, calibration.CHECK_COMMAND
     ),
     "bundle": Example(
-        "a drone survey: poses, points and intrinsics at once, with control", aerial.bundle, "bundle {file}"
+        "a drone survey: poses, points and intrinsics at once, with control",
+        aerial.bundle,
+        "bundle {file} --control {folder}/gcp_list.txt --check e,f",
     ),
     "reconstruct": Example(
         "cameras and points from eight photos alone", street.example, "reconstruct {folder}/photos"

@@ -58,7 +58,7 @@ def _contradicted(
         fix = "Correct it, or widen its sigma."
     fall = f"falls from {before:.3g} to {after:.3g} px" if math.isfinite(before) else f"is {after:.3g} px"
     values = ", ".join(
-        f"{name} is {_rounded(new, old)} in place of {old:.10g}" for name, (old, new) in changes.items()
+        f"{name} is {_rounded(new, old)} in place of {old:z.10g}" for name, (old, new) in changes.items()
     )
     message = f"{subject} looks wrong: with {it} freed, the RMS {fall}, and {values}. {fix}"
     return Finding("poor_fit", "frozen_wrong" if is_frozen else "prior_wrong", message)

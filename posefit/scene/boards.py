@@ -151,7 +151,7 @@ def sized_like(unsized: Board, other: Board) -> str:
 
 def _plain_grid(text: str, kind: str, counts: str, size: str | None = None) -> Board:
     columns, rows = _counts(counts, 3)
-    spacing = 1.0 if size is None else _length(size)
+    spacing = 1.0 if size is None else length_in_metres(size)
     points = _lattice(np.arange(columns), np.arange(rows))
     edges = _grid_edges(columns, rows)
     if kind == "acircles":
@@ -162,7 +162,7 @@ def _plain_grid(text: str, kind: str, counts: str, size: str | None = None) -> B
 
 def _charuco(text: str, kind: str, counts: str, square: str, marker: str, dictionary: str) -> Board:
     columns, rows = _counts(counts, 3)
-    spacing, side = _length(square), _length(marker)
+    spacing, side = length_in_metres(square), length_in_metres(marker)
     if side >= spacing:
         raise InputError(
             "board", f"a marker of {marker} does not fit in a square of {square}. Give the square first."
@@ -174,7 +174,7 @@ def _charuco(text: str, kind: str, counts: str, square: str, marker: str, dictio
 
 def _aprilgrid(text: str, kind: str, counts: str, tag: str, gap: str) -> Board:
     columns, rows = _counts(counts, 1)
-    side = _length(tag)
+    side = length_in_metres(tag)
     if not re.fullmatch(_NUMBER, gap) or not 0 < float(gap) <= 1:
         raise InputError(
             "board", f"the gap {gap!r} is not a share of the tag. Give gap ÷ tag, from 0 to 1, such as 0.3."
@@ -195,18 +195,18 @@ def _aprilgrid(text: str, kind: str, counts: str, tag: str, gap: str) -> Board:
 def _marker(text: str, kind: str, number: str, size: str, dictionary: str) -> Board:
     if not re.fullmatch(r"\d{1,9}", number):
         raise InputError("board", f"{number!r} is not a marker's id. Give a whole number, such as 7, or all.")
-    side = _length(size)
+    side = length_in_metres(size)
     markers = _markers(dictionary, side, (int(number),))
     return Board(text, kind, _SQUARE * side, _outlines(1), spacing=side, **markers)
 
 
 def _tag_map(text: str, kind: str, path: str, size: str, dictionary: str) -> Board:
-    board = board_of_map(text, read_tag_map(Path(path)), _length(size), dictionary)
+    board = board_of_map(text, read_tag_map(Path(path)), length_in_metres(size), dictionary)
     return replace(board, files=(Path(path),))
 
 
 def _all_markers(text: str, size: str, dictionary: str) -> Board:
-    side = _length(size)
+    side = length_in_metres(size)
     count = DICTIONARIES[_markers(dictionary, side, (0,))["dictionary"]]
     markers, points = _markers(dictionary, side, tuple(range(count))), np.tile(TAG_CORNERS * side, (count, 1))
     return Board(text, "tags", points, _outlines(count), spacing=side, is_unmapped=True, **markers)
@@ -240,15 +240,15 @@ def _counts(field: str, least: int) -> tuple[int, int]:
     return columns, rows
 
 
-def _length(field: str) -> float:
+def length_in_metres(field: str, place: str = "board") -> float:
     match = re.fullmatch(_LENGTH, field.lower())
     if not match or not float(match[1]):
         raise InputError(
-            "board", f"{field!r} is not a length. Give a number above 0 in mm, cm, m or in, such as 24.5mm."
+            place, f"{field!r} is not a length. Give a number above 0 in mm, cm, m or in, such as 24.5mm."
         )
     if not match[2]:
         likely = "m" if float(match[1]) < 1 else "mm"
-        raise InputError("board", f"the length {field} has no unit. Add one, as in {field}{likely}.")
+        raise InputError(place, f"the length {field} has no unit. Add one, as in {field}{likely}.")
     return float(match[1]) * _METRES[match[2]]
 
 

@@ -9,9 +9,11 @@ from scipy.interpolate import NdBSpline
 
 import posefit
 from posefit import Camera, InputError, Spline
+from posefit.cli.convert import convert
 from posefit.formats.scene_file.exif_orientation import SIDEWAYS, turned_upright, upright_pixels
 from posefit.geometry.camera import project_with_jacobian
-from posefit.geometry.nearest_spline import in_knots_alone
+from posefit.geometry.nearest_lens import rays_over_image
+from posefit.geometry.nearest_spline import in_knots_alone, nearest_spline
 
 SIZE = 1000, 700
 
@@ -115,3 +117,17 @@ def test_a_lens_array_that_outlives_its_spline_sees_nothing():
 def test_a_wrong_spline_is_refused(make, words):
     with pytest.raises(InputError, match=words):
         make()
+
+
+def test_lenses_are_compared_whatever_rotation_their_knots_hold():
+    """mrcal's splines may stand in for a rotation of some degrees."""
+    plain, rotation = Camera("fisheye", SIZE, f=400), posefit.Pose.from_opencv([0.03, 0.06, 0.01], [0, 0, 0])
+    pixels, rays = (each.reshape(-1, each.shape[-1]) for each in rays_over_image(plain, 60))
+    comparison = posefit.compare(plain, nearest_spline(plain, pixels, rotation.apply(rays)))
+    assert comparison.median_px < 0.05 and comparison.second_from_first.angle_to(rotation) < 0.01
+
+
+def test_convert_writes_the_format_that_owns_the_suffix(tmp_path):
+    camera_of().save(tmp_path / "camera.yaml")
+    convert(tmp_path / "camera.yaml", tmp_path / "camera.cameramodel")
+    assert "LENSMODEL_SPLINED" in (tmp_path / "camera.cameramodel").read_text()

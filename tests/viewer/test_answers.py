@@ -157,8 +157,8 @@ JOBS = {  # the command; and the figures that its page must show, of which the f
     "calibration": (example("calibration"), lambda result: lens_figures(result["cameras"][0])),
     "rig": (example("rig"), of_rig),
     "check": (example("check"), of_check),
-    "bundle": (example("bundle"), of_bundle),
-    "survey": (example("bundle") + " --control {data}/bundle/gcp_list.txt --check e,f", of_survey),
+    "bundle": ("bundle {data}/bundle/scene.yaml", of_bundle),
+    "survey": (example("bundle"), of_survey),
     "hand-eye": (example("handeye"), of_hand_eye),
     "map": (example("map"), of_map),
     "track": (

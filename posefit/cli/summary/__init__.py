@@ -41,7 +41,7 @@ def summary(result: Result, verbose: bool = False) -> str:
     return _first_that_fits(
         chain(
             (text(whole, rows, _MOST_WARNINGS) for rows in range(MOST_LINES, _FEW_ROWS - 1, -1)),
-            [text([*answer.blocks, unused], _FEW_ROWS, _MOST_WARNINGS)],
+            (text([*answer.blocks, *notes], _FEW_ROWS, _MOST_WARNINGS) for notes in ([unused], [])),
             (text(terse, _FEW_ROWS, warnings) for warnings in range(_MOST_WARNINGS, 0, -1)),
             (text(terse[:-1], rows, 1) for rows in range(_FEW_ROWS, 0, -1)),
         )

@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 from posefit.cli.terminal import columns, paragraph, width
 from posefit.viewer.answer.parts import Block, Quantity, Table, Values, filled, in_columns
 
-MOST_LINES = 22  # and two more say what was written
+MOST_LINES = 21  # and up to three more say what was written
 ALL_ROWS = 200  # with --verbose
 _MARKS = {"undetermined": "?"}  # in a table, where the word would not fit beside each of a row's values
 

@@ -186,7 +186,7 @@ def knot_counts(knots: ArrayLike | None, model: str) -> tuple[int, int] | None:
     """Those that the user asks of a calibration, across and down."""
     if knots is None:
         return None
-    if model not in ("spline", "auto"):
+    if model != "spline":
         raise InputError(
             "knots", f"are no part of the {model} model. Leave them out, or use the model spline."
         )

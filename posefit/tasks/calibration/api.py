@@ -90,6 +90,7 @@ def unknown_camera(
     working_distance: float | None = None,
 ) -> SceneCamera:
     """A camera to be calibrated. With the model "auto", it will be one of `choices`."""
+    model = "spline" if model == "auto" and knots is not None else model
     camera = Camera(None if model == "auto" else lens_model(model), size)
     choices = tuple(each for each in MODELS if each in choices and model == "auto")
     if working_distance not in (None, math.inf):

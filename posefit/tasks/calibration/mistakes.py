@@ -1,4 +1,4 @@
-"""Mistakes that leave a calibration's residuals small: two zooms, several cameras' photos, or a transposed size."""
+"""Mistakes that leave a calibration's residuals small: two zooms, several cameras' photos, or a wrong size."""
 
 import itertools
 import re
@@ -12,6 +12,7 @@ from posefit.adjustment.splits import FEWEST_FRAMES, SplitTests, has_uneven_view
 from posefit.errors import listed
 from posefit.geometry.lenses.models import FX, FY, LINEAR
 from posefit.inference.assumptions import shift_matters
+from posefit.inference.thresholds import MOST_REJECTED
 from posefit.runtime.arrays import Floats
 
 
@@ -53,13 +54,15 @@ def _groupings(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
             yield parts
 
 
-def transposed_size(size: tuple[int, int] | None, pixels: Floats) -> Iterator[str]:
-    if (
-        size
-        and (pixels > (size[0] + 1.0, size[1] + 1.0)).any()
-        and (pixels <= (size[1] + 1.0, size[0] + 1.0)).all()
-    ):
+def wrong_size(size: tuple[int, int] | None, pixels: Floats) -> Iterator[str]:
+    if not (size and (is_past := pixels > (size[0] + 1.0, size[1] + 1.0)).any()):
+        return
+    if (pixels <= (size[1] + 1.0, size[0] + 1.0)).all():
         yield (
             f"Some pixels lie outside the {size[0]}×{size[1]} image, and none would with its sides exchanged. "
             "Give the size as width and height, and each pixel as column and row."
         )
+    elif (share := is_past.any(axis=1).mean()) > MOST_REJECTED:
+        width, height = pixels.max(axis=0)
+        cause = f"{share:.0%} of the pixels lie outside the {size[0]}×{size[1]} image, to {width:.0f}, {height:.0f}."
+        yield f"{cause} Give the size of the images that they were measured in."

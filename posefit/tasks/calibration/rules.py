@@ -9,7 +9,7 @@ from posefit.adjustment.jackknife import ratio_among_regions, viewpoint_count
 from posefit.adjustment.views import finest_noise
 from posefit.inference.findings import Finding, fault, warning
 from posefit.inference.thresholds import FEWEST_FOLDS, MOST_REJECTED
-from posefit.tasks.calibration.mistakes import mixed_photos, transposed_size
+from posefit.tasks.calibration.mistakes import mixed_photos, wrong_size
 from posefit.tasks.calibration.pupil import PupilTerms
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def several_lenses(estimate: "CalibrationEstimate") -> Iterator[Finding]:
 
 def lens_faults(estimate: "CalibrationEstimate") -> Iterator[Finding]:
     for index, lens in enumerate(estimate.lenses):
-        causes = transposed_size(lens.camera.size, lens.pixels) if estimate.fit.problem.terms[index] else ()
+        causes = wrong_size(lens.camera.size, lens.pixels) if estimate.fit.problem.terms[index] else ()
         yield from (fault("poor_fit", estimate.about(index, cause)) for cause in causes)
         if lens.is_undetermined:
             names = [estimate.qualified(index, name) for name in lens.undetermined]
@@ -84,7 +84,9 @@ def moving_pupil(estimate: "CalibrationEstimate") -> Iterator[Finding]:
                 f"The entrance pupil moves by {pupil['travel']:.2g}{unit}, so the lens is exact only for far points. "
                 f"At the board's distance it is off by {pupil['correction_rms_px']:.2g} px."
             )
-            fix = f"For near work, add --working-distance, such as {pupil['board_distance']:.2g}."
+            fix = (
+                f"For near work, add --working-distance, such as {pupil['board_distance']:.2g}{unit.strip()}."
+            )
         elif held and tests.explains_much(held):
             cause = "The entrance pupil moves, so this lens suits only points about as near as the board."
             fix = "For far scenes, add --working-distance inf."

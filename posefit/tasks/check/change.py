@@ -15,6 +15,7 @@ from posefit.inference.distributions import variance_ratio_quantile
 from posefit.inference.thresholds import (
     CHANGE_RULED_OUT,
     RIG_ROTATION_THAT_MATTERS,
+    ROTATION_THAT_MATTERS,
     SHIFT_THAT_MATTERS,
     Z_95,
     Z_99,
@@ -59,6 +60,7 @@ def _least(parts: Floats, std: Floats, tolerance: float) -> float:
 
 class CameraChange(NamedTuple):
     lens: Change  # less the rotation that a pose would absorb
+    axis: Change  # that rotation alone, by which every pose would be off
     in_rig: Change | None = None  # with its extrinsics, relative to the first camera
     roll: Change | None = None  # the part of that about the optical axis, over the whole image
     rotation: float = 0.0  # in degrees: the one that best explains `in_rig`
@@ -91,9 +93,11 @@ def changes(
         radius = math.sqrt(np.mean(np.sum((pixels - (lens.cx, lens.cy)) ** 2, axis=1)))
         tolerance = tolerances[index]
         own = Change.of(rows - by_rotation @ rotations, root, tolerance, SHIFT_THAT_MATTERS * radius)
+        matters = ROTATION_THAT_MATTERS * lens.fx / (1 + lens.xi)
+        axis = Change.of(by_rotation @ rotations, root, matters, math.inf)
         if not index:
             of_first[:] = np.linalg.lstsq(by_pose, rows)[0]
-            yield CameraChange(own)
+            yield CameraChange(own, axis)
             continue
         rows[:, problem.view_columns[0][index]] = by_pose
         rows[:, -1] = _differences(pixels, camera.project(pose.apply(points)))
@@ -104,7 +108,7 @@ def changes(
         # A roll hardly moves a board near the centre; but unlike a lens, it is known beyond where it was seen.
         lever = diagonal_of_image(camera) / math.sqrt(12)  # the RMS distance of all pixels from the centre
         roll = Change.of(np.outer([lever, 0], rotations[2]), root, tolerance, matters * lever)
-        yield CameraChange(own, in_rig, roll, math.degrees(np.linalg.norm(rotations[:, -1])))
+        yield CameraChange(own, axis, in_rig, roll, math.degrees(np.linalg.norm(rotations[:, -1])))
 
 
 def _size(extrinsics: list[Pose]) -> float:

@@ -9,11 +9,13 @@ from posefit.adjustment.estimate import JointEstimate, Rule
 from posefit.adjustment.jackknife import viewpoint_count
 from posefit.geometry.camera import diagonal_of_image
 from posefit.geometry.rig import Rig
+from posefit.geometry.undistortion import focal_lengths_on_axis
 from posefit.inference.findings import Finding, fault
 from posefit.inference.thresholds import (
     CHECK_TOLERANCE,
     FEWEST_TO_CHECK,
     MARGIN_OF_FEWEST,
+    ROTATION_THAT_MATTERS,
 )
 from posefit.tasks.calibration.estimate import CalibrationEstimate
 from posefit.tasks.check.change import Change, changes
@@ -24,13 +26,20 @@ _ADD_PHOTOS = "Add photos with the board close up and tilted by 30° to 45°, in
 
 def changed(estimate: "CheckEstimate") -> Iterator[Finding]:
     for index, (each, tolerance) in enumerate(zip(estimate.changes, estimate.tolerances, strict=True)):
-        entry = estimate.entry(index)
+        entry, focal = estimate.entry(index), focal_lengths_on_axis(estimate.stored.cameras[index])[0]
         if each.lens.least_px > estimate.margin * tolerance:
             cause = (
                 f"The lens differs from the stored one by {_amount(each.lens, tolerance)}: its focal length by "
                 f"{entry['focal_change']:+.2%}, and its principal point by {entry['principal_point_px']:.1f} px."
             )
             message = f"{cause} Lock the zoom and the focus, and calibrate again."
+            yield Finding("poor_fit", "lens_changed", estimate.refit.about(index, message))
+        elif each.axis.least_px > estimate.margin * ROTATION_THAT_MATTERS * focal:
+            cause = (
+                f"The principal point is {entry['principal_point_px']:.1f} px from the stored one, which would "
+                f"rotate every pose by {math.degrees(each.axis.change_px / focal):.1f}°."
+            )
+            message = f"{cause} Check that this is the same camera and lens, and calibrate again."
             yield Finding("poor_fit", "lens_changed", estimate.refit.about(index, message))
         elif moves := [
             one for one in (each.in_rig, each.roll) if one and one.least_px > estimate.margin * tolerance
@@ -111,7 +120,7 @@ class CheckEstimate(JointEstimate):
         return self.refit.exact() + [size] * (not self.has_scale)
 
     def entry(self, index: int) -> dict[str, Any]:
-        lens, in_rig, roll, rotation = self.changes[index]
+        lens, _, in_rig, roll, rotation = self.changes[index]
         now = self.fit.cameras()[index]
         then = self.stored.cameras[index]
         entry = {

@@ -60,6 +60,7 @@ class TrackRecord:
         self._gap_count, self._largest_turn, self._first = 0, 0.0, ""
         self._last: Pose | None = None
         self._totals: dict[str, Any] = {"verdict": VERDICTS[-1], "iterations": []}
+        self._is_on_floor = bool(tracker.mount and tracker.mount.on_floor)
         self._warnings: dict[str, str] = {}  # the first of each code
         self._warned = Counter[str]()
         self._inliers, self._was_lost = 0, False
@@ -158,6 +159,7 @@ class TrackRecord:
         part, warnings = self._take(self._part), []
         for code in sorted(self._warnings, key=lambda code: (*VERDICTS, code).index(code)):
             more = f" Likewise in {self._warned[code] - 1:,} more." if self._warned[code] > 1 else ""
+            more += _FROM_THE_MOUNT * (code == "frozen_wrong" and self._is_on_floor)
             warnings.append({"code": code, "message": self._warnings[code] + more})
         warnings += [{"code": code, "message": message} for code, message in input_warnings]
         if self._board.has_ambiguous_orientation:

@@ -133,6 +133,8 @@ def field_of_view(entry: CameraEntry) -> str:
     rays = camera.unproject(np.array([[-0.5, cy], [width - 0.5, cy], [cx, -0.5], [cx, height - 0.5]]))
     off_axis = np.degrees(np.arctan2(np.hypot(rays[:, 0], rays[:, 1]), rays[:, 2]))
     angles = off_axis.reshape(2, 2).sum(axis=1)
+    if np.isnan(angles).all() and not np.isnan(camera.unproject([[cx, cy]])).any():
+        return "short of the edges"  # as a circular fisheye's is
     return " × ".join("unknown" if math.isnan(angle) else f"{angle:.1f}°" for angle in angles)
 
 

@@ -3,7 +3,7 @@ import pytest
 import posefit
 from tests.cli.real_data.sets import runs
 
-REFUSED = {"surround-view": "fisheye_model", "splined": "SPLINED"}
+REFUSED = {"surround-view": "fisheye_model"}
 
 
 @runs("camera-files")

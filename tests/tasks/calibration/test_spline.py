@@ -135,3 +135,12 @@ def test_the_knots_jacobian_is_that_of_finite_differences():
     moved = camera.with_spline(camera.spline.with_knots(camera.spline.knots.ravel() + change))
     expected = 0.5 * (moved.project(rays) - camera.project(rays))
     np.testing.assert_allclose(np.vecdot(values, change[columns][:, None]), expected, atol=1e-10)
+
+
+def test_knots_ask_for_a_spline(moving):
+    assert calibrated(moving[:8], knots=(6, 5)).camera.spline.knots.shape == (5, 6, 2)
+
+
+def test_a_size_that_most_pixels_lie_outside_is_named(moving):
+    result = posefit.calibrate([POINTS] * 12, list(moving[:12]), (640, 360))
+    assert result.verdict == "poor_fit" and "outside the 640×360 image" in result.warnings[0].message

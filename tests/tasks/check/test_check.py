@@ -119,3 +119,11 @@ def test_a_real_rig_on_photos_that_it_did_not_use(shared_data):
     assert posefit.check(new, rig, BOARD).verdict == posefit.check(new["left"], left, BOARD).verdict == "good"
     assert posefit.check(new["left"], zoomed(left, 1.02), BOARD).verdict == "poor_fit"
     assert posefit.check(new, rotated(rig, 0.3), BOARD).verdict == "poor_fit"
+
+
+def test_a_principal_point_that_would_rotate_every_pose_fails(rng):
+    camera = Camera("pinhole", (640, 480), f=900)
+    seen = noisy_views(rng, camera, POINTS, board_poses(rng, camera, POINTS, 12), 0.05)
+    assert posefit.check(seen, camera.replace(cx=camera.cx + 5), BOARD).verdict == "good"
+    result = posefit.check(seen, camera.replace(cx=camera.cx + 25), BOARD)
+    assert result.verdict == "poor_fit" and "rotate every pose by 1." in result.warnings[0].message
