@@ -29,6 +29,9 @@ from posefit.tasks.tracking.tracker import Sighting, Tracker
 
 _PART = 64  # frames whose results are made at once
 _WORST, _SPREAD, _PLOTTED = 8, 8, 1000
+_FROM_THE_MOUNT = (
+    " On the floor, z, pitch and roll come from --mount, whose pitch has the other sign. Check that."
+)
 _MOST_GAPS_NAMED = 6
 _OF_LAST_GOOD = ("frame", "position", "heading", "pitch", "roll", "std")
 
