@@ -29,7 +29,8 @@ def check_second_motion(tests: Tests, source_row: Ints, sides: Floats) -> None:
     work, room, summary = tests.problem.work, tests.room, tests.summary
     decrease = _split(work, room, tests.problem.observations)
     choices = (work.count - 1) * math.log(2.0)
-    if not decrease > choices * noise_left(tests, decrease, work.rank)[0]:
+    # Signs that follow noise alone gain 2/π of a variance for each point, and one for each column, which is less.
+    if not decrease > (choices + work.rank) * noise_left(tests, 0.0, 0)[0]:
         return
     _fill_overlap(tests.problem, room)
     decrease = _joint_step(work, room)

@@ -76,15 +76,21 @@ class CalibrationBuilder(ProblemBuilder):
     @property
     def allows_spline(self) -> bool:
         """Whether `auto` may choose one: not once the scene says anything of the distortion."""
-        entry, names = self.scene.cameras[0], self.names.named("lens", self.scene.camera_name)
-        said = {
-            *names.freeze,
-            *names.free,
-            *names.priors,
-            *(name for name, value in entry.camera.terms.items() if value),
-        }
-        is_open = entry.camera.focal == "unknown" and said.isdisjoint(("distortion", *TERMS[len(LINEAR) :]))
-        return is_open and "spline" in entry.lens_choices
+        entry = self.scene.cameras[0]
+        return (
+            entry.camera.focal == "unknown"
+            and "spline" in entry.lens_choices
+            and not self.speaks_of_distortion
+        )
+
+    @property
+    def speaks_of_distortion(self) -> bool:
+        """Whether the scene gives, holds or frees any of it."""
+        camera, names = self.scene.camera, self.names.named("lens", self.scene.camera_name)
+        given = (name for name, value in camera.terms.items() if value)
+        return not {*names.freeze, *names.free, *names.priors, *given}.isdisjoint(
+            ("distortion", *TERMS[len(LINEAR) :])
+        )
 
     def with_pixels(self, pixels: Floats) -> "CalibrationBuilder":
         """With these in place of the views' own."""

@@ -134,10 +134,14 @@ def choose(
 
 def start_of_spline(builder: CalibrationBuilder, polynomial: Adjustment) -> Adjustment:
     """Far off axis no polynomial in the stereographic plane follows a fisheye, or extrapolates it."""
-    if builder.scene.camera.focal != "unknown" or not is_seen_far_off_axis(polynomial):
+    if (
+        builder.scene.camera.focal != "unknown"
+        or builder.speaks_of_distortion
+        or not is_seen_far_off_axis(polynomial)
+    ):
         return polynomial
-    unified = _refit(builder, "unified", polynomial)
-    return unified if unified.cost < CLOSE_CONTENDER * polynomial.cost else polynomial
+    fisheye = _refit(builder, "fisheye", polynomial)
+    return fisheye if fisheye.cost < CLOSE_CONTENDER * polynomial.cost else polynomial
 
 
 def spline_candidate(builder: CalibrationBuilder, base: Adjustment) -> Candidate | None:
