@@ -13,6 +13,7 @@ from posefit.geometry.undistortion import focal_lengths_on_axis
 from posefit.inference.findings import Finding, fault
 from posefit.inference.thresholds import (
     CHECK_TOLERANCE,
+    FEWEST_GROUPS,
     FEWEST_TO_CHECK,
     MARGIN_OF_FEWEST,
     ROTATION_THAT_MATTERS,
@@ -39,8 +40,15 @@ def changed(estimate: "CheckEstimate") -> Iterator[Finding]:
                 f"The principal point is {entry['principal_point_px']:.1f} px from the stored one, which would "
                 f"rotate every pose by {math.degrees(each.axis.change_px / focal):.1f}°."
             )
-            message = f"{cause} Check that this is the same camera and lens, and calibrate again."
-            yield Finding("poor_fit", "lens_changed", estimate.refit.about(index, message))
+            # With fewer viewpoints the jackknife cannot show which terms a view's shared errors move.
+            if viewpoint_count(estimate.fit) < FEWEST_GROUPS:
+                message = (
+                    f"{cause} It takes {FEWEST_GROUPS} poses of the board to be sure of that. {_ADD_PHOTOS}"
+                )
+                yield fault("undetermined", estimate.refit.about(index, message))
+            else:
+                message = f"{cause} Check that this is the same camera and lens, and calibrate again."
+                yield Finding("poor_fit", "lens_changed", estimate.refit.about(index, message))
         elif moves := [
             one for one in (each.in_rig, each.roll) if one and one.least_px > estimate.margin * tolerance
         ]:

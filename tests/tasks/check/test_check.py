@@ -127,3 +127,5 @@ def test_a_principal_point_that_would_rotate_every_pose_fails(rng):
     assert posefit.check(seen, camera.replace(cx=camera.cx + 5), BOARD).verdict == "good"
     result = posefit.check(seen, camera.replace(cx=camera.cx + 25), BOARD)
     assert result.verdict == "poor_fit" and "rotate every pose by 1." in result.warnings[0].message
+    few = posefit.check(seen[:5], camera.replace(cx=camera.cx + 25), BOARD)
+    assert few.verdict == "undetermined" and "6 poses" in few.warnings[0].message
