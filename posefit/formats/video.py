@@ -100,8 +100,9 @@ def write_video(
     options = {"preset": "veryfast", "crf": "15"} if to_measure else {"preset": "ultrafast"}
     with av.open(str(path.resolve()), "w", format="mp4") as container:
         stream = container.add_stream("h264", options=options)
-        stream.codec_context.time_base = _WRITTEN_TICK
-        stream.codec_context.colorspace = Colorspace.ITU601  # as converted; untagged HD is taken for BT.709
+        codec = stream.codec_context
+        codec.time_base = _WRITTEN_TICK
+        codec.colorspace = Colorspace.ITU601  # as converted; untagged HD is taken for BT.709
         if degrees := {number: degrees for degrees, number in _ORIENTATIONS.items()}.get(orientation):
             stream.set_display_rotation(degrees)
         start, last_tick, interval = 0.0, -1, 0
@@ -109,9 +110,9 @@ def write_video(
             frame = av.VideoFrame.from_ndarray(picture, format="bgr24")
             if last_tick < 0:
                 start = time
-                stream.width, stream.height = frame.width + frame.width % 2, frame.height + frame.height % 2
+                codec.width, codec.height = frame.width + frame.width % 2, frame.height + frame.height % 2
                 if to_measure and (frame.width % 2 or frame.height % 2):
-                    stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, "yuv444p"
+                    codec.width, codec.height, codec.pix_fmt = frame.width, frame.height, "yuv444p"
             tick = max(round((time - start) / _WRITTEN_TICK), last_tick + 1)
             interval = tick - last_tick
             frame.pts = last_tick = tick
@@ -126,7 +127,7 @@ def write_video(
 def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
         # Absolute, so that no name is taken for a URL.
-        container = av.open(str(path.resolve()), metadata_errors="ignore")
+        container = av.open(str(path.resolve()))
     except av.FFmpegError:
         raise InputError(str(path), _UNREADABLE) from None
     with container:

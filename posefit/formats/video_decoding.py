@@ -43,6 +43,7 @@ class Demuxer:
         self.last_loss = -1  # the serial of the first packet after the latest loss
         self.cut_off_until = -math.inf  # the time at which a video that is cut off should have ended
         self._count, self._end = 0, 0.0  # of what was read
+        self._codec_delay = 0.0  # seconds of sound before time zero, which Matroska's duration includes
         self._index_row = -1
 
     def __iter__(self) -> Iterator[tuple[av.Packet[Any], _Entry]]:
@@ -71,7 +72,7 @@ class Demuxer:
         for packet in self._readable_packets():
             skipped_bytes = (packet.pos or 0) - position
             position = max(position, packet.pos or 0) + packet.size
-            unit, is_video = float(packet.time_base), packet.stream.index == self.stream.index
+            unit, is_video = float(packet.time_base), packet.stream_index == self.stream.index
             if is_video and packet.dts is not None:
                 if packet.dts * unit + offset < last_decoded - _MOST_REORDERED * self.interval:
                     offset = following - (packet.dts if packet.pts is None else packet.pts) * unit
@@ -81,6 +82,7 @@ class Demuxer:
             end = time + ((packet.duration or 0) * unit or self.interval)
             if is_video or "matroska" in self._format:  # which states only its longest stream's duration
                 self._end = max(self._end, end)
+            self._codec_delay = max(self._codec_delay, -time)
             if is_video:
                 self.has_display_times &= not (self._count == 0 and packet.pts is None)
                 following = max(following, end)
@@ -95,7 +97,7 @@ class Demuxer:
                 for packet in self._container.demux():
                     if packet.size:
                         has_advanced = True
-                        if self._format == "avi" and packet.stream.index == self.stream.index:
+                        if self._format == "avi" and packet.stream_index == self.stream.index:
                             self._restamp_from_index(packet)
                         yield packet
                 return
@@ -114,7 +116,7 @@ class Demuxer:
     def _stated_end(self) -> float:
         stream, unit = self.stream, float(self.stream.time_base or 0)
         if "matroska" in self._format:
-            return (self._container.duration or 0) / av.time_base
+            return (self._container.duration or 0) / av.time_base - self._codec_delay
         if stream.frames <= self._count:
             return -math.inf
         # An AVI's duration is scaled to what is left of the file.

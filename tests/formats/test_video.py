@@ -28,7 +28,7 @@ def picture(number):
 
 def encode(path, codec="h264", rate=30, ticks=range(COUNT), audio_seconds=0):
     """Returns each packet's (frame number, bytes), in the file's order."""
-    options = {"movflags": "faststart"} if path.suffix == ".mp4" else {"cluster_time_limit": "100"}
+    options = {".mp4": {"movflags": "faststart"}, ".mkv": {"cluster_time_limit": "100"}}.get(path.suffix)
     with av.open(str(path), "w", container_options=options) as container:
         stream = container.add_stream(codec, rate, CODECS[codec], width=128, height=96)
         sound = container.add_stream("aac", 8000, layout="mono") if audio_seconds else None
@@ -151,3 +151,13 @@ theirs = cv2.VideoCapture("a.mp4")
 print(sum(theirs.read()[0] for _ in av.open("a.mp4").decode(video=0)))"""
     run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert (run.returncode, run.stdout.strip()) == (0, str(COUNT))
+
+
+def test_tags_that_are_not_utf_8_do_no_harm(tmp_path):
+    path = tmp_path / "a.avi"
+    encode(path, "mpeg4")
+    data = path.read_bytes()
+    assert b"Lavf" in data
+    path.write_bytes(data.replace(b"Lavf", b"caf\xe9"))
+    views = read(path)
+    assert len(views) == COUNT and not missing(views)
