@@ -216,9 +216,8 @@ def _past_their_field(builder: CalibrationBuilder, found: dict[str, Candidate]) 
     """The perspective models, marked, if a wide one that fits as well has rays in the image that they cannot have."""
     most = CLOSE_CONTENDER * min(each.error for each in found.values()) if found else 0.0
     close = (each for each in found.values() if each.fit and each.error <= most)
-    if not (
-        (wide := min(close, key=lambda each: each.size, default=None)) and wide.fit
-    ):  # it extrapolates best
+    wide = min(close, key=lambda each: each.size, default=None)  # the simplest extrapolates best
+    if not (wide and wide.fit):
         return {}
     rays = wide.fit.cameras()[0].unproject(grid_pixels(builder.box, grid_shape(builder.box, 300)))
     if not (rays[:, 2] < math.cos(PERSPECTIVE_FIELD)).any():

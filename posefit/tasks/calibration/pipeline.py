@@ -12,9 +12,7 @@ from posefit.adjustment.outliers import InlierFit, reject_outliers, robust_fit
 from posefit.adjustment.views import Views, finest_noise
 from posefit.errors import InputError
 from posefit.geometry.axes import axes_of
-from posefit.inference.thresholds import (
-    FEWEST_FOR_POSE,
-)
+from posefit.inference.thresholds import FEWEST_FOR_POSE
 from posefit.record import Record
 from posefit.runtime.arrays import Floats, Mask
 from posefit.runtime.precompile import warm_up

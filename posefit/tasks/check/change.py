@@ -11,6 +11,7 @@ from posefit.geometry.camera import diagonal_of_image
 from posefit.geometry.pose import Pose
 from posefit.geometry.rig import Rig
 from posefit.geometry.transforms import pose_row, transform_points
+from posefit.geometry.undistortion import focal_lengths_on_axis
 from posefit.inference.distributions import variance_ratio_quantile
 from posefit.inference.thresholds import (
     CHANGE_RULED_OUT,
@@ -91,10 +92,9 @@ def changes(
         by_rotation = projection_jacobian(lens, (), now.apply(points)).reshape(-1, 6)[:, :3]
         rotations = np.linalg.lstsq(by_rotation, rows)[0]
         radius = math.sqrt(np.mean(np.sum((pixels - (lens.cx, lens.cy)) ** 2, axis=1)))
-        tolerance = tolerances[index]
+        tolerance, focal = tolerances[index], focal_lengths_on_axis(lens)[0]
         own = Change.of(rows - by_rotation @ rotations, root, tolerance, SHIFT_THAT_MATTERS * radius)
-        matters = ROTATION_THAT_MATTERS * lens.fx / (1 + lens.xi)
-        axis = Change.of(by_rotation @ rotations, root, matters, math.inf)
+        axis = Change.of(by_rotation @ rotations, root, ROTATION_THAT_MATTERS * focal, math.inf)
         if not index:
             of_first[:] = np.linalg.lstsq(by_pose, rows)[0]
             yield CameraChange(own, axis)
@@ -104,7 +104,7 @@ def changes(
         rows -= by_pose @ np.kron(np.eye(2), now.rotation_matrix) @ of_first  # a motion of the whole rig
         rows -= np.outer(by_pose[:, 3:] @ now.translation, of_scale)
         rotations, matters = np.linalg.lstsq(by_rotation, rows)[0], RIG_ROTATION_THAT_MATTERS
-        in_rig = Change.of(rows, root, tolerance, matters * lens.fx / (1 + lens.xi))
+        in_rig = Change.of(rows, root, tolerance, matters * focal)
         # A roll hardly moves a board near the centre; but unlike a lens, it is known beyond where it was seen.
         lever = diagonal_of_image(camera) / math.sqrt(12)  # the RMS distance of all pixels from the centre
         roll = Change.of(np.outer([lever, 0], rotations[2]), root, tolerance, matters * lever)

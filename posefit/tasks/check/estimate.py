@@ -28,14 +28,14 @@ _ADD_PHOTOS = "Add photos with the board close up and tilted by 30° to 45°, in
 def changed(estimate: "CheckEstimate") -> Iterator[Finding]:
     for index, (each, tolerance) in enumerate(zip(estimate.changes, estimate.tolerances, strict=True)):
         entry, focal = estimate.entry(index), focal_lengths_on_axis(estimate.stored.cameras[index])[0]
-        if each.lens.least_px > estimate.margin * tolerance:
+        if estimate.shows(each.lens, tolerance):
             cause = (
                 f"The lens differs from the stored one by {_amount(each.lens, tolerance)}: its focal length by "
                 f"{entry['focal_change']:+.2%}, and its principal point by {entry['principal_point_px']:.1f} px."
             )
             message = f"{cause} Lock the zoom and the focus, and calibrate again."
             yield Finding("poor_fit", "lens_changed", estimate.refit.about(index, message))
-        elif each.axis.least_px > estimate.margin * ROTATION_THAT_MATTERS * focal:
+        elif estimate.shows(each.axis, ROTATION_THAT_MATTERS * focal):
             cause = (
                 f"The principal point is {entry['principal_point_px']:.1f} px from the stored one, which would "
                 f"rotate every pose by {math.degrees(each.axis.change_px / focal):.1f}°."
@@ -49,9 +49,7 @@ def changed(estimate: "CheckEstimate") -> Iterator[Finding]:
             else:
                 message = f"{cause} Check that this is the same camera and lens, and calibrate again."
                 yield Finding("poor_fit", "lens_changed", estimate.refit.about(index, message))
-        elif moves := [
-            one for one in (each.in_rig, each.roll) if one and one.least_px > estimate.margin * tolerance
-        ]:
+        elif moves := [one for one in (each.in_rig, each.roll) if one and estimate.shows(one, tolerance)]:
             names, stretch = estimate.stored.names, entry["baseline_change"]
             cause = (
                 f"{names[index]} has moved against {names[0]} by {_amount(moves[0], tolerance)}, "
@@ -79,7 +77,7 @@ def unsound_refit(estimate: "CheckEstimate") -> Iterator[Finding]:
 def too_uncertain(estimate: "CheckEstimate") -> Iterator[Finding]:
     for index, (each, tolerance) in enumerate(zip(estimate.changes, estimate.tolerances, strict=True)):
         parts = [part for part in (each.lens, each.in_rig, each.roll) if part]
-        if any(part.least_px > estimate.margin * tolerance for part in parts):
+        if any(estimate.shows(part, tolerance) for part in parts):
             continue
         unclear = [
             part.most_px
@@ -118,6 +116,10 @@ class CheckEstimate(JointEstimate):
             return [fault("undetermined", f"{cause} {_ADD_PHOTOS}")]
         return super().faults
 
+    def shows(self, change: Change, tolerance: float) -> bool:
+        """Whether the photos show that the change exceeds the tolerance."""
+        return change.least_px > self.margin * tolerance
+
     def why_unused(self, view: int) -> str:
         return self.refit.why_unused(view)
 
@@ -135,7 +137,7 @@ class CheckEstimate(JointEstimate):
             "name": self.stored.names[index],
             "tolerance_px": self.tolerances[index],
             "lens": lens._asdict(),
-            "focal_change": (now.fx + now.fy) / (1 + now.xi) / ((then.fx + then.fy) / (1 + then.xi)) - 1,
+            "focal_change": float(focal_lengths_on_axis(now).sum() / focal_lengths_on_axis(then).sum()) - 1,
             "principal_point_px": math.hypot(now.cx - then.cx, now.cy - then.cy),
         }
         if in_rig and roll and (pose := self.stored.poses[index]):
